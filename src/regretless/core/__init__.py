@@ -1,0 +1,1 @@
+"""What every other part shares: contexts, decisions, policies, errors and the model file."""
