@@ -1,0 +1,44 @@
+"""A table whose cells are still text, and a place to keep it between two passes."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from tempfile import SpooledTemporaryFile
+
+import polars as pl
+
+# Column names are trimmed, so none can clash with this one.
+LINE = " line "
+CELLS_PER_BLOCK = 1_000_000
+CHARACTERS_PER_BLOCK = 32_000_000
+_BYTES_KEPT_IN_MEMORY = 200_000_000
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Each block has the named columns, trimmed and null where empty, and the column `LINE`."""
+
+    names: list[str]
+    blocks: Iterator[pl.DataFrame]
+    unnamed: frozenset[str] = frozenset()
+    line_word: str = "line"
+    separator: str | None = None
+
+
+def trimmed(cells: pl.Series) -> pl.Series:
+    cells = cells.str.strip_chars()
+    return cells.set(cells == "", None)
+
+
+@contextmanager
+def stored(blocks: Iterable[pl.DataFrame]) -> Iterator[Iterator[pl.DataFrame]]:
+    """Draws every block now and gives them again, from a temporary file if they are large."""
+    with SpooledTemporaryFile(_BYTES_KEPT_IN_MEMORY) as file:
+        sizes = []
+        for block in blocks:
+            packed = BytesIO()
+            block.write_ipc(packed, compression="lz4")
+            sizes.append(file.write(packed.getbuffer()))
+        file.seek(0)
+        yield (pl.read_ipc(file.read(size)) for size in sizes)

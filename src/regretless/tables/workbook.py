@@ -1,0 +1,93 @@
+"""Workbooks: choosing the sheet, and its cells as text."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+
+from regretless.core.errors import InputError, listed
+from regretless.tables.cells import Cells
+from regretless.tables.grid import read_grid
+from regretless.tables.limits import MAX_SHEET_CELLS
+from regretless.tables.names import loose
+from regretless.tables.numbers import plain_text
+
+_EXTENT = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+
+
+def read_workbook(path: Path, wanted: Sequence[str]) -> Cells:
+    try:
+        _check_size(path)
+        book = fastexcel.read_excel(path)
+        sheets = {}
+        for name in book.sheet_names:
+            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+            if sheet.visible == "visible" and sheet.width:
+                sheets[name] = sheet.to_polars()
+        name = _choose_sheet(sheets, wanted)
+        numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            "it is not a workbook, or is cut short, damaged or locked by a password "
+            f"({str(error).splitlines()[0]})"
+        ) from None
+    grid = pl.DataFrame([_cell_text(text, numbers[text.name]) for text in sheets[name]])
+    return read_grid(enumerate(grid.iter_rows(), 1), "row")
+
+
+def _check_size(path: Path) -> None:
+    """A sheet is loaded as a full rectangle, so one far-off cell could take all memory."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        for part in archive.namelist():
+            if not part.startswith("xl/worksheets/"):
+                continue
+            with archive.open(part) as file:
+                extent = _EXTENT.search(file.read(4096))
+            if extent:
+                columns = sum((c - 64) * 26**place for place, c in enumerate(extent[1][::-1]))
+                if columns * int(extent[2]) > MAX_SHEET_CELLS:
+                    raise InputError(
+                        f"a sheet reaches cell {(extent[1] + extent[2]).decode()}, past the limit "
+                        f"of {MAX_SHEET_CELLS:,} cells; delete unused rows, or save it as CSV"
+                    )
+
+
+def _choose_sheet(sheets: dict[str, pl.DataFrame], wanted: Sequence[str]) -> str:
+    if not sheets:
+        raise InputError("it is empty")
+    if len(sheets) == 1:
+        return next(iter(sheets))
+    # One column of text is a sheet of notes.
+    tables = [name for name, sheet in sheets.items() if sheet.width > 1]
+    if wanted and len(tables) != 1:
+        tables = [name for name, sheet in sheets.items() if _has_columns(sheet, wanted)]
+    if len(tables) != 1:
+        raise InputError(
+            f"cannot tell which of the sheets {listed(sheets)} is meant; "
+            "hide the others, or save that one as its own file"
+        )
+    return tables[0]
+
+
+def _has_columns(sheet: pl.DataFrame, wanted: Sequence[str]) -> bool:
+    # Only the names matter here: a sheet that has them but is faulty must still count.
+    needed = set(map(loose, wanted))
+    return any(needed <= set(map(loose, row)) for row in sheet.head(100).fill_null("").iter_rows())
+
+
+def _cell_text(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    # fastexcel writes a number with at most nine decimals, so take the digits from the float.
+    rounded = (text.cast(pl.Float64, strict=False) != numbers) | text.str.contains(r"\.\d{9}$")
+    text = plain_text(numbers).zip_with((rounded & numbers.is_not_null()).fill_null(False), text)
+    # A workbook holds a date as its midnight, and a time of day as one on its day zero.
+    return (
+        text.str.replace(r"^1899-12-31 (\d\d:\d\d:\d\d)", "$1")
+        .str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
+        .fill_null("")
+    )
