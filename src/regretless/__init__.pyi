@@ -1,0 +1,30 @@
+from . import policies as policies
+from . import theory as theory
+from .core.decision import Decision as Decision
+from .core.decision import Decisions as Decisions
+from .core.errors import InputError as InputError
+from .core.learner import Learner as Learner
+from .core.policy import Policy as Policy
+from .learners.bandit import Bandit as Bandit
+from .learners.epsilon_greedy import EpsilonGreedy as EpsilonGreedy
+from .learners.exp4 import Exp4 as Exp4
+from .learners.explore_then_commit import ExploreThenCommit as ExploreThenCommit
+from .learners.follow_the_leader import FollowTheLeader as FollowTheLeader
+from .learners.ignore_context import IgnoreContext as IgnoreContext
+from .learners.lints import LinTS as LinTS
+from .learners.linucb import LinUCB as LinUCB
+from .learners.per_context import PerContext as PerContext
+from .learners.policy_bandit import PolicyBandit as PolicyBandit
+from .learners.squarecb import SquareCB as SquareCB
+from .loading import load as load
+from .policies import Always as Always
+from .policies import Rule as Rule
+from .policies import Uniform as Uniform
+from .simulation import CustomWorld as CustomWorld
+from .simulation import FiniteWorld as FiniteWorld
+from .simulation import LabelledTable as LabelledTable
+from .simulation import World as World
+from .simulation import simulate as simulate
+
+__version__: str
+from .reports.simulation import write_report as write_report

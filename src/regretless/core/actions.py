@@ -1,0 +1,120 @@
+"""The actions on offer in a round."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from regretless.core.arrays import Ints
+from regretless.core.contexts import Column, Contexts, sealed, stacked
+from regretless.core.errors import InputError, listed, shown
+from regretless.core.frames import read_contexts
+from regretless.core.limits import MAX_ACTIONS
+
+# Text, a number or a boolean. Any, so that callers get back the type that they put in.
+Action: TypeAlias = Any
+
+
+class Offer:
+    """The actions on offer, and a row of features for each if they have any."""
+
+    __slots__ = ("features", "ids", "position")
+
+    def __init__(self, ids: tuple[Action, ...], features: Contexts | None = None) -> None:
+        self.ids, self.features = ids, features
+        self.position = {action: index for index, action in enumerate(ids)}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def only(self, ids: Sequence[Action]) -> "Offer":
+        """These actions, in this order, with their features."""
+        if self.features is None:
+            return Offer(tuple(ids))
+        return Offer(tuple(ids), self.features.take(np.array([self.position[a] for a in ids])))
+
+    def state(self) -> dict[str, Any]:
+        if self.features is None:
+            return {"ids": self.ids}
+        return {
+            "ids": self.ids,
+            "columns": self.features.layout.columns,
+            "cells": self.features.cells,
+        }
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> "Offer":
+        ids = tuple(state["ids"])
+        if "cells" not in state:
+            return Offer(ids)
+        columns = [Column(*column) for column in state["columns"]]
+        return Offer(ids, sealed(columns, state["cells"], [None] * len(ids)))
+
+
+Actions: TypeAlias = Iterable[Action] | Mapping[Action, Any] | Offer
+
+
+def read_action(action: object) -> Action:
+    if isinstance(action, np.generic):
+        action = action.item()
+    if isinstance(action, str | int) or (isinstance(action, float) and math.isfinite(action)):
+        return action
+    raise InputError(
+        f"An action's id is text or a finite number, not {shown(action)}. To describe actions, "
+        'pass a dict from id to features, such as {"story-7": {"topic": "sport"}}.'
+    )
+
+
+def read_offer(actions: Actions) -> Offer:
+    """A list of ids, or a dict from id to features."""
+    if isinstance(actions, Offer):
+        return actions
+    if isinstance(actions, str | bytes) or not isinstance(actions, Iterable):
+        raise InputError(f'actions must be a list such as ["a", "b"], not {shown(actions)}.')
+    ids = [read_action(action) for action in islice(actions, MAX_ACTIONS + 1)]
+    if not ids:
+        raise InputError("There must be at least one action.")
+    if len(ids) > MAX_ACTIONS:
+        raise InputError(f"At most {MAX_ACTIONS:,} actions can be on offer at once.")
+    if isinstance(actions, set | frozenset):  # a set's order differs from process to process
+        ids.sort(key=repr)
+    offer = Offer(tuple(ids), _read_features(actions) if isinstance(actions, Mapping) else None)
+    if len(offer.position) < len(ids):
+        twice = next(a for index, a in enumerate(ids) if offer.position[a] != index)
+        raise InputError(f"Action {shown(twice)} is listed twice.")
+    return offer
+
+
+def _read_features(actions: Mapping[Action, Any]) -> Contexts | None:
+    try:
+        features = read_contexts(list(actions.values()))
+    except InputError as error:
+        raise InputError(f"In the actions' features: {error}") from None
+    return features if features.layout.columns else None
+
+
+def merged(old: Offer, new: Offer) -> Offer:
+    """The actions of both, with the features that `new` gives in place of those in `old`."""
+    ids = read_offer(dict.fromkeys([*old.ids, *new.ids]).keys()).ids
+    if new.features is None:
+        return Offer(ids) if old.features is None else with_features_from(old, Offer(ids))
+    before = read_contexts([None] * len(old)) if old.features is None else old.features
+    rows = [len(old) + new.position[a] if a in new.position else old.position[a] for a in ids]
+    return Offer(ids, stacked([before, new.features]).take(np.array(rows)))
+
+
+def with_features_from(known: Offer, offer: Offer) -> Offer:
+    """The actions of `offer`, with the features that `known` has for them."""
+    assert known.features is not None
+    padded = stacked([known.features, read_contexts([None])])
+    return Offer(offer.ids, padded.take(np.array([known.position.get(a, -1) for a in offer.ids])))
+
+
+def positions(wanted: Sequence[Action], among: Sequence[Action]) -> Ints:
+    """Where each of `wanted` is in `among`."""
+    position = {action: index for index, action in enumerate(among)}
+    if absent := [action for action in wanted if action not in position]:
+        raise InputError(f"The actions are {listed(among)}, and do not include {listed(absent)}.")
+    return np.array([position[action] for action in wanted], np.int64)

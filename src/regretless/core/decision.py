@@ -1,0 +1,127 @@
+"""What a policy decided, with all that learning needs."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from regretless.core.actions import Action, Actions, Offer, read_action, read_offer
+from regretless.core.arrays import Floats, Ints
+from regretless.core.contexts import Contexts
+from regretless.core.errors import InputError, shown
+from regretless.core.flatten import read_context
+from regretless.core.options import number
+
+
+class Draw(NamedTuple):
+    """One or more decisions over one offer, in the form that learners read."""
+
+    contexts: Contexts
+    offer: Offer
+    chances: Floats  # (rows, actions on offer); NaN where a past decision did not record one
+    chosen: Ints  # positions in the offer
+    first: int = -1  # how many decisions the policy had made before these; -1 if unknown
+    memo: Ints | None = None  # a learner's own note on each row
+
+    @property
+    def chance_of_chosen(self) -> Floats:
+        return self.chances[np.arange(len(self.chosen)), self.chosen]
+
+    def take(self, rows: Ints) -> "Draw":
+        first = self.first + int(rows[0]) if self.first >= 0 and len(rows) == 1 else -1
+        memo = None if self.memo is None else self.memo[rows]
+        contexts = self.contexts.take(rows)
+        return Draw(contexts, self.offer, self.chances[rows], self.chosen[rows], first, memo)
+
+
+class Decision:
+    """An action drawn for one context. It cannot change, and may be learned from at any time.
+
+    Policies make decisions. Call the constructor only to rebuild one from your own records.
+    """
+
+    __slots__ = ("_draw",)
+    _draw: Draw
+
+    def __init__(
+        self, context: object, action: Action, probability: float, *, actions: Actions | None = None
+    ) -> None:
+        action = read_action(action)
+        offer = read_offer([action] if actions is None else actions)
+        if action not in offer.position:
+            raise InputError(f"Action {shown(action)} is not among the actions on offer.")
+        if number("probability", probability, 0, 1) == 0:
+            raise InputError("probability must be above 0, since the action was drawn.")
+        chances = np.full((1, len(offer)), np.nan)
+        chances[0, offer.position[action]] = probability
+        self._draw = Draw(read_context(context), offer, chances, np.array([offer.position[action]]))
+
+    @property
+    def action(self) -> Action:
+        """One of the ids, as given."""
+        draw = self._draw
+        return draw.offer.ids[draw.chosen.item()]
+
+    @property
+    def probability(self) -> float:
+        """The exact chance with which the action was drawn."""
+        return float(self._draw.chances.item(self._draw.chosen.item()))
+
+    @property
+    def probabilities(self) -> Mapping[Action, float]:
+        """The chance of every action on offer."""
+        return dict(zip(self._draw.offer.ids, self._draw.chances[0].tolist(), strict=True))
+
+    @property
+    def context(self) -> Any:
+        return self._draw.contexts.records[0]
+
+    def __repr__(self) -> str:
+        return f"Decision(action={self.action!r}, probability={self.probability:.4g})"
+
+
+def decision_of(draw: Draw) -> Decision:
+    decision = object.__new__(Decision)
+    decision._draw = draw
+    return decision
+
+
+class Decisions:
+    """The decisions for a batch of contexts. Index it to get one, or to get some."""
+
+    __slots__ = ("_draw",)
+
+    def __init__(self, draw: Draw) -> None:
+        self._draw = draw
+
+    @property
+    def action(self) -> list[Action]:
+        ids = self._draw.offer.ids
+        return [ids[index] for index in self._draw.chosen.tolist()]
+
+    @property
+    def probability(self) -> Floats:
+        return self._draw.chance_of_chosen
+
+    @property
+    def probabilities(self) -> Mapping[Action, Floats]:
+        """For every action on offer, its chance in each row."""
+        return dict(zip(self._draw.offer.ids, self._draw.chances.T.copy(), strict=True))
+
+    def __len__(self) -> int:
+        return len(self._draw.chosen)
+
+    def __iter__(self) -> Iterator[Decision]:
+        return (self[row] for row in range(len(self)))
+
+    @overload
+    def __getitem__(self, rows: int) -> Decision: ...
+    @overload
+    def __getitem__(self, rows: slice | list[int] | np.ndarray[Any, Any]) -> "Decisions": ...
+    def __getitem__(self, rows: Any) -> "Decision | Decisions":
+        if isinstance(rows, int | np.integer):
+            return decision_of(self._draw.take(np.array([range(len(self))[rows]])))
+        return Decisions(self._draw.take(np.arange(len(self))[rows]))
+
+    def __repr__(self) -> str:
+        return f"Decisions({len(self):,} rows)"

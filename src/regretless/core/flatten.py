@@ -1,0 +1,195 @@
+"""One raw context to named cells."""
+
+import math
+import struct
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from numbers import Real
+from operator import itemgetter
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from regretless.core.contexts import Column, Contexts, layout_of, refuse_too_many, token
+from regretless.core.errors import InputError, shown
+from regretless.core.limits import MAX_FEATURES, MAX_MAGNITUDE, MAX_NESTING
+
+Cells = dict[Column, float]
+
+_PANDAS_MISSING = ("NAType", "NaTType")
+_FLOAT = np.dtype(np.float64)
+
+
+def flatten(context: object) -> tuple[Cells, object]:
+    """The cells of a context, and a copy of it that later edits by the user do not reach.
+
+    A bare value is the column `context`, and a bare vector is `x0`, `x1` and so on.
+    """
+    walk = Flattener()
+    if isinstance(context, Mapping):
+        return walk.cells, walk.fields("", context, 1)
+    if isinstance(context, list | tuple | np.ndarray) and getattr(context, "ndim", 1) > 0:
+        refuse_too_many(len(context))
+        items = [walk.add(f"x{index}", item, 1) for index, item in enumerate(context)]
+        return walk.cells, context.copy() if isinstance(context, np.ndarray) else items
+    if hasattr(context, "to_dict") and getattr(context, "ndim", None) == 1:  # a pandas row
+        return flatten(context.to_dict())
+    return walk.cells, walk.add("context", context, 0)
+
+
+class Flattener:
+    """Collects the cells of one context."""
+
+    def __init__(self) -> None:
+        self.cells: Cells = {}
+        self._visited = 0
+
+    def add(self, name: str, value: Any, depth: int) -> object:
+        """Add the cells of `value`, and return a copy of it."""
+        # Missing and empty values count too, so that no input takes long to refuse.
+        self._visited += 1
+        if self._visited > 4 * MAX_FEATURES:
+            refuse_too_many(self._visited)
+        if isinstance(value, Enum):
+            self.add(name, value.value, depth)
+        elif isinstance(value, str):
+            self._put(Column(name, True), token(value))
+        elif isinstance(value, int | float):
+            self._number(name, value)
+        elif value is None or type(value).__name__ in _PANDAS_MISSING:
+            return None
+        elif isinstance(value, Mapping):
+            return self.fields(name + ".", value, depth + 1)
+        elif isinstance(value, list | tuple | set | frozenset):
+            return self._items(name, value, depth + 1)
+        elif isinstance(value, np.datetime64 | np.timedelta64):
+            unit = "datetime64[us]" if isinstance(value, np.datetime64) else "timedelta64[us]"
+            return self.add(name, value.astype(unit).item(), depth)
+        elif isinstance(value, np.ndarray | np.bool_):
+            return self.add(name, value.tolist(), depth)
+        elif isinstance(value, UUID):
+            self._put(Column(name, True), token(str(value)))
+        else:
+            self._number(name, _as_number(name, value))
+        return value
+
+    def fields(self, prefix: str, fields: Mapping[Any, Any], depth: int) -> dict[Any, object]:
+        _refuse_too_deep(prefix, depth)
+        return {key: self.add(f"{prefix}{key}", value, depth) for key, value in fields.items()}
+
+    def _items(self, name: str, items: Any, depth: int) -> list[object]:
+        """A list of text is a set of tags; any other list is a vector."""
+        _refuse_too_deep(name, depth)
+        refuse_too_many(len(items))
+        if all(isinstance(item, str) for item in items):
+            for tag in set(items):
+                self.add(f"{name}[{tag}]", 1.0, depth)
+            return list(items)
+        if isinstance(items, set | frozenset):
+            raise InputError(f"Feature {shown(name)} is a set, which may hold only text.")
+        return [self.add(f"{name}[{index}]", item, depth) for index, item in enumerate(items)]
+
+    def _number(self, name: str, value: float) -> None:
+        if abs(value) <= MAX_MAGNITUDE:
+            self._put(Column(name, False), float(value))
+        elif value == value:
+            raise too_large(name, value)
+
+    def _put(self, column: Column, cell: float) -> None:
+        if column in self.cells:
+            raise InputError(f"Two fields are both named {shown(column.name)} once flattened.")
+        self.cells[column] = cell
+
+
+def text_of(context: object, cell: float) -> str:
+    """The text within a context that a token stands for."""
+    if isinstance(context, Mapping | list | tuple | np.ndarray):
+        parts = context.values() if isinstance(context, Mapping) else context
+        return max((text_of(part, cell) for part in parts), key=len, default="")
+    text = str(context.value if isinstance(context, Enum) else context)
+    return text if token(text) == cell else ""
+
+
+def too_large(name: str, value: float) -> InputError:
+    return InputError(
+        f"Feature {shown(name)} is {shown(value)}. A number must be finite and at most "
+        f"{MAX_MAGNITUDE:g} in size; pass None or NaN for a missing value."
+    )
+
+
+def _refuse_too_deep(name: str, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise InputError(f"Feature {shown(name)} is nested more than {MAX_NESTING} levels deep.")
+
+
+def _as_number(name: str, value: object) -> float:
+    """Times count in seconds, and one with no zone is taken as UTC on every machine."""
+    match value:
+        case Real() | Decimal():
+            return float(value)
+        case datetime():
+            return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+        case date():
+            return datetime.combine(value, time(), UTC).timestamp()
+        case timedelta():
+            return value.total_seconds()
+        case time():
+            return value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
+    raise InputError(
+        f"Feature {shown(name)} is a {type(value).__name__}. Use a number, text, a boolean, "
+        "a date, None, a list or a dict."
+    )
+
+
+class _Shortcut:
+    """Reads flat dicts that have known keys and kinds of value, without a walk."""
+
+    def __init__(self, columns: tuple[Column, ...]) -> None:
+        names = [column.name for column in columns]
+        self.layout = layout_of(columns)
+        self.values: Any = itemgetter(*names) if len(names) > 1 else lambda c: (c[names[0]],)
+        self.text_at = [index for index, column in enumerate(columns) if column.is_text]
+        self.pack = struct.Struct(f"{len(names)}d").pack
+        self.shape = (1, len(names))
+
+
+_shortcuts: dict[tuple[object, ...], _Shortcut] = {}
+
+
+def read_context(context: object) -> Contexts:
+    """One context as a batch of one."""
+    if type(context) is not dict:
+        return _read_slowly(context)
+    keys = tuple(context)
+    if shortcut := _shortcuts.get(keys):
+        values = shortcut.values(context)
+        try:
+            if shortcut.text_at:
+                values = list(values)
+                for index in shortcut.text_at:
+                    text = values[index]
+                    values[index] = token(text) if type(text) is str else math.nan
+            # One call rules out text among the numbers, missing values and infinities.
+            if math.hypot(*values) <= MAX_MAGNITUDE:
+                cells = np.ndarray(shortcut.shape, _FLOAT, shortcut.pack(*values))
+                return Contexts(shortcut.layout, cells, (context.copy(),))
+        except (TypeError, ValueError, OverflowError):
+            pass
+    contexts = _read_slowly(context)
+    columns = contexts.layout.columns
+    if len(columns) == len(keys) > 0 and all(column.name in context for column in columns):
+        if len(_shortcuts) >= 256:
+            _shortcuts.clear()
+        _shortcuts[keys] = _Shortcut(columns)
+    return contexts
+
+
+def _read_slowly(context: object) -> Contexts:
+    cells, copy = flatten(context)
+    columns = tuple(sorted(cells))
+    row = np.array([[cells[column] for column in columns]], np.float64)
+    row.flags.writeable = False
+    return Contexts(layout_of(columns), row, (copy,))

@@ -1,0 +1,38 @@
+"""The decorator that compiles hot loops, and caches them safely."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered so that they vectorise. NaN, which marks a missing value, is kept.
+_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use, and keep the machine code on disk."""
+    # Numba names a cache file after the function and watches only the function's own source
+    # file. Naming it after all that it inlines keeps an edited callee from leaving it stale.
+    inlined = [_source(function.__module__)]
+    for name in function.__code__.co_names:
+        value = function.__globals__.get(name)
+        if hasattr(value, "py_func"):
+            inlined.append(cast(Any, value).py_func.__qualname__.encode())
+        elif isinstance(value, int | float):
+            inlined.append(repr(value).encode())
+    function.__qualname__ += "_" + hashlib.sha256(b"\0".join(inlined)).hexdigest()[:12]
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # no folder is writable, as in a read-only container
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+@cache
+def _source(module: str) -> bytes:
+    return Path(str(sys.modules[module].__file__)).read_bytes()

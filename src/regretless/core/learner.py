@@ -1,0 +1,131 @@
+"""A learner is a policy that also learns from the rewards of its decisions."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from regretless.core.actions import Actions, merged, read_offer
+from regretless.core.arrays import Floats, Ints
+from regretless.core.contexts import Contexts
+from regretless.core.decision import Decision, Decisions, Draw
+from regretless.core.errors import InputError, listed, shown
+from regretless.core.limits import MAX_MAGNITUDE
+from regretless.core.policy import Policy
+from regretless.core.rewards import as_rows, read_reward, read_rewards
+
+Lesson = tuple[Draw, Floats]  # decisions and their rewards
+
+
+class Learner(Policy):
+    """No learner remembers its last action, so rewards may come late and in any order.
+
+    The class variables say what a learner can do, and so which conformance checks it must pass.
+    """
+
+    uses_context: ClassVar[bool] = True
+    generalizes: ClassVar[bool] = False  # from one context to others like it
+    takes_any_reward: ClassVar[bool] = False  # else it needs `reward_range`
+    takes_new_actions: ClassVar[bool] = True
+    full_information: ClassVar[bool] = False  # it is told every action's reward
+
+    def learn(self, decision: Decision, reward: Any) -> None:
+        """Learn from the reward that followed a decision. Higher is better."""
+        if type(decision) is not Decision:
+            raise InputError(
+                f"learn takes the Decision that decide returned, not {shown(decision)}. "
+                "For the result of decide_many, use learn_many."
+            )
+        draw = decision._draw
+        rewards = self._read_reward(draw, reward)
+        with self._lock:
+            self._check(((draw, rewards),))
+            self._learn(draw, rewards)
+
+    def learn_many(self, decisions: Decisions | Iterable[Decision], rewards: Any) -> None:
+        """Learn from each decision in turn, or from none of them if one is refused."""
+        if isinstance(decisions, Decisions):
+            lessons = [(decisions._draw, self._read_rewards(decisions._draw, rewards))]
+        else:
+            lessons = self._read_lessons(decisions, rewards)
+        lessons = [lesson for lesson in lessons if len(lesson[1])]
+        with self._lock:
+            self._check(lessons)
+            for draw, values in lessons:
+                self._learn(draw, values)
+
+    def add_actions(self, actions: Actions) -> None:
+        """Put more actions on offer from now on, or change the features of some."""
+        with self._lock:
+            self._offer = self._usable(merged(self._offer, read_offer(actions)))
+
+    def remove_actions(self, actions: Actions) -> None:
+        """Withdraw actions. Their late rewards still count, and they may be added again."""
+        withdrawn = read_offer(actions).position
+        with self._lock:
+            if absent := [action for action in withdrawn if action not in self._offer.position]:
+                raise InputError(f"Cannot withdraw what is not on offer: {listed(absent)}.")
+            kept = [action for action in self._offer.ids if action not in withdrawn]
+            if not kept:
+                raise InputError("At least one action must stay on offer.")
+            self._offer = self._offer.only(kept)
+
+    def play(self, contexts: Contexts, rewards: Floats) -> Ints:
+        """For simulators: decide and learn round by round, given (rounds, actions) rewards.
+
+        Returns the position of each round's action. A learner may do this in one compiled loop.
+        """
+        chosen = np.empty(len(contexts), np.int64)
+        with self._lock:
+            rewards = self._playable(contexts, rewards)
+            for row in range(len(contexts)):
+                draw = self._draw(contexts.one(row), self._offer)
+                chosen[row] = draw.chosen[0]
+                self.reveal(draw, rewards[row])
+        return chosen
+
+    def reveal(self, draw: Draw, rewards: Floats) -> None:
+        """For simulators: of one round's rewards, learn from those that this learner may see."""
+        seen = rewards[None].copy() if self.full_information else rewards[draw.chosen]
+        self._check(((draw, seen),))
+        self._learn(draw, seen)
+
+    def _playable(self, contexts: Contexts, rewards: Floats) -> Floats:
+        rewards = np.require(rewards, np.float64, ["C", "W"])
+        shape = (len(contexts), len(self._offer))
+        if rewards.shape != shape or not np.abs(rewards).max(initial=0) <= MAX_MAGNITUDE:
+            raise InputError(f"Expected finite rewards of shape {shape}: (rounds, actions).")
+        return rewards
+
+    def _check(self, lessons: Sequence[Lesson]) -> None:
+        """Raise InputError if learning all of `lessons` would fail. It must change nothing."""
+
+    @abstractmethod
+    def _learn(self, draw: Draw, rewards: Floats) -> None:
+        """Learn from checked rows, with the same result however they are split into calls."""
+
+    def _read_reward(self, draw: Draw, reward: Any) -> Floats:
+        rewards = np.empty(1)
+        quick = type(reward) in (float, int, bool) and abs(reward) <= MAX_MAGNITUDE
+        rewards[0] = reward if quick else read_reward(reward)
+        return rewards
+
+    def _read_rewards(self, draw: Draw, rewards: Any) -> Floats:
+        return read_rewards(rewards, len(draw.chosen))
+
+    def _read_lessons(self, decisions: Any, rewards: Any) -> list[Lesson]:
+        singles = list(decisions) if isinstance(decisions, Iterable) else [None]
+        if not all(isinstance(single, Decision) for single in singles):
+            raise InputError(
+                "learn_many takes what decide_many returned, or a list of decisions, "
+                f"not {shown(decisions)}."
+            )
+        lessons = []
+        for row, reward in enumerate(as_rows(rewards, len(singles))):
+            draw = singles[row]._draw  # type: ignore[union-attr]
+            try:
+                lessons.append((draw, self._read_reward(draw, reward)))
+            except InputError as error:
+                raise InputError(f"Row {row}: {error}") from None
+        return lessons

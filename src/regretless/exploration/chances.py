@@ -1,0 +1,91 @@
+"""One row of scores to probabilities. Ties share equally, so no order of actions is favoured."""
+
+import math
+
+from regretless.core.arrays import Floats
+from regretless.core.kernel import kernel
+
+_REACH = 4.5  # standard deviations past which a normal's tail is taken as empty
+_STEPS = 32
+
+
+@kernel
+def greedy(scores: Floats, chances: Floats) -> None:
+    """All the probability on the best scores. `chances` may be `scores` itself."""
+    best, ties = -math.inf, 0
+    for score in scores:
+        if score > best:
+            best, ties = score, 1
+        elif score == best:
+            ties += 1
+    for action in range(len(scores)):
+        chances[action] = 1.0 / ties if scores[action] == best else 0.0
+
+
+@kernel
+def mix_uniform(chances: Floats, share: float) -> None:
+    """Hand `share` of the probability to uniform play."""
+    for action in range(len(chances)):
+        chances[action] = (1.0 - share) * chances[action] + share / len(chances)
+
+
+@kernel
+def inverse_gap(means: Floats, gamma: float, chances: Floats) -> None:
+    """SquareCB's rule: 1 / (K + gamma * gap) for each action behind, and the rest to the best."""
+    best = -math.inf
+    for mean in means:
+        best = max(best, mean)
+    left, ties = 1.0, 0
+    for action in range(len(means)):
+        if means[action] == best:
+            ties += 1
+        else:
+            chances[action] = 1.0 / (len(means) + gamma * (best - means[action]))
+            left -= chances[action]
+    for action in range(len(means)):
+        if means[action] == best:
+            chances[action] = left / ties
+
+
+@kernel
+def chance_of_best(means: Floats, deviations: Floats, chances: Floats) -> None:
+    """The chance that each of some independent normals is the largest, by quadrature.
+
+    The maximum's distribution function is the product of theirs. Each step's rise in it is
+    shared out by how much each one's logarithm rose.
+    """
+    count, low, high = len(means), -math.inf, -math.inf
+    for action in range(count):
+        low = max(low, means[action] - _REACH * deviations[action])
+        high = max(high, means[action] + _REACH * deviations[action])
+    if high <= low:
+        greedy(means, chances)
+        return
+    logs, rises = means.copy(), means.copy()
+    below = total = 0.0
+    for step in range(_STEPS + 1):
+        # Steps start small, because a narrow normal matters only near the low end.
+        point = low + (high - low) * (step / _STEPS) ** 2
+        log_product = rise = 0.0
+        for action in range(count):
+            log_below = 0.0
+            if point - means[action] < _REACH * deviations[action]:
+                z = (means[action] - point) / deviations[action]
+                log_below = math.log(0.5 * math.erfc(z * math.sqrt(0.5)) + 1e-300)
+            rises[action] = max(log_below - logs[action], 0.0) if step else 0.0
+            logs[action] = log_below
+            log_product += log_below
+            rise += rises[action]
+        mass, below = math.exp(log_product) - below, math.exp(log_product)
+        for action in range(count):
+            if step == 0:
+                chances[action] = 0.0
+            elif rise > 0:
+                chances[action] += max(mass, 0.0) * rises[action] / rise
+    for action in range(count):
+        total += chances[action]
+    if total < 1e-3:  # a score that is certain tops all the others
+        greedy(means, chances)
+        return
+    for action in range(count):
+        chances[action] /= total

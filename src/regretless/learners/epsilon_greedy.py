@@ -1,0 +1,29 @@
+"""A fixed share of uniform play over a linear model."""
+
+from regretless.core.actions import Actions
+from regretless.core.model_file import State
+from regretless.core.options import number
+from regretless.exploration.rule import GREEDY, Rule
+from regretless.learners.linear import LinearLearner
+
+
+class EpsilonGreedy(LinearLearner):
+    """Plays uniformly with chance `epsilon`, and otherwise the best predicted action.
+
+    Its regret grows in proportion to the rounds, but its logs are easy to evaluate.
+    """
+
+    name = "epsilon-greedy"
+
+    def __init__(
+        self,
+        actions: Actions,
+        *,
+        epsilon: float = 0.05,
+        ridge: float | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(actions, Rule(GREEDY, 0.0, number("epsilon", epsilon, 0, 1)), ridge, seed)
+
+    def _options(self) -> State:
+        return {"epsilon": self._rule.uniform_share, "ridge": self._ridge}

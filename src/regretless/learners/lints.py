@@ -1,0 +1,30 @@
+"""Thompson sampling over a linear model."""
+
+from regretless.core.actions import Actions
+from regretless.core.model_file import State
+from regretless.core.options import number
+from regretless.exploration.rule import THOMPSON, Rule
+from regretless.learners.linear import LinearLearner
+
+
+class LinTS(LinearLearner):
+    """Plays each action with the posterior chance that it is the best.
+
+    `alpha` multiplies the posterior's standard deviations. The chances are computed first, by
+    quadrature, and the draw is from exactly those.
+    """
+
+    name = "lints"
+
+    def __init__(
+        self,
+        actions: Actions,
+        *,
+        alpha: float = 1.0,
+        ridge: float | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(actions, Rule(THOMPSON, number("alpha", alpha)), ridge, seed)
+
+    def _options(self) -> State:
+        return {"alpha": self._rule.strength, "ridge": self._ridge}

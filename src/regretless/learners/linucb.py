@@ -1,0 +1,29 @@
+"""Optimism over a linear model."""
+
+from regretless.core.actions import Actions
+from regretless.core.model_file import State
+from regretless.core.options import number
+from regretless.exploration.rule import OPTIMISM, Rule
+from regretless.learners.linear import LinearLearner
+
+
+class LinUCB(LinearLearner):
+    """Plays the action whose predicted reward plus `alpha` standard deviations is largest.
+
+    It is deterministic but for ties, so its logs cannot be used to evaluate other policies.
+    """
+
+    name = "linucb"
+
+    def __init__(
+        self,
+        actions: Actions,
+        *,
+        alpha: float = 1.0,
+        ridge: float | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(actions, Rule(OPTIMISM, number("alpha", alpha)), ridge, seed)
+
+    def _options(self) -> State:
+        return {"alpha": self._rule.strength, "ridge": self._ridge}

@@ -1,0 +1,74 @@
+"""A mean reward and a count for each (context, action) cell, with horizon-free upper limits."""
+
+import math
+
+import numpy as np
+
+from regretless.core.arrays import Floats, Ints
+from regretless.core.kernel import kernel
+from regretless.core.sampling import pick
+from regretless.exploration.chances import greedy
+
+COUNT, TOTAL = 0, 1
+
+
+@kernel
+def upper_limit(total: float, count: float, cells: float, delta: float) -> float:
+    """A cell's mean plus its radius, where `cells` counts those that appeared up to this one.
+
+    Over all cells and all counts, the chances of a miss add up to at most `delta`.
+    """
+    if count == 0:
+        return math.inf
+    confidence = math.log(2.0 * cells * (cells + 1.0) * count * (count + 1.0) / delta)
+    return total / count + math.sqrt(confidence / (2.0 * count))
+
+
+@kernel
+def optimistic_rows(
+    table: Floats, groups: Ints, slots: Ints, actions: int, delta: float, chances: Floats
+) -> None:
+    """UCB within each row's group. Group 0, like slot 0, stands for any not yet seen."""
+    for row in range(len(groups)):
+        cells, scores = table[groups[row]], chances[row]
+        for action in range(len(slots)):
+            total, count = cells[slots[action], TOTAL], cells[slots[action], COUNT]
+            scores[action] = upper_limit(total, count, float(groups[row] * actions), delta)
+        greedy(scores, scores)
+
+
+@kernel
+def add_rows(table: Floats, groups: Ints, slots: Ints, rewards: Floats) -> None:
+    for row in range(len(groups)):
+        table[groups[row], slots[row], COUNT] += 1.0
+        table[groups[row], slots[row], TOTAL] += rewards[row]
+
+
+@kernel
+def play_rows(
+    table: Floats,
+    groups: Ints,
+    slots: Ints,
+    actions: int,
+    delta: float,
+    rewards: Floats,
+    seed: int,
+    counter: int,
+    chosen: Ints,
+) -> None:
+    """Decide and learn round by round, given every action's reward."""
+    chances = np.empty((1, len(slots)))
+    for row in range(len(groups)):
+        optimistic_rows(table, groups[row : row + 1], slots, actions, delta, chances)
+        chosen[row] = at = pick(chances[0], seed, counter + row)
+        add_rows(table, groups[row : row + 1], slots[at : at + 1], rewards[row, at : at + 1])
+
+
+def with_room(table: Floats, groups: int, slots: int) -> Floats:
+    """`table`, or a larger copy with some to spare."""
+    have_groups, have_slots, _ = table.shape
+    if groups <= have_groups and slots <= have_slots:
+        return table
+    more_groups = max(groups - have_groups, have_groups // 4) if groups > have_groups else 0
+    more_slots = max(slots - have_slots, have_slots // 4) if slots > have_slots else 0
+    return np.pad(table, ((0, more_groups), (0, more_slots), (0, 0)))

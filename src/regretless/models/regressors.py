@@ -1,0 +1,159 @@
+"""A copy of a user's scikit-learn regressor for each action, refitted on recent rows."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from regretless.core.actions import Action, Offer
+from regretless.core.arrays import Floats
+from regretless.core.contexts import Contexts
+from regretless.core.decision import Draw
+from regretless.core.errors import InputError, shown
+from regretless.core.learner import Lesson
+from regretless.core.model_file import State
+from regretless.core.roster import Roster
+from regretless.exploration.rule import Rule, explore_rows
+from regretless.features.encoding import Encoding
+from regretless.features.window import CELLS, REWARD, SLOT, Window
+
+REMEMBERED = 20_000  # rows that a fit sees
+LONGEST_GAP = 2_000  # rounds between fits
+
+_FEWEST_ROWS = 10  # below this an action's prediction is its mean
+_FLAGS = 512
+
+
+class Regressors:
+    def __init__(self, actions: Sequence[Action], rule: Rule, regressor: Any) -> None:
+        self.rule, self.template = np.array(rule, np.float64), _usable(regressor)
+        self.roster, self.window = Roster(actions), Window(REMEMBERED + LONGEST_GAP)
+        self.count = self.filled = self.fitted = 0  # the fit saw the window's first `fitted` rows
+        self.due = 2
+        self.fit = _Fit(self.template, self.window, 0)
+
+    def chances(self, contexts: Contexts, offer: Offer) -> Floats:
+        means = self.fit.predict(contexts, self.roster.slots(offer).tolist())
+        chances = np.empty_like(means)
+        explore_rows(self.rule, means, np.zeros_like(means), float(self.count), chances)
+        return chances
+
+    def check(self, lessons: Sequence[Lesson]) -> None:
+        self.window.new_columns({draw.contexts.layout for draw, _ in lessons})
+        self.roster.size_after(draw for draw, _ in lessons)
+
+    def learn(self, draw: Draw, rewards: Floats) -> None:
+        if self.count + len(rewards) < self.due:
+            self._keep(draw, rewards)
+            return
+        # The user's regressor may raise, so a copy does the work and takes over if it succeeds.
+        trial = copy.copy(self)
+        trial.roster, trial.window = Roster(self.roster.ids), copy.deepcopy(self.window)
+        trial._keep(draw, rewards)
+        trial.fit = _Fit(self.template, trial.window, trial.fitted)
+        vars(self).update(vars(trial))
+
+    def _keep(self, draw: Draw, rewards: Floats) -> None:
+        self.roster.enrol(self.roster.newcomers(draw))
+        slots, targets = self.roster.slots(draw.offer), self.window.targets(draw.contexts.layout)
+        rows = self.window.rows
+        for cells, chosen, reward in zip(draw.contexts.cells, draw.chosen, rewards, strict=True):
+            kept = rows[self.filled]
+            kept[:] = np.nan
+            kept[SLOT], kept[REWARD], kept[targets] = slots[chosen], reward, cells
+            self.filled, self.count = self.filled + 1, self.count + 1
+            if self.count == self.due:
+                self.fitted = min(self.filled, REMEMBERED)
+                rows[: self.fitted] = rows[self.filled - self.fitted : self.filled]
+                self.filled = self.fitted
+                self.due += min(max(self.count // 4, 2), LONGEST_GAP)
+
+    def state(self) -> State:
+        counts = [self.count, self.filled, self.fitted, self.due]
+        return {
+            "known": self.roster.ids,
+            "counts": counts,
+            "window": self.window.state(self.filled),
+        }
+
+    def restore(self, state: State) -> None:
+        """A regressor cannot be saved without pickle, so it is fitted again on the same rows."""
+        self.roster = Roster(state["known"])
+        self.count, self.filled, self.fitted, self.due = state["counts"]
+        self.window.restore(state["window"])
+        self.fit = _Fit(self.template, self.window, self.fitted)
+
+
+class _Fit:
+    """Regressors fitted to a window's first rows. Rewards are standardised for them."""
+
+    def __init__(self, template: Any, window: Window, count: int) -> None:
+        from sklearn.base import clone
+
+        rows = window.rows[:count]
+        self.encoding = Encoding().revised(window.layout.columns, rows[:, CELLS:], _FLAGS)
+        self.regressors: dict[int, Any] = {}
+        self.means: dict[int, float] = {}
+        if count == 0 or np.ptp(rows[:, REWARD]) == 0:
+            return
+        x, y = self.encoding.apply(window.layout, rows[:, CELLS:]), rows[:, REWARD]
+        y = (y - y.mean()) / y.std()
+        for slot in np.unique(rows[:, SLOT]).astype(int).tolist():
+            own = rows[:, SLOT] == slot
+            self.means[slot] = y[own].sum() / (own.sum() + 1)
+            if own.sum() >= _FEWEST_ROWS and x.shape[1] > 1 and np.ptp(y[own]) > 0:
+                try:
+                    self.regressors[slot] = clone(template).fit(x[own, 1:], y[own])
+                    self.regressors[slot].predict(x[:1, 1:])
+                except ValueError as error:
+                    # Some need more rows than others, as with many neighbours or folds.
+                    if own.sum() >= 100 * _FEWEST_ROWS:
+                        raise InputError(f"The regressor cannot be fitted: {error}") from error
+                    self.regressors.pop(slot, None)
+
+    def predict(self, contexts: Contexts, slots: list[int]) -> Floats:
+        x = self.encoding.apply(contexts.layout, contexts.cells)[:, 1:]
+        means = np.empty((len(x), len(slots)))
+        for index, slot in enumerate(slots):
+            fitted = self.regressors.get(slot) if len(x) else None
+            means[:, index] = (
+                self.means.get(slot, 0.0) if fitted is None else fitted.predict(x).ravel()
+            )
+        if not np.isfinite(means).all():
+            raise InputError("The regressor predicted a reward that is not a finite number.")
+        return means
+
+
+def description(regressor: Any) -> dict[str, str]:
+    """What a model file records of a regressor, to check the one that is handed back."""
+    simple = (str, int, float, type(None), tuple)
+    parameters = regressor.get_params()
+    settings = {
+        name: repr(value) for name, value in parameters.items() if isinstance(value, simple)
+    }
+    return {**settings, "class": type(regressor).__name__}
+
+
+def _usable(regressor: Any) -> Any:
+    """An unfitted copy that fits the same way each time, and is known to work."""
+    from sklearn.base import clone, is_regressor
+
+    if isinstance(regressor, type) or not (
+        hasattr(regressor, "__sklearn_tags__") and is_regressor(regressor)
+    ):
+        raise InputError(
+            "regressor must be a scikit-learn regressor, such as HistGradientBoostingRegressor(), "
+            f"not {shown(regressor)}."
+        )
+    template = clone(regressor)
+    unseeded = [
+        n for n, v in template.get_params().items() if n.endswith("random_state") and v is None
+    ]
+    template.set_params(**dict.fromkeys(unseeded, 0))
+    x = np.random.default_rng(0).normal(size=(300, 20))
+    try:
+        clone(template).fit(x, x[:, 0]).predict(x)
+    except ValueError as error:
+        raise InputError(f"The regressor cannot be fitted to standardised data: {error}") from error
+    return template

@@ -1,0 +1,215 @@
+"""A Bayesian ridge regression for each action, on raw columns and rewards in any unit.
+
+Each reward updates the posterior at once. Now and then a refit revises the encoding and solves
+afresh, so that rows met under a poor early scale do no lasting harm. Once the window is full its
+rows are folded into sums, which keeps memory flat.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from regretless.core.actions import Action, Offer
+from regretless.core.arrays import Floats, Ints
+from regretless.core.contexts import Contexts
+from regretless.core.decision import Draw
+from regretless.core.errors import InputError
+from regretless.core.learner import Lesson
+from regretless.core.model_file import State
+from regretless.core.roster import Roster
+from regretless.exploration.rule import Rule
+from regretless.features.encoding import MISSING, NUMBER, Encoding
+from regretless.features.window import CELLS, REWARD, SLOT, Window
+from regretless.models import ridge_kernels as kernels
+from regretless.models.ridge_kernels import COUNT, DUE, EARLIEST, FILLED, LEVEL, PATIENCE, RESIDUAL
+
+WINDOW = 2048
+MAX_CELLS = 2**27  # actions × features²; the model then takes about 1 GB
+
+_MOST_FLAGS, _FEWEST_FLAGS = 512, 32  # features for categories and missing values
+_QUICK_CELLS = 2**22  # flags are added freely only while a round stays this cheap
+_PATIENCE = 4
+_ARRAYS = ("weights", "covariance", "gram", "moments", "scalars")
+_NUMBERS = ("origin", "squares", "gap", "patience", "solved_at")
+
+
+class Ridge:
+    def __init__(self, actions: Sequence[Action], rule: Rule, ridge: float | None) -> None:
+        self.ridge = ridge
+        self.roster, self.encoding, self.window = Roster(actions), Encoding(), Window(WINDOW)
+        slots = len(self.roster)
+        self.weights, self.covariance = np.zeros((slots, 1)), np.ones((slots, 1))
+        # Sums over the rows that have left the window. Rewards are counted from the first one,
+        # so that a large offset costs no precision.
+        self.gram, self.moments = np.zeros((slots, 1)), np.zeros((slots, 1))
+        self.origin = self.squares = 0.0
+        self.gap, self.patience, self.solved_at = 1, _PATIENCE, 0
+        self.scalars = np.zeros(kernels.SCALARS)
+        self.scalars[: len(rule)] = rule
+        self.scalars[DUE] = 1
+
+    def chances(self, contexts: Contexts, offer: Offer) -> Floats:
+        cells, slots = contexts.cells, self.roster.slots(offer)
+        chances = np.empty((len(cells), len(slots)))
+        plan = self.encoding.plan(contexts.layout)
+        kernels.choose_rows(
+            cells, plan, slots, self.weights, self.covariance, self.scalars, chances
+        )
+        return chances
+
+    def check(self, lessons: Sequence[Lesson]) -> None:
+        for draw, _ in lessons:
+            if not (self.window.knows(draw.contexts.layout) and self.roster.knows(draw.offer)):
+                return self._check_growth([draw for draw, _ in lessons])
+        return None
+
+    def learn(self, draw: Draw, rewards: Floats) -> None:
+        if not self.roster.knows(draw.offer):
+            self._enrol(self.roster.newcomers(draw))
+        self._run(kernels.learn_rows, draw.contexts, draw.offer, draw.chosen, rewards)
+
+    def play(
+        self, contexts: Contexts, offer: Offer, rewards: Floats, seed: int, first: int
+    ) -> Ints:
+        """Decide and learn round by round, as draws `first` onward of the stream `seed`."""
+        self._check_growth([Draw(contexts, offer, rewards, np.arange(len(offer)))])
+        self._enrol(offer.ids)
+        chosen = np.empty(len(contexts), np.int64)
+        self._run(kernels.play_rows, contexts, offer, chosen, rewards, seed, first)
+        return chosen
+
+    def _run(
+        self,
+        kernel: Callable[..., int],
+        contexts: Contexts,
+        offer: Offer,
+        chosen: Ints,
+        rewards: Floats,
+        *stream: int,
+    ) -> None:
+        layout, start = contexts.layout, 0
+        targets, slots = self.window.targets(layout), self.roster.slots(offer)
+        while True:
+            start = kernel(
+                contexts.cells, self.encoding.plan(layout), targets, slots, self.weights,
+                self.covariance, self.scalars, self.window.rows, chosen, rewards, start, *stream,
+            )  # fmt: skip
+            if start < 0:
+                return
+            self._refit()
+
+    def _check_growth(self, draws: Sequence[Draw]) -> None:
+        new = self.window.new_columns({draw.contexts.layout for draw in draws})
+        slots = self.roster.size_after(draws)
+        numbers = sum(not column.is_text for column in (*self.window.layout.columns, *new))
+        features = 1 + numbers + sum(f.kind != NUMBER for f in self.encoding.features)
+        if slots * features**2 > MAX_CELLS:
+            raise InputError(
+                f"{slots - 1:,} actions with {features:,} features each are too many for a linear "
+                f"learner: actions × features² may be at most {MAX_CELLS:,}."
+            )
+
+    def _enrol(self, actions: Sequence[Action]) -> None:
+        self.roster.enrol(actions)
+        if (short := len(self.roster) - len(self.weights)) > 0:
+            # Spare blank slots keep a stream of new actions from copying the arrays each time.
+            blanks = max(short, len(self.weights) // 4)
+            for name in _ARRAYS[:4]:
+                array = getattr(self, name)
+                setattr(self, name, np.vstack([array, np.tile(array[0], (blanks, 1))]))
+
+    def _refit(self) -> None:
+        scalars, filled = self.scalars, int(self.scalars[FILLED])
+        rows, before = self.window.rows[:filled], self.encoding
+        if scalars[COUNT] == 1:
+            self.origin = float(rows[0, REWARD])
+        self.encoding = before.revised(self.window.layout.columns, rows[:, CELLS:], self._room())
+        size, grew = len(self.encoding), len(self.encoding) > len(before)
+        stale = self.encoding is not before or scalars[COUNT] >= 2 * self.solved_at
+        if stale or filled == WINDOW:
+            gram, moments, squares = self._sums(rows)
+            if stale:
+                self._solve(gram, moments, squares)
+            if filled == WINDOW:
+                self.gram, self.moments, self.squares, filled = gram, moments, squares, 0
+
+        # A refit costs about as much as `size` rounds, so surprises never bring one sooner. A
+        # column of unique ids surprises for ever; each fruitless refit halves the attention.
+        if scalars[PATIENCE] <= 0:
+            self.patience = _PATIENCE if grew else min(2 * self.patience, 2 * WINDOW)
+        if grew:
+            self.gap = min(self.gap, 4 * size)
+        scalars[FILLED], scalars[PATIENCE] = filled, self.patience
+        scalars[DUE], scalars[EARLIEST] = min(filled + self.gap, WINDOW), filled + size
+        self.gap = min(2 * self.gap, WINDOW)
+
+    def _room(self) -> int:
+        """How many categories and marks of a missing value may have a feature."""
+        slots = len(self.roster)
+        wanted = min(max(math.isqrt(_QUICK_CELLS // slots), _FEWEST_FLAGS), _MOST_FLAGS)
+        numbers = sum(not column.is_text for column in self.window.layout.columns)
+        return min(wanted, math.isqrt(MAX_CELLS // slots) - 1 - numbers)
+
+    def _sums(self, rows: Floats) -> tuple[Floats, Floats, float]:
+        """The sums over all rows so far: those folded away and those in the window."""
+        size = len(self.encoding)
+        self.gram = _widened(self.gram, size * (size + 1) // 2)
+        self.moments = _widened(self.moments, size)
+        gram, moments, lower = self.gram.copy(), self.moments.copy(), np.tri(size, dtype=bool)
+        x, y = (
+            self.encoding.apply(self.window.layout, rows[:, CELLS:]),
+            rows[:, REWARD] - self.origin,
+        )
+        slots = rows[:, SLOT].astype(np.int64)
+        for slot in np.flatnonzero(np.bincount(slots)):
+            own = np.flatnonzero(slots == slot)
+            own_x = x.take(own, axis=0)
+            gram[slot] += (own_x.T @ own_x)[lower]
+            moments[slot] += y[own] @ own_x
+        return gram, moments, self.squares + float(y @ y)
+
+    def _solve(self, gram: Floats, moments: Floats, squares: float) -> None:
+        size, count = len(self.encoding), self.scalars[COUNT]
+        lower, precision = np.tri(size, dtype=bool), self._prior_precision()
+        mean = moments[:, 0].sum() / count
+        residual = squares - count * mean**2
+        self.weights = np.zeros_like(moments)
+        self.covariance = np.tile(np.diag(1 / precision)[lower], (len(gram), 1))
+        full = np.zeros((size, size))
+        for slot in np.flatnonzero(gram[:, 0]):
+            full[lower] = full.T[lower] = gram[slot]
+            centred = moments[slot] - mean * full[0]
+            inverse = np.linalg.inv(full + np.diag(precision))
+            self.weights[slot], self.covariance[slot] = inverse @ centred, inverse[lower]
+            residual -= self.weights[slot] @ centred
+        self.scalars[LEVEL], self.scalars[RESIDUAL] = self.origin + mean, max(residual, 0.0)
+        self.solved_at = int(count)
+
+    def _prior_precision(self) -> Floats:
+        """By default, the prior variance of a prediction does not grow with the columns."""
+        columns = {f.column for f in self.encoding.features if f.kind != MISSING}
+        precision = np.full(len(self.encoding), self.ridge or max(len(columns) / 2, 1.0))
+        precision[0] = 1.0
+        return precision
+
+    def state(self) -> State:
+        state: dict[str, Any] = {name: getattr(self, name) for name in _ARRAYS + _NUMBERS}
+        window = self.window.state(int(self.scalars[FILLED]))
+        return {
+            **state,
+            "known": self.roster.ids,
+            "encoding": self.encoding.state(),
+            "window": window,
+        }
+
+    def restore(self, state: State) -> None:
+        for name in _ARRAYS + _NUMBERS:
+            setattr(self, name, state[name])
+        self.roster, self.encoding = Roster(state["known"]), Encoding.from_state(state["encoding"])
+        self.window.restore(state["window"])
+
+
+def _widened(sums: Floats, width: int) -> Floats:
+    return sums if sums.shape[1] == width else np.pad(sums, ((0, 0), (0, width - sums.shape[1])))
