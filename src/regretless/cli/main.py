@@ -1,0 +1,44 @@
+"""The `regretless` command. Each command imports what it needs only when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from regretless import __version__
+from regretless.cli.demo import demo
+from regretless.cli.simulate import simulate
+from regretless.core.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(demo)
+app.command()(simulate)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"regretless {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Contextual bandits: see a context, choose an action, learn from its reward."""
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="regretless")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

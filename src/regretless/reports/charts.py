@@ -1,0 +1,43 @@
+"""Charts as inline SVG. They hold only our own words: users' names go in the page's legends."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from markupsafe import Markup
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+COLOURS: Sequence[str] = (
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"),
+    *("#6a51a3", "#8c6d31", "#b8b814", "#252525", "#fb9a99", "#a6a6a6"),
+)
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def axes(x_label: str, y_label: str, height: float = 3.0) -> Any:
+    plot = Figure(figsize=(5.4, height), layout="constrained").subplots()
+    plot.set(xlabel=x_label, ylabel=y_label)
+    plot.spines[["top", "right"]].set_visible(False)
+    plot.grid(color="#e8e8e8", linewidth=0.8)
+    plot.set_axisbelow(True)
+    plot.locator_params(nbins=5)
+    for axis in (plot.xaxis, plot.yaxis):
+        axis.set_major_formatter(PLAIN)
+    return plot
+
+
+def as_svg(plot: Any) -> Markup:
+    text = io.StringIO()
+    without = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "regretless"}):
+        plot.figure.savefig(text, format="svg", metadata=without)
+    svg = text.getvalue()
+    return Markup(svg[svg.index("<svg") :])
+
+
+PLAIN = FuncFormatter(lambda value, _: f"{value:,.10g}")

@@ -1,0 +1,19 @@
+"""Worlds with known rewards, and the regret of learners that play in them."""
+
+from regretless.simulation.custom import CustomWorld
+from regretless.simulation.finite import FiniteWorld
+from regretless.simulation.labelled import LabelledTable
+from regretless.simulation.results import Outcome, Simulation
+from regretless.simulation.run import simulate
+from regretless.simulation.world import Rounds, World
+
+__all__ = [
+    "CustomWorld",
+    "FiniteWorld",
+    "LabelledTable",
+    "Outcome",
+    "Rounds",
+    "Simulation",
+    "World",
+    "simulate",
+]

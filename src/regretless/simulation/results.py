@@ -1,0 +1,136 @@
+"""What a simulation found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from regretless.core.actions import Action
+from regretless.core.arrays import Floats, Ints
+from regretless.theory import Against
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    """One learner's results. Numbers are means over the seeds."""
+
+    name: str
+    mean_reward: float
+    regret_against: Against  # the rival that its bound is about, else the best action per context
+    curves: dict[Against, Floats]  # regret so far: (seeds, checkpoints)
+    choices: Floats  # times each action was played so far: (checkpoints, actions)
+    bound_curve: Floats | None  # (checkpoints,)
+    why_no_bound: str | None  # set where a bound exists, but its proof does not cover this run
+    seconds: float
+
+    @staticmethod
+    def pooled(runs: Sequence["Outcome"]) -> "Outcome":
+        """Several seeds' outcomes as one. The bound is the loosest of theirs."""
+        bounds = [run.bound_curve for run in runs if run.bound_curve is not None]
+        return replace(
+            runs[0],
+            mean_reward=fmean(run.mean_reward for run in runs),
+            curves={a: np.vstack([run.curves[a] for run in runs]) for a in runs[0].curves},
+            choices=np.mean([run.choices for run in runs], axis=0),
+            bound_curve=np.max(bounds, axis=0) if len(bounds) == len(runs) else None,
+            seconds=fmean(run.seconds for run in runs),
+        )
+
+    @property
+    def regrets(self) -> dict[Against, float]:
+        return {against: float(curve[:, -1].mean()) for against, curve in self.curves.items()}
+
+    @property
+    def regret(self) -> float:
+        return self.regrets[self.regret_against]
+
+    @property
+    def bound(self) -> float | None:
+        return None if self.bound_curve is None else float(self.bound_curve[-1])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "mean_reward": self.mean_reward,
+            "regret": self.regret,
+            "regret_against": str(self.regret_against),
+            "bound": self.bound,
+            "why_no_bound": self.why_no_bound,
+            "regrets": {str(against): regret for against, regret in self.regrets.items()},
+        }
+
+    def __repr__(self) -> str:
+        return f"Outcome({self.to_dict()})"
+
+
+@dataclass(frozen=True, repr=False)
+class Simulation:
+    """Index it by a learner's name. Printing it gives a table."""
+
+    world: str
+    actions: list[Action]
+    rounds: int
+    seeds: int
+    delay: int
+    checkpoints: Ints
+    learners: list[Outcome]
+
+    def __getitem__(self, name: str) -> Outcome:
+        return {outcome.name: outcome for outcome in self.learners}[name]
+
+    def to_dict(self) -> dict[str, Any]:
+        run = {"rounds": self.rounds, "seeds": self.seeds, "delay": self.delay}
+        return {**run, "actions": self.actions, "learners": [o.to_dict() for o in self.learners]}
+
+    @property
+    def caption(self) -> str:
+        delay = f", rewards {self.delay:,} rounds late" if self.delay else ""
+        seeds = f"mean of {self.seeds:,} seeds" if self.seeds > 1 else "1 seed"
+        return f"{self.world}; {self.rounds:,} rounds{delay}; {seeds}"
+
+    def table(self) -> list[list[str]]:
+        """A header, then a row for each learner."""
+        rivals = [a for a in Against if any(a in outcome.curves for outcome in self.learners)]
+        rows = [
+            [
+                "learner",
+                "mean reward",
+                *(f"regret vs best {_SHORT[a]}" for a in rivals),
+                "proven bound",
+            ]
+        ]
+        for outcome in self.learners:
+            regrets, bound = outcome.regrets, outcome.bound
+            cells = [_amount(regrets[a]) if a in regrets else "-" for a in rivals]
+            proven = (
+                "-" if bound is None else f"{_amount(bound)} ({_SHORT[outcome.regret_against]})"
+            )
+            rows.append([outcome.name, f"{outcome.mean_reward:#.4g}", *cells, proven])
+        return rows
+
+    def notes(self) -> list[str]:
+        return [
+            f"No bound for {o.name}: {o.why_no_bound}." for o in self.learners if o.why_no_bound
+        ]
+
+    def __repr__(self) -> str:
+        rows = self.table()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+            for name, *cells in rows
+        ]
+        return "\n".join([self.caption, *lines, *self.notes()])
+
+
+_SHORT = {
+    Against.PER_CONTEXT: "per context",
+    Against.SINGLE_ACTION: "action",
+    Against.POLICY: "policy",
+}
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 9) + 0.0:.3g}"
