@@ -26,9 +26,15 @@ class Cells:
     separator: str | None = None
 
 
+def cells_of(block: pl.DataFrame, name: str) -> pl.Series:
+    """A column without its name, which Polars' methods could take for a pattern."""
+    return block.get_column(name).alias("")
+
+
 def trimmed(cells: pl.Series) -> pl.Series:
     cells = cells.str.strip_chars()
-    return cells.set(cells == "", None)
+    empty = cells == ""
+    return cells.set(empty, None) if empty.any() else cells
 
 
 @contextmanager

@@ -57,7 +57,7 @@ class _Table:
             return partial(_to_floats, False, False)
         if survey.truths == survey.values:
             return _to_booleans
-        if not survey.codes and self._holds(survey.numbers, "numbers"):
+        if not survey.holds_codes and self._holds(survey.numbers, "numbers"):
             if survey.whole:
                 return _to_integers
             return partial(_to_floats, self._decimal_comma(survey), False)

@@ -34,8 +34,8 @@ def read_delimited(lines: Iterator[str], extension: str) -> Cells:
 
 
 def _find_separator(sample: list[str], extension: str) -> str:
-    """The one that splits the most lines into the same number of cells, soonest."""
-    scores: dict[str, tuple[int, int]] = {}
+    """The one that splits the largest share of rows into the same number of cells, soonest."""
+    scores: dict[str, tuple[float, int]] = {}
     for separator in "\t;,| ":
         widths = []
         with suppress(InputError):
@@ -46,10 +46,10 @@ def _find_separator(sample: list[str], extension: str) -> str:
             # Spaces are in all prose, so they separate only when nothing else splits the header.
             if separator == " " and (extension == ".csv" or widths[0] == 1):
                 continue
-            if separator == " " and any(2 * rows > count for rows, _ in scores.values()):
+            if separator == " " and any(share > 0.5 for share, _ in scores.values()):
                 continue
             if widths[0] > 1 or 2 * count >= len(widths):
-                scores[separator] = (count, -widths.index(width))
+                scores[separator] = (count / len(widths), -widths.index(width))
     return max(scores, key=scores.__getitem__, default="\t" if extension == ".tsv" else ",")
 
 

@@ -52,7 +52,7 @@ def _blocks(
         if len(row) != width or (width > len(names) and "".join(row[len(names) :]).strip()):
             expected = len(names) if len(row) == width else width
             hint = "; put quotes around a cell that holds the separator" * (len(row) > expected)
-            raise InputError(f"line {line} has {len(row)} cells, not {expected}{hint}")
+            raise InputError(f"line {line} should have {expected} cells but has {len(row)}{hint}")
         if len(cells) >= CELLS_PER_BLOCK or characters >= CHARACTERS_PER_BLOCK:
             yield _block(lines, cells, names)
             lines, cells, characters = [], [], 0
@@ -66,10 +66,8 @@ def _blocks(
 
 def _block(lines: list[int], cells: list[str], names: list[str]) -> pl.DataFrame:
     width = len(cells) // len(lines)
-    columns = {
-        name: trimmed(pl.Series(cells[place::width], dtype=pl.String))
-        for place, name in enumerate(names)
-    }
+    flat = trimmed(pl.Series(cells, dtype=pl.String))
+    columns = {name: flat.gather_every(width, place) for place, name in enumerate(names)}
     return pl.DataFrame({**columns, LINE: pl.Series(lines, dtype=pl.Int64)})
 
 

@@ -10,6 +10,7 @@ from regretless.core.errors import InputError, listed
 Row = tuple[int, Sequence[str]]
 """A line number and the cells that start on that line."""
 
+_MOST_ROWS_ABOVE = 20
 _NUMBER = re.compile(r"[+-]?\d{1,30}([.,]\d+)?([eE][+-]?\d+)?")
 
 
@@ -32,9 +33,13 @@ def find_header(rows: Sequence[Row], line_word: str) -> int:
 
     line, cells = rows[found]
     numbers = _numbers_in(rows[found])
+    if _holds_data(rows[:found], sizes[:found]):
+        raise InputError(
+            f"{line_word} {line} starts a wider table than the rows above it; keep one table only"
+        )
     if found:
         # With no gap above and no numbers below, this may be data under too short a header.
-        stands_out = _follows_gap(rows, found) or any(map(_numbers_in, rows[found + 1 :]))
+        stands_out = _follows_gap(rows, found) or any(map(_numbers_in, rows[found + 1 :][:1]))
         if not stands_out or (numbers and not _count_up(numbers)):
             raise InputError(
                 f"cannot tell where the column names are: {line_word} {rows[found - 1][0]} has "
@@ -47,6 +52,15 @@ def find_header(rows: Sequence[Row], line_word: str) -> int:
             "add a row of column names above it"
         )
     return found
+
+
+def _holds_data(rows: Sequence[Row], sizes: Sequence[int]) -> bool:
+    """Titles and export details are a few short rows that each start with a word."""
+    return (
+        len(rows) > _MOST_ROWS_ABOVE
+        or sum(size > 2 for size in sizes) > 2
+        or any(_NUMBER.fullmatch(cells[0].strip()) for _, cells in rows[1:])
+    )
 
 
 def _follows_gap(rows: Sequence[Row], place: int) -> bool:

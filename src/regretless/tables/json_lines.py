@@ -80,7 +80,7 @@ def _record(line: str, number: int) -> _Record:
         if not isinstance(pairs, tuple):
             raise InputError("is not an object; JSON Lines has one {…} on each line")
         for key, value in pairs:
-            _flatten(tidy(key), value, record, 1)
+            _flatten(tidy(key) or "column", value, record, 1)
         if "\\ud" in line or "\\uD" in line:
             "".join(f"{key}{value}" for key, value in record.items()).encode()
     except json.JSONDecodeError as error:

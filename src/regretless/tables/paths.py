@@ -2,6 +2,7 @@
 
 import glob
 import gzip
+import os
 import zlib
 from collections.abc import Generator
 from pathlib import Path
@@ -18,13 +19,18 @@ def extension(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def local_path(name: str) -> Path:
+    # Path.expanduser raises on a name such as Excel's "~$book.xlsx".
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def find_files(name: str) -> list[Path]:
     """The file of that name, else the Parquet files of that folder or pattern."""
     if "://" in name:
         raise InputError("only local files are read; download it first")
     if not name:
         raise InputError("the path is empty")
-    path = Path(name).expanduser()
+    path = local_path(name)
     if path.is_dir():
         # Spark and Hive keep their bookkeeping, and unfinished parts, under such names.
         files = [

@@ -3,13 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
 
 import polars as pl
 
 from regretless.core.errors import InputError, shown
 from regretless.tables import paths
-from regretless.tables.cells import LINE, Cells, stored
+from regretless.tables.cells import LINE, Cells, cells_of, stored
 from regretless.tables.conversion import choose_converters
 from regretless.tables.delimited import read_delimited
 from regretless.tables.json_lines import read_json_lines
@@ -108,7 +107,7 @@ def _open_path(name: str, request: Request, cleanup: ExitStack) -> Cells | Typed
     files = paths.find_files(name)
     path, extension = files[0], paths.extension(files[0])
     if extension in paths.PARQUET:
-        return open_parquet(files, named_alone=path == Path(name).expanduser())
+        return open_parquet(files, named_alone=path == paths.local_path(name))
     if extension in paths.WORKBOOK:
         return read_workbook(path, request.named)
     lines = cleanup.enter_context(closing(paths.read_lines(path)))
@@ -128,7 +127,7 @@ def _scan_cells(table: Cells, selection: Selection) -> Iterator[pl.DataFrame]:
     def surveyed() -> Iterator[pl.DataFrame]:
         for block in table.blocks:
             for name, survey in surveys.items():
-                survey.add(block[name], block[LINE])
+                survey.add(cells_of(block, name), block[LINE])
             yield pl.DataFrame([block[name] for name in selection.new_names])
 
     with stored(surveyed()) as blocks:
@@ -137,5 +136,8 @@ def _scan_cells(table: Cells, selection: Selection) -> Iterator[pl.DataFrame]:
         kept = [n for n in selection.new_names if n not in optional or not surveys[n].empty]
         for block in blocks:
             yield pl.DataFrame(
-                {name: converters.get(name, pl.Series.clone)(block[name]) for name in kept}
+                {
+                    name: converters.get(name, pl.Series.clone)(cells_of(block, name))
+                    for name in kept
+                }
             )

@@ -12,8 +12,9 @@ from regretless.tables.numbers import CURRENCY, read_numbers
 _ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"]
 MISSING = ["na", "n/a", "nan", "-nan", "nat", "null", "none", "<na>", "\\n", "?", *_ERRORS]
 TRUTHS = {"true": True, "false": False}
-# Leading zeros, or more digits than an integer holds.
-_CODE = r"^(0[0-9]+|[0-9]{19,})$"
+_LEADING_ZERO = r"^0[0-9]+$"
+# Past what an integer holds, a float could not tell two ids apart.
+_LONG_ID = r"^[0-9]{19,}$"
 _MANY_VALUES = 25
 
 
@@ -23,8 +24,15 @@ class Cell(NamedTuple):
 
 
 def _first(mask: pl.Series, cells: pl.Series, lines: pl.Series) -> Cell | None:
-    places = mask.arg_true()
-    return Cell(lines[places[0]], cells[places[0]]) if len(places) else None
+    if not mask.any():
+        return None
+    place = mask.arg_true()[0]
+    return Cell(lines[place], cells[place])
+
+
+def _note_values(seen: set[str], cells: pl.Series) -> None:
+    if len(seen) <= _MANY_VALUES:
+        seen.update(cells.unique().head(_MANY_VALUES + 1))
 
 
 @dataclass
@@ -43,6 +51,8 @@ class Tally:
     twofold: Cell | None = None
 
     def add(self, cells: pl.Series, lines: pl.Series) -> None:
+        if self.ruled_out:
+            return
         usual = self.read(cells, False)
         fitting = usual.is_not_null()
         if usual.has_nulls() or False not in self.proofs:
@@ -54,13 +64,21 @@ class Tally:
                     self.proofs.setdefault(bool(style), proof)
             self.twofold = self.twofold or _first(usual != other, cells, lines)
             fitting |= other.is_not_null()
-        fits = int(fitting.sum())
-        self.fits += fits
-        self.strays += len(cells) - fits
-        self.first_stray = self.first_stray or _first(~fitting, cells, lines)
-        for values, mask in ((self.fitting_values, fitting), (self.stray_values, ~fitting)):
-            if len(values) <= _MANY_VALUES:
-                values.update(cells.filter(mask).unique().head(_MANY_VALUES + 1))
+        if not fitting.all():
+            self.add_strays(cells.filter(~fitting), lines.filter(~fitting))
+            cells = cells.filter(fitting)
+        self.fits += len(cells)
+        _note_values(self.fitting_values, cells)
+
+    def add_strays(self, cells: pl.Series, lines: pl.Series) -> None:
+        self.strays += len(cells)
+        self.first_stray = self.first_stray or Cell(lines[0], cells[0])
+        _note_values(self.stray_values, cells)
+
+    @property
+    def ruled_out(self) -> bool:
+        """Whether so much is something else that reading on would only cost time."""
+        return self.strays > max(10_000, self.fits) and len(self.stray_values) > 2
 
     @property
     def nearly_fits(self) -> bool:
@@ -79,7 +97,8 @@ class Survey:
     values: int = 0
     truths: int = 0
     whole: bool = True
-    codes: bool = False
+    leading_zeros: bool = False
+    long_ids: bool = False
     currencies: set[str] = field(default_factory=set)
     has_times: bool = False
     # The first date with a time zone, and the first without.
@@ -87,6 +106,8 @@ class Survey:
 
     def add(self, cells: pl.Series, lines: pl.Series) -> None:
         self.empty &= cells.null_count() == len(cells)
+        if self.numbers.ruled_out and self.dates.ruled_out and self.truths < self.values:
+            return
         plain = cells.cast(pl.Float64, strict=False).is_not_nan().fill_null(False)
         if not plain.all():
             lowered = cells.str.to_lowercase()
@@ -99,14 +120,25 @@ class Survey:
         if cells.is_empty():
             return
         self.values += len(cells)
-        self.codes = self.codes or cells.str.contains(_CODE).any()
         fits_before = self.numbers.fits
         self.numbers.add(cells, lines)
-        if self.whole and self.numbers.fits > fits_before:
+        if self.numbers.fits > fits_before and not self.numbers.proofs:
+            self.leading_zeros |= cells.str.contains(_LEADING_ZERO).any()
+            self.long_ids |= cells.str.contains(_LONG_ID).any()
+        if self.whole:
             self.whole = not cells.cast(pl.Int64, strict=False).has_nulls()
         if self.numbers.fits > fits_before and not plain.all():
             self.currencies.update(cells.str.extract(CURRENCY, 0).drop_nulls().unique())
-        self._add_dates(cells, lines)
+        if plain.all():
+            self.dates.add_strays(cells, lines)
+        else:
+            self._add_dates(cells, lines)
+
+    @property
+    def holds_codes(self) -> bool:
+        """Whether the digits are labels. A fraction anywhere shows that they are amounts."""
+        looks_coded = self.leading_zeros or (self.long_ids and not self.whole)
+        return looks_coded and not self.numbers.proofs
 
     def _add_dates(self, cells: pl.Series, lines: pl.Series) -> None:
         fits_before = self.dates.fits

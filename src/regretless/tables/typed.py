@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from regretless.core.errors import InputError, shown
-from regretless.tables.cells import trimmed
+from regretless.tables.cells import CELLS_PER_BLOCK, cells_of, trimmed
 from regretless.tables.conversion import Converter, choose_converters
 from regretless.tables.names import Selection, check_names
 from regretless.tables.numbers import plain_text
@@ -88,21 +88,21 @@ def scan_typed(table: Typed, selection: Selection, rows: int) -> Iterator[pl.Dat
 
     if surveys:
         done = 0
-        for block in _batches(frame.select(pl.selectors.by_name(list(surveys))), rows):
+        surveyed = frame.select(pl.selectors.by_name(list(surveys)))
+        for block in surveyed.collect_batches(chunk_size=CELLS_PER_BLOCK):
             lines = pl.int_range(done + 1, done + 1 + len(block), eager=True)
             for name, survey in surveys.items():
-                survey.add(_as_text(block[name]), lines)
+                survey.add(_as_text(cells_of(block, name)), lines)
             done += len(block)
     parsers = choose_converters(surveys, "row")
-    for block in _batches(frame, rows):
+    for block in frame.collect_batches(chunk_size=rows):
         yield block.with_columns(
-            *(convert(block[name]).alias(name) for name, convert in converters.items()),
-            *(parse(_as_text(block[name])).alias(name) for name, parse in parsers.items()),
+            *(convert(cells_of(block, name)).alias(name) for name, convert in converters.items()),
+            *(
+                parse(_as_text(cells_of(block, name))).alias(name)
+                for name, parse in parsers.items()
+            ),
         )
-
-
-def _batches(frame: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
-    yield from frame.collect_batches(chunk_size=rows)
 
 
 def _as_floats(values: pl.Series) -> pl.Series:

@@ -32,7 +32,7 @@ def read_workbook(path: Path, wanted: Sequence[str]) -> Cells:
         numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
-            "it is not a workbook, or is cut short, damaged or locked by a password "
+            "it is not a workbook, or is empty, cut short, damaged or locked by a password "
             f"({str(error).splitlines()[0]})"
         ) from None
     grid = pl.DataFrame([_cell_text(text, numbers[text.name]) for text in sheets[name]])
