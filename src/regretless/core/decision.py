@@ -9,8 +9,8 @@ from regretless.core.actions import Action, Actions, Offer, read_action, read_of
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
 from regretless.core.errors import InputError, shown
-from regretless.core.flatten import read_context
 from regretless.core.options import number
+from regretless.core.single import read_context
 
 
 class Draw(NamedTuple):

@@ -1,26 +1,22 @@
 """One raw context to named cells."""
 
-import math
-import struct
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from numbers import Real
-from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
-from regretless.core.contexts import Column, Contexts, layout_of, refuse_too_many, token
+from regretless.core.contexts import Column, refuse_too_many, token
 from regretless.core.errors import InputError, shown
 from regretless.core.limits import MAX_FEATURES, MAX_MAGNITUDE, MAX_NESTING
 
 Cells = dict[Column, float]
 
 _PANDAS_MISSING = ("NAType", "NaTType")
-_FLOAT = np.dtype(np.float64)
 
 
 def flatten(context: object) -> tuple[Cells, object]:
@@ -142,54 +138,3 @@ def _as_number(name: str, value: object) -> float:
         f"Feature {shown(name)} is a {type(value).__name__}. Use a number, text, a boolean, "
         "a date, None, a list or a dict."
     )
-
-
-class _Shortcut:
-    """Reads flat dicts that have known keys and kinds of value, without a walk."""
-
-    def __init__(self, columns: tuple[Column, ...]) -> None:
-        names = [column.name for column in columns]
-        self.layout = layout_of(columns)
-        self.values: Any = itemgetter(*names) if len(names) > 1 else lambda c: (c[names[0]],)
-        self.text_at = [index for index, column in enumerate(columns) if column.is_text]
-        self.pack = struct.Struct(f"{len(names)}d").pack
-        self.shape = (1, len(names))
-
-
-_shortcuts: dict[tuple[object, ...], _Shortcut] = {}
-
-
-def read_context(context: object) -> Contexts:
-    """One context as a batch of one."""
-    if type(context) is not dict:
-        return _read_slowly(context)
-    keys = tuple(context)
-    if shortcut := _shortcuts.get(keys):
-        values = shortcut.values(context)
-        try:
-            if shortcut.text_at:
-                values = list(values)
-                for index in shortcut.text_at:
-                    text = values[index]
-                    values[index] = token(text) if type(text) is str else math.nan
-            # One call rules out text among the numbers, missing values and infinities.
-            if math.hypot(*values) <= MAX_MAGNITUDE:
-                cells = np.ndarray(shortcut.shape, _FLOAT, shortcut.pack(*values))
-                return Contexts(shortcut.layout, cells, (context.copy(),))
-        except (TypeError, ValueError, OverflowError):
-            pass
-    contexts = _read_slowly(context)
-    columns = contexts.layout.columns
-    if len(columns) == len(keys) > 0 and all(column.name in context for column in columns):
-        if len(_shortcuts) >= 256:
-            _shortcuts.clear()
-        _shortcuts[keys] = _Shortcut(columns)
-    return contexts
-
-
-def _read_slowly(context: object) -> Contexts:
-    cells, copy = flatten(context)
-    columns = tuple(sorted(cells))
-    row = np.array([[cells[column] for column in columns]], np.float64)
-    row.flags.writeable = False
-    return Contexts(layout_of(columns), row, (copy,))

@@ -106,10 +106,7 @@ class Learner(Policy):
         """Learn from checked rows, with the same result however they are split into calls."""
 
     def _read_reward(self, draw: Draw, reward: Any) -> Floats:
-        rewards = np.empty(1)
-        quick = type(reward) in (float, int, bool) and abs(reward) <= MAX_MAGNITUDE
-        rewards[0] = reward if quick else read_reward(reward)
-        return rewards
+        return np.array([read_reward(reward)])
 
     def _read_rewards(self, draw: Draw, rewards: Any) -> Floats:
         return read_rewards(rewards, len(draw.chosen))

@@ -13,10 +13,10 @@ from regretless.core.contexts import Contexts
 from regretless.core.decision import Decision, Decisions, Draw, decision_of
 from regretless.core.errors import InputError
 from regretless.core.files import PathLike, replacing
-from regretless.core.flatten import read_context
 from regretless.core.frames import read_contexts
 from regretless.core.model_file import State
 from regretless.core.sampling import pick_rows, settle_seed
+from regretless.core.single import read_context
 
 _INT = np.dtype(np.int64)
 

@@ -12,8 +12,12 @@ from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.limits import MAX_MAGNITUDE
 
+PLAIN_NUMBERS = (float, int, bool, np.float64)
+
 
 def read_reward(reward: Any) -> float:
+    if type(reward) in PLAIN_NUMBERS and abs(reward) <= MAX_MAGNITUDE:
+        return float(reward)
     if isinstance(reward, np.ndarray | np.generic) and reward.ndim == 0:
         reward = reward.item()
     elif isinstance(reward, Decimal):

@@ -1,14 +1,18 @@
 """What the learners made of a reward model and an exploration rule share."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from regretless.core.actions import Actions, Offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
-from regretless.core.decision import Draw
+from regretless.core.decision import Decision, Draw, decision_of
 from regretless.core.learner import Learner, Lesson
+from regretless.core.limits import MAX_MAGNITUDE
 from regretless.core.model_file import State
 from regretless.core.options import number
+from regretless.core.rewards import PLAIN_NUMBERS
+from regretless.core.single import read_context
 from regretless.exploration.rule import Rule
 from regretless.models.model import RewardModel
 from regretless.models.ridge import Ridge
@@ -24,6 +28,28 @@ class LinearLearner(Learner):
         self._ridge = None if ridge is None else number("ridge", ridge, 1e-4, 1e12)
         self._rule = rule
         self._model: RewardModel = Ridge(self._offer.ids, rule, self._ridge)
+
+    # One round from dicts is mostly Python's own overhead, so these two skip the layers that
+    # batches and changing offers need. The conformance suite holds them to the same results.
+
+    def decide(self, context: object = None, actions: Actions | None = None) -> Decision:
+        model = self._model
+        if actions is not None or type(model) is not Ridge:
+            return super().decide(context, actions)
+        contexts = read_context(context)
+        with self._lock:
+            draw = model.draw_one(contexts, self._offer, self._seed, self._decided)
+            self._decided += 1
+        return decision_of(draw)
+
+    def learn(self, decision: Decision, reward: Any) -> None:
+        model = self._model
+        plain = type(reward) in PLAIN_NUMBERS and abs(reward) <= MAX_MAGNITUDE
+        if plain and type(model) is Ridge and type(decision) is Decision:
+            with self._lock:
+                if model.learn_one(decision._draw, float(reward)):
+                    return
+        super().learn(decision, reward)
 
     def play(self, contexts: Contexts, rewards: Floats) -> Ints:
         if not isinstance(self._model, Ridge):

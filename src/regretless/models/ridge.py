@@ -17,6 +17,7 @@ from regretless.core.contexts import Contexts
 from regretless.core.decision import Draw
 from regretless.core.errors import InputError
 from regretless.core.learner import Lesson
+from regretless.core.limits import MAX_ACTIONS
 from regretless.core.model_file import State
 from regretless.core.roster import Roster
 from regretless.exploration.rule import Rule
@@ -31,6 +32,8 @@ MAX_CELLS = 2**27  # actions × features²; the model then takes about 1 GB
 _MOST_FLAGS, _FEWEST_FLAGS = 512, 32  # features for categories and missing values
 _QUICK_CELLS = 2**22  # flags are added freely only while a round stays this cheap
 _PATIENCE = 4
+_NOT_READY: tuple[Any, ...] = (None,) * 5
+_ONE_ROW = list(np.arange(MAX_ACTIONS).reshape(-1, 1))  # each possible `Draw.chosen`
 _ARRAYS = ("weights", "covariance", "gram", "moments", "scalars")
 _NUMBERS = ("origin", "squares", "gap", "patience", "solved_at")
 
@@ -49,6 +52,7 @@ class Ridge:
         self.scalars = np.zeros(kernels.SCALARS)
         self.scalars[: len(rule)] = rule
         self.scalars[DUE] = 1
+        self._ready = _NOT_READY  # the last layout and offer learned from, and their lookups
 
     def chances(self, contexts: Contexts, offer: Offer) -> Floats:
         cells, slots = contexts.cells, self.roster.slots(offer)
@@ -58,6 +62,31 @@ class Ridge:
             cells, plan, slots, self.weights, self.covariance, self.scalars, chances
         )
         return chances
+
+    def draw_one(self, contexts: Contexts, offer: Offer, seed: int, counter: int) -> Draw:
+        """What `Policy._draw` gives for one row, at half the cost."""
+        layout, known_offer, plan, _, slots = self._ready
+        if layout is not contexts.layout or known_offer is not offer:
+            plan, slots = self.encoding.plan(contexts.layout), self.roster.slots(offer)
+        chances = np.empty((1, len(slots)))
+        at = kernels.choose_one(
+            contexts.cells, plan, slots, self.weights, self.covariance, self.scalars, chances,
+            seed, counter,
+        )  # fmt: skip
+        return tuple.__new__(Draw, (contexts, offer, chances, _ONE_ROW[at], counter, None))
+
+    def learn_one(self, draw: Draw, reward: float) -> bool:
+        """Learn from one row if it needs no check, being like the last; else return False."""
+        layout, offer, plan, targets, slots = self._ready
+        contexts = draw.contexts
+        if layout is not contexts.layout or offer is not draw.offer:
+            return False
+        if kernels.learn_one(
+            contexts.cells, plan, targets, self.weights, self.covariance, self.scalars,
+            self.window.rows, 0, slots.item(draw.chosen.item()), reward,
+        ):  # fmt: skip
+            self._refit()
+        return True
 
     def check(self, lessons: Sequence[Lesson]) -> None:
         for draw, _ in lessons:
@@ -92,11 +121,14 @@ class Ridge:
         layout, start = contexts.layout, 0
         targets, slots = self.window.targets(layout), self.roster.slots(offer)
         while True:
+            plan = self.encoding.plan(layout)
             start = kernel(
-                contexts.cells, self.encoding.plan(layout), targets, slots, self.weights,
+                contexts.cells, plan, targets, slots, self.weights,
                 self.covariance, self.scalars, self.window.rows, chosen, rewards, start, *stream,
             )  # fmt: skip
             if start < 0:
+                known = self.roster.knows(offer)
+                self._ready = (layout, offer, plan, targets, slots) if known else _NOT_READY
                 return
             self._refit()
 
@@ -121,6 +153,7 @@ class Ridge:
                 setattr(self, name, np.vstack([array, np.tile(array[0], (blanks, 1))]))
 
     def _refit(self) -> None:
+        self._ready = _NOT_READY
         scalars, filled = self.scalars, int(self.scalars[FILLED])
         rows, before = self.window.rows[:filled], self.encoding
         if scalars[COUNT] == 1:

@@ -121,10 +121,48 @@ def choose_rows(
     scalars: Floats,
     chances: Floats,
 ) -> None:
-    x, scratch = np.empty(len(plan) + 1), np.empty(2 * len(slots) + covariance.shape[1])
+    space = np.empty(len(plan) + 1 + 2 * len(slots) + covariance.shape[1])
+    x, scratch = space[: len(plan) + 1], space[len(plan) + 1 :]
     for row in range(len(cells)):
         encode(cells[row], plan, x)
         _choose(x, slots, weights, covariance, scalars, scratch, chances[row])
+
+
+@kernel
+def choose_one(
+    cells: Floats,
+    plan: Floats,
+    slots: Ints,
+    weights: Floats,
+    covariance: Floats,
+    scalars: Floats,
+    chances: Floats,
+    seed: int,
+    counter: int,
+) -> int:
+    """One row's probabilities and its draw, in one call."""
+    choose_rows(cells, plan, slots, weights, covariance, scalars, chances)
+    return pick(chances[0], seed, counter)
+
+
+@kernel
+def learn_one(
+    cells: Floats,
+    plan: Floats,
+    targets: Ints,
+    weights: Floats,
+    covariance: Floats,
+    scalars: Floats,
+    window: Floats,
+    row: int,
+    slot: int,
+    reward: float,
+) -> bool:
+    """Learn from one row, and say whether a refit is due."""
+    both = np.empty((2, len(plan) + 1))
+    accounted = encode(cells[row], plan, both[0])
+    _update(both[0], reward, weights[slot], covariance[slot], scalars, both[1])
+    return _remember(cells[row], targets, accounted, slot, reward, window, scalars)
 
 
 @kernel
@@ -142,11 +180,9 @@ def learn_rows(
     start: int,
 ) -> int:
     """Learn from row `start` on. Returns the next row if a refit is due, else -1."""
-    x, gain = np.empty(len(plan) + 1), np.empty(len(plan) + 1)
     for row in range(start, len(cells)):
-        slot, accounted = slots[chosen[row]], encode(cells[row], plan, x)
-        _update(x, rewards[row], weights[slot], covariance[slot], scalars, gain)
-        if _remember(cells[row], targets, accounted, slot, rewards[row], window, scalars):
+        slot, reward = slots[chosen[row]], rewards[row]
+        if learn_one(cells, plan, targets, weights, covariance, scalars, window, row, slot, reward):
             return row + 1
     return -1
 
