@@ -24,7 +24,7 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, (header, *cells) in enumerate(zip(*rows, strict=True)):
-        least = max(map(len, [*textwrap.wrap(header, 11), *cells]))
+        least = max(map(len, [*textwrap.wrap(header, 9), *cells]))
         table.add_column(Text(header), justify="right" if index else "left", width=least)
     for row in rows[1:]:
         table.add_row(*map(Text, row))

@@ -105,7 +105,9 @@ class Simulation:
             regrets, bound = outcome.regrets, outcome.bound
             cells = [_amount(regrets[a]) if a in regrets else "-" for a in rivals]
             proven = (
-                "-" if bound is None else f"{_amount(bound)} ({_SHORT[outcome.regret_against]})"
+                "-"
+                if bound is None
+                else f"{_amount(bound)} ({_SHORT[outcome.regret_against].split()[-1]})"
             )
             rows.append([outcome.name, f"{outcome.mean_reward:#.4g}", *cells, proven])
         return rows

@@ -1,0 +1,95 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from command import regretless
+
+from regretless.learners.registry import LEARNERS
+
+
+@pytest.fixture
+def table(tmp_path):
+    x = np.random.default_rng(0).normal(size=400)
+    labels = np.where(x > 0, "<script>$up$", "[red]_down")
+    pl.DataFrame({"x": x * 1e6, "Label": labels}).write_csv(path := tmp_path / "<b>.csv")
+    return path
+
+
+def test_help_imports_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "regretless", "--help"]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "simulate" in ran.stdout
+    assert "typer" in ran.stderr
+    assert not re.search("numba|sklearn|numpy", ran.stderr)
+
+
+def test_every_learner_plays_a_table_with_no_other_option(table):
+    names = [part for name in LEARNERS for part in ("--learner", name)]
+    result = regretless("simulate", table, "--label", "label", *names, "--json").json
+    assert result["rounds"] == 400
+    found = {learner["name"]: learner for learner in result["learners"]}
+    assert list(found) == list(LEARNERS)
+    assert found["bandit"]["mean_reward"] > 0.9 > 0.6 > found["ignore-context"]["mean_reward"]
+    assert found["bandit"]["regret"] == pytest.approx(400 * (1 - found["bandit"]["mean_reward"]))
+    assert (found["bandit"]["bound"], found["bandit"]["regret_against"]) == (
+        None,
+        "best action per context",
+    )
+    assert found["exp4"]["bound"] > found["exp4"]["regret"]
+
+
+def test_the_report_opens_offline_and_keeps_text_as_text(table, tmp_path):
+    report = tmp_path / "report.html"
+    ran = regretless("simulate", table, "--label", "Label", "--rounds", 300, "--report", report)
+    page = report.read_text()
+    assert "[red]_down" in ran.out
+    assert "&lt;script&gt;$up$" in page
+    assert not re.search(r"<script|<b>|<link|src=|href=\"[^#]", page)
+    assert page.count("<svg") == 2 + 2 * 4
+    assert page.count(">proven bound</text>") == 1
+
+
+def test_a_world_needs_no_label(tmp_path):
+    (path := tmp_path / "world.csv").write_text("context,action,mean\np,a,1\np,b,0\n")
+    result = regretless("simulate", path, "--learner", "per-context", "--json").json
+    assert result["learners"][0]["mean_reward"] > 0.99
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "Name the class column with --label"),
+        (["--label", "class"], "'Label'"),
+        (["--label", "label", "--learner", "best"], "'linucb'"),
+        (["--label", "label", "--rounds", 0], "rounds must be"),
+        (["--label", "label", "--report", "absent/report.html"], "does not exist"),
+        (["--label", "label", "--learner", "policy-bandit", "--policies", "tables"], "Use Exp4"),
+    ],
+)
+def test_bad_input_is_one_message_and_status_two(table, arguments, cause):
+    status, out, err = regretless("simulate", table, *arguments, "--json")
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+
+
+def test_the_report_never_replaces_the_table(table):
+    before = table.read_bytes()
+    assert regretless("simulate", table, "--label", "label", "--report", table).status == 2
+    assert table.read_bytes() == before
+
+
+def test_the_demo_shows_the_notes_point(tmp_path):
+    ran = regretless("demo", "--report", tmp_path / "demo.html")
+    numbers = re.search(
+        r"lost (\S+) and per-context (\S+)\. .* end at (\S+) and (\S+)\.", " ".join(ran.out.split())
+    )
+    ignoring_early, using_early, ignoring, using = (
+        int(n.replace(",", "")) for n in numbers.groups()
+    )
+    assert ignoring_early < using_early
+    assert ignoring > 2 * using
+    assert "regretless simulate YOUR_TABLE.csv" in ran.out
+    assert "Handwritten digits" in (tmp_path / "demo.html").read_text()

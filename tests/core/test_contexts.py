@@ -1,0 +1,108 @@
+import datetime as dt
+import enum
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import regretless as rl
+from regretless.core.contexts import token
+from regretless.core.flatten import flatten
+from regretless.core.frames import read_contexts
+from regretless.core.single import read_context
+
+
+def cells(contexts, row=0):
+    pairs = zip(contexts.layout.columns, contexts.cells[row].tolist(), strict=True)
+    return {column: cell for column, cell in pairs if cell == cell}
+
+
+def test_each_kind_of_value_has_its_cell():
+    plan = enum.Enum("Plan", {"PRO": "pro"})
+    context = {
+        "user": {"plan": plan.PRO, "since": dt.date(1970, 1, 2)},
+        "seen": np.datetime64("1970-01-01T00:01"),
+        "price": Decimal("1.5"),
+        "vector": [0.3, None, True],
+        "tags": {"sport"},
+        "gone": pd.NA,
+        7: np.float32(2),
+    }
+    assert cells(read_context(context)) == {
+        ("user.plan", True): token("pro"),
+        ("user.since", False): 86400,
+        ("seen", False): 60,
+        ("price", False): 1.5,
+        ("vector[0]", False): 0.3,
+        ("vector[2]", False): 1,
+        ("tags[sport]", False): 1,
+        ("7", False): 2,
+    }
+
+
+flat_values = st.none() | st.booleans() | st.text(max_size=2) | st.floats(-9, 9) | st.just([1])
+
+
+@given(st.lists(st.dictionaries(st.sampled_from("abc"), flat_values), max_size=12))
+def test_the_shortcut_and_batches_agree_with_the_plain_walk(contexts):
+    batch = read_contexts(contexts)
+    for row, context in enumerate(contexts):
+        expected = flatten(context)[0]
+        assert cells(read_context(context)) == cells(read_context(context)) == expected
+        assert cells(batch, row) == expected
+
+
+def test_typed_columns_agree_with_dicts():
+    rows = [
+        {"when": dt.datetime(2024, 1, 31, 12), "kind": "a", "flag": True, "count": 3},
+        {"when": None, "kind": None, "flag": None, "count": None},
+    ]
+    frames = [
+        pl.DataFrame(rows, schema_overrides={"kind": pl.Categorical, "count": pl.UInt8}),
+        pd.DataFrame(rows).astype({"kind": "category", "count": "Int8", "flag": "boolean"}),
+    ]
+    for frame in frames:
+        assert [cells(read_contexts(frame), r) for r in (0, 1)] == [flatten(r)[0] for r in rows]
+
+
+def test_an_arrays_rows_are_bare_vectors():
+    array = np.arange(24).reshape(2, 12)
+    assert cells(read_contexts(array), 1) == cells(read_context(array[1]))
+
+
+def circular():
+    context = {}
+    context["self"] = context
+    return context
+
+
+def ballooning():
+    value = [None]
+    for _ in range(12):
+        value = [value] * 100
+    return {"v": value}
+
+
+@pytest.mark.parametrize(
+    ("context", "cause"),
+    [
+        (circular, "nested more than 16"),
+        (ballooning, "more than 10,000 features"),
+        (lambda: {"v": [0.0] * 10_001}, "more than 10,000 features"),
+        (lambda: {"a.b": 1, "a": {"b": 2}}, "both named 'a.b'"),
+        (lambda: {"blob": b"x"}, "'blob' is a bytes"),
+    ],
+)
+def test_past_a_limit_the_cause_is_named(context, cause):
+    with pytest.raises(rl.InputError, match=cause):
+        read_context(context())
+
+
+@pytest.mark.parametrize("source", [{"a": [1, 2]}, "text", 3, np.zeros(3), np.zeros((1, 1, 1))])
+def test_what_is_not_a_batch_is_refused(source):
+    with pytest.raises(rl.InputError, match=r"2-D array|two dimensions"):
+        read_contexts(source)
