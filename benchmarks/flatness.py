@@ -53,7 +53,7 @@ def main() -> None:
     parser.add_argument("--learner", action="append")
     args = parser.parse_args()
     print(f"{'':16} {'at 100,000 rounds':>28}  |  {'at 1,000,000 rounds':>28}")
-    jobs = [(one_at_a_time, name) for name in args.learner or ["linucb", "per-context"]]
+    jobs = [(one_at_a_time, name) for name in args.learner or ["linucb"]]
     for job, name in [*jobs, (simulated, "linucb")]:
         with multiprocessing.get_context("spawn").Pool(1) as pool:  # a peak of its own for each
             print(pool.apply(job, (args.table, args.label, name)))

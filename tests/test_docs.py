@@ -1,0 +1,42 @@
+"""Runs each page's samples in order, in a scratch folder, and follows its links."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from command import regretless
+from stand_ins import STAND_INS
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+RUN_ELSEWHERE = {"demo"}  # each has a test of its own
+
+
+def each_page(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@each_page([page for page in PAGES if BLOCK.search(page.read_text("utf-8"))])
+def test_samples_run(page, tmp_path, monkeypatch):
+    text, names = page.read_text("utf-8"), {"__name__": "sample"}
+    monkeypatch.chdir(tmp_path)
+    for name, make in STAND_INS.items():
+        if name in text:
+            make(tmp_path / name)
+    for language, code in BLOCK.findall(text):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+            continue
+        for line in code.replace("\\\n", " ").splitlines():
+            words = shlex.split(line, comments=True)
+            if words[:1] == ["regretless"] and words[1] not in RUN_ELSEWHERE:
+                ran = regretless(*words[1:])
+                assert ran.status == 0, f"{line}\n{ran.err}"
+
+
+@each_page(PAGES)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
