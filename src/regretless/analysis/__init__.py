@@ -1,0 +1,1 @@
+"""From a log to a verdict on personalizing, and the policy to use."""

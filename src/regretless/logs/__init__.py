@@ -1,0 +1,1 @@
+"""Logs of past decisions: validated once, and read in chunks."""

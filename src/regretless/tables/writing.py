@@ -1,0 +1,85 @@
+"""Writing a table as CSV, TSV, Parquet or JSON Lines, whole or not at all."""
+
+import gzip
+from collections.abc import Iterable
+from contextlib import nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, cast
+
+import polars as pl
+
+from regretless.core.errors import InputError
+from regretless.core.files import PathLike, replacing, writable_path
+from regretless.tables import paths
+from regretless.tables.cells import cells_of
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_RISKY = r"[=+\-@\t\r']"
+
+
+def guarded(cells: pl.Series) -> pl.Series:
+    """Text that a spreadsheet would run as a formula, behind an apostrophe."""
+    return cells.str.replace(f"^({_RISKY})", "'$1")
+
+
+def unguarded(cells: pl.Series) -> pl.Series:
+    """Undoes `guarded`."""
+    return cells.str.replace(f"^'({_RISKY})", "$1")
+
+
+def table_path(path: PathLike) -> Path:
+    """Where `path` leads. Refuses one that `write_table` could not write, before any long work."""
+    target = writable_path(path)
+    kind, zipped = paths.extension(target), target.suffix.lower() == ".gz"
+    if kind not in _SEPARATORS.keys() | paths.JSON_LINES and (zipped or kind not in paths.PARQUET):
+        raise InputError(f"Cannot write {path}: end its name in .csv, .tsv, .parquet or .jsonl.")
+    return target
+
+
+def write_table(chunks: Iterable[pl.DataFrame], path: PathLike) -> int:
+    """Write chunks of one schema, one at a time, and return the number of rows.
+
+    The name says the format, and text may end in `.gz`. Give an empty chunk to write no rows.
+    """
+    target = table_path(path)
+    kind, rows = paths.extension(target), 0
+    with replacing(target) as file:
+        if kind in paths.PARQUET:
+            return _write_parquet(chunks, file, target.parent)
+        zipped = target.suffix.lower() == ".gz"
+        with gzip.GzipFile("", "wb", 6, file) if zipped else nullcontext(file) as opened:
+            for index, chunk in enumerate(chunks):
+                if kind in paths.JSON_LINES:
+                    text = chunk.write_ndjson()
+                else:
+                    text = _for_spreadsheets(chunk).write_csv(
+                        include_header=index == 0, separator=_SEPARATORS[kind]
+                    )
+                cast(IO[bytes], opened).write(text.encode())
+                rows += len(chunk)
+    return rows
+
+
+def _write_parquet(chunks: Iterable[pl.DataFrame], file: IO[bytes], folder: Path) -> int:
+    # Polars cannot append to a Parquet file, but it can stream many files into one.
+    with TemporaryDirectory(prefix=".", dir=folder) as scratch:
+        parts: list[Path] = []
+        rows = 0
+        for chunk in chunks:
+            parts.append(Path(scratch, f"{len(parts)}.parquet"))
+            chunk.write_parquet(parts[-1], compression="lz4")
+            rows += len(chunk)
+        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file)
+    return rows
+
+
+def _for_spreadsheets(chunk: pl.DataFrame) -> pl.DataFrame:
+    columns = {}
+    for name, header in zip(chunk.columns, guarded(pl.Series(chunk.columns)), strict=True):
+        cells = cells_of(chunk, name)
+        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+            raise InputError(f"CSV cannot hold column {name!r}, a {cells.dtype}. Write .parquet.")
+        is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+        columns[header] = guarded(cells.cast(pl.String)) if is_text else cells
+    return pl.DataFrame(columns)
