@@ -117,7 +117,16 @@ def sealed(columns: Sequence[Column], cells: Floats, records: Records) -> Contex
 
 def stacked(batches: Sequence[Contexts]) -> Contexts:
     """Batches one after another, over the union of their columns."""
-    columns = sorted({column for batch in batches for column in batch.layout.columns})
+    layouts = {batch.layout for batch in batches}
+    columns = sorted({column for layout in layouts for column in layout.columns})
     refuse_too_many(len(columns))
-    cells = np.concatenate([batch.columns(columns) for batch in batches])
+    if len(layouts) == 1:
+        cells = np.concatenate([batch.cells for batch in batches])
+    else:
+        union, start = Layout(tuple(columns)), 0
+        where = {layout: union.locate(layout.columns) for layout in layouts}
+        cells = np.full((sum(map(len, batches)), len(columns)), np.nan)
+        for batch in batches:
+            cells[start : start + len(batch), where[batch.layout]] = batch.cells
+            start += len(batch)
     return sealed(columns, cells, [b.records[row] for b in batches for row in range(len(b))])

@@ -8,10 +8,19 @@ from typing import Any
 import numpy as np
 
 from regretless.core.arrays import Floats
-from regretless.core.contexts import Column, Contexts, Records, refuse_too_many, sealed, token
+from regretless.core.contexts import (
+    Column,
+    Contexts,
+    Records,
+    refuse_too_many,
+    sealed,
+    stacked,
+    token,
+)
 from regretless.core.errors import InputError, shown
-from regretless.core.flatten import Cells, Flattener, flatten, too_large
+from regretless.core.flatten import Cells, Flattener, too_large
 from regretless.core.limits import MAX_MAGNITUDE
+from regretless.core.single import read_context
 
 Filled = dict[Column, Floats]
 
@@ -133,14 +142,13 @@ def _read_column(name: str, values: Any) -> Filled:
 
 
 def _from_list(contexts: list[object]) -> Contexts:
-    copies = []
-
-    def cells_of(context: object) -> Cells:
-        cells, copy = flatten(context)
-        copies.append(copy)
-        return cells
-
-    return _assemble(_gather(map(cells_of, contexts), len(contexts)), len(contexts), copies)
+    singles = []
+    for row, context in enumerate(contexts):
+        try:
+            singles.append(read_context(context))
+        except InputError as error:
+            raise InputError(f"Row {row}: {error}") from None
+    return stacked(singles) if singles else _assemble({}, 0, [])
 
 
 def _gather(flattened: Iterable[Cells], rows: int) -> Filled:
