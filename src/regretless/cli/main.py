@@ -7,7 +7,10 @@ import typer
 
 from regretless import __version__
 from regretless.cli.demo import demo
+from regretless.cli.export import export
+from regretless.cli.serve import serve
 from regretless.cli.simulate import simulate
+from regretless.cli.versions import versions
 from regretless.core.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +21,9 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(simulate)
+app.command()(serve)
+app.command()(export)
+app.command()(versions)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,7 +1,6 @@
 """Charts as inline SVG. They hold only our own words: users' names go in the page's legends."""
 
 import io
-from collections.abc import Sequence
 from typing import Any
 
 from markupsafe import Markup
@@ -9,10 +8,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-COLOURS: Sequence[str] = (
-    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"),
-    *("#6a51a3", "#8c6d31", "#b8b814", "#252525", "#fb9a99", "#a6a6a6"),
-)
+from regretless.reports.colours import COLOURS
 
 
 def colour(index: int) -> str:

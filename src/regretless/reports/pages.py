@@ -15,7 +15,11 @@ _TEMPLATES = Environment(
 )
 
 
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(values)
+
+
 def write_page(template: str, path: PathLike, **values: Any) -> None:
-    page = _TEMPLATES.get_template(template).render(values)
+    page = render(template, **values)
     with replacing(path) as file:
         file.write(page.encode("utf-8", "replace"))

@@ -9,7 +9,8 @@ from matplotlib.ticker import PercentFormatter
 
 from regretless.core.arrays import Floats, Ints
 from regretless.core.files import PathLike
-from regretless.reports.charts import COLOURS, PLAIN, as_svg, axes, colour
+from regretless.reports.charts import PLAIN, as_svg, axes, colour
+from regretless.reports.colours import COLOURS
 from regretless.reports.pages import write_page
 from regretless.simulation import Outcome, Simulation
 from regretless.theory import Against

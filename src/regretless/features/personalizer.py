@@ -1,0 +1,27 @@
+"""Azure Personalizer's lists of feature objects, as one context."""
+
+from collections.abc import Iterable
+from typing import Any
+
+
+def merged_features(objects: Iterable[Any]) -> dict[str, Any]:
+    """One dict with the fields of them all, so that their order does not matter.
+
+    Objects under one name merge. Any other name that repeats is numbered, as `name#2`.
+    """
+    merged: dict[str, Any] = {}
+    groups: dict[str, list[Any]] = {}
+    repeats: dict[str, int] = {}
+    for fields in objects:
+        for name, value in fields.items() if isinstance(fields, dict) else [("value", fields)]:
+            if isinstance(value, dict) and name in groups:
+                groups[name].append(value)
+                continue
+            free = name
+            while free in merged:
+                repeats[name] = repeats.get(name, 1) + 1
+                free = f"{name}#{repeats[name]}"
+            merged[free] = value
+            if isinstance(value, dict):
+                groups[free] = [value]
+    return merged | {name: merged_features(own) for name, own in groups.items() if len(own) > 1}

@@ -1,0 +1,1 @@
+"""The decision service: decide, log, join rewards, learn, and watch for harm."""

@@ -1,0 +1,87 @@
+"""Drawing actions for a batch of requests, from the mixture of the model and the baseline."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import json
+
+from regretless.core.contexts import Contexts, stacked
+from regretless.core.errors import InputError
+from regretless.core.sampling import pick_rows, settle_seed
+from regretless.service.catalog import Live
+from regretless.service.offers import Menu
+from regretless.service.store.journal import Insert
+from regretless.service.store.schema import WAITING
+
+
+@dataclass(slots=True, eq=False)
+class Ask:
+    bandit: Live
+    context: str  # JSON
+    parsed: Contexts
+    menu: Menu
+    own_offer: bool
+    id: str | None
+    active: bool
+
+
+def decide(asks: Sequence[Ask], now: float) -> dict[Ask, Insert | InputError]:
+    groups = defaultdict(list)
+    for ask in asks:
+        groups[ask.bandit, ask.menu].append(ask)
+    results: dict[Ask, Insert | InputError] = {}
+    for group in groups.values():
+        try:
+            results.update(zip(group, _decide_alike(group, now), strict=True))
+        except InputError as error:
+            for ask in group:  # one caller's bad request must not refuse another's
+                results |= decide([ask], now) if len(group) > 1 else {ask: error}
+    return results
+
+
+def _decide_alike(asks: Sequence[Ask], now: float) -> list[Insert]:
+    live, menu = asks[0].bandit, asks[0].menu
+    contexts = stacked([ask.parsed for ask in asks])
+    if live.baseline is None:
+        rival = np.full((len(asks), len(menu.ids)), 1 / len(menu.ids))
+    else:
+        rival = live.baseline.chances(contexts, menu.offer)
+    chances = live.holdout * rival
+    if live.holdout < 1:
+        chances += (1 - live.holdout) * live.model.chances(contexts, menu.offer)
+    # The seed comes from the operating system, never from a model that replicas share.
+    chosen = np.empty(len(asks), np.int64)
+    pick_rows(chances, settle_seed(None), 0, chosen)
+
+    shared = {
+        "bandit": live.key,
+        "batch": WAITING,
+        "time": now,
+        "due": now + live.settings.reward_wait_seconds,
+        "reward": None,
+        "late_reward": None,
+        "default_reward": live.settings.default_reward,
+        "terms": live.terms,
+        "model_version": live.version,
+        "offered": menu.stored,
+    }
+    # Ids that rise with time keep the index's writes together.
+    stem, inserts = f"{int(now * 1000):012x}{secrets.token_hex(4)}", []
+    tails = secrets.token_hex(6 * len(asks))
+    for row, (ask, at, own) in enumerate(zip(asks, chosen.tolist(), chances.tolist(), strict=True)):
+        record = {
+            **shared,
+            "id": ask.id or stem + tails[12 * row : 12 * row + 12],
+            "active": ask.active,
+            "action": json.encode(menu.ids[at]).decode(),
+            "probability": own[at],
+            "rival_probability": rival.item(row, at),
+            "own_offer": ask.own_offer,
+            "probabilities": json.encode(own).decode(),
+            "context": ask.context,
+        }
+        inserts.append(Insert(record, fresh_id=ask.id is None))
+    return inserts

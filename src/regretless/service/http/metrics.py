@@ -1,0 +1,74 @@
+"""Prometheus metrics: this replica's requests, and every bandit's counts from the database."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+
+import prometheus_client as prometheus
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from starlette.responses import Response
+
+from regretless.service import status
+from regretless.service.engine import Engine
+from regretless.service.errors import UnavailableError
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+_COUNTERS = {
+    "decisions": "Decisions stored",
+    "rewards": "Rewards joined to a decision",
+    "late_rewards": "Rewards that came after the wait",
+    "unanswered": "Decisions that ended with no reward and no default",
+}
+_GAUGES = {
+    "learned": "Decisions that the latest model has learned from",
+    "waiting": "Decisions whose wait has not ended",
+    "model_version": "The version being served",
+    "seconds_behind": "How long ago the oldest unfinished decision's wait ended",
+}
+
+
+class Metrics(Collector):
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._registry = engine, prometheus.CollectorRegistry()
+        self.requests = prometheus.Histogram(
+            "regretless_request_seconds",
+            "Time to answer",
+            ["operation", "status"],
+            buckets=_SECONDS,
+            registry=self._registry,
+        )
+        prometheus.ProcessCollector(registry=self._registry)
+        self._registry.register(self)
+
+    async def metrics(self, engine: Engine) -> Response:
+        text = await asyncio.to_thread(prometheus.generate_latest, self._registry)
+        return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)
+
+    def collect(self) -> Iterator[Metric]:
+        engine, found = self._engine, []
+        yield GaugeMetricFamily(
+            "regretless_healthy", "1 if decisions can be served", engine.healthy
+        )
+        yield GaugeMetricFamily(
+            "regretless_queue", "Requests waiting to commit", len(engine.batcher)
+        )
+        with suppress(UnavailableError):
+            found = [status.status_of(engine.database, n)[0] for n in status.names(engine.database)]
+
+        def family(kind: type, name: str, text: str, values: list[float | None]) -> Metric:
+            metric = kind(f"regretless_{name}", text, labels=["bandit"])
+            for bandit, value in zip(found, values, strict=True):
+                if value is not None:
+                    metric.add_metric([bandit.name], value)
+            return metric  # type: ignore[no-any-return]
+
+        for kind, fields in ((CounterMetricFamily, _COUNTERS), (GaugeMetricFamily, _GAUGES)):
+            for name, text in fields.items():
+                yield family(kind, name, text, [getattr(bandit, name) for bandit in found])
+        for end in ("value", "low", "high"):
+            lifts = [getattr(bandit.lift, end, None) for bandit in found]
+            yield family(GaugeMetricFamily, f"lift_{end}", "The lift and its 95% limits", lifts)
+        fallen: list[float | None] = [bandit.state == "fallen back" for bandit in found]
+        yield family(GaugeMetricFamily, "fallen_back", "1 after harm was shown", fallen)
+        yield family(GaugeMetricFamily, "warnings", "Warnings", [len(b.warnings) for b in found])

@@ -1,0 +1,1 @@
+"""What runs off the request path: finishing decisions, monitoring and training."""

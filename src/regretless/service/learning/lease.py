@@ -1,0 +1,31 @@
+"""Choosing the one replica that learns."""
+
+import secrets
+
+import sqlalchemy as sa
+
+from regretless.service.store.database import Database
+from regretless.service.store.schema import lease
+
+SECONDS = 5.0
+
+
+class Lease:
+    def __init__(self, database: Database) -> None:
+        self._database, self._holder = database, secrets.token_hex(8)
+        self.until = 0.0
+
+    def renew(self, now: float, *, force: bool = False) -> None:
+        """Take the lease if it is free, or keep it. `until` says how long it is held."""
+        free = sa.true() if force else (lease.c.holder == self._holder) | (lease.c.expires < now)
+        claim = lease.update().where(free).values(holder=self._holder, expires=now + SECONDS)
+        with self._database.writing() as connection:
+            held = connection.execute(claim).rowcount
+        self.until = now + SECONDS if held else 0.0
+
+    def release(self) -> None:
+        self.until = 0.0
+        with self._database.writing() as connection:
+            connection.execute(
+                lease.update().where(lease.c.holder == self._holder).values(expires=0)
+            )

@@ -1,0 +1,21 @@
+"""What is known of a bandit's finished decisions. It is stored with the batch that changes it."""
+
+from msgspec import Struct, field, json
+
+from regretless.service.learning.history import History
+from regretless.service.learning.monitor import Monitor
+
+
+class Progress(Struct):
+    charted: int = 0  # decisions counted into the histories
+    finished: int = 0  # with a reward, or the default one
+    unanswered: int = 0
+    never_activated: int = 0
+    watch_from: float | None = None  # when the warm-up ended
+    monitor: Monitor = field(default_factory=Monitor)
+    lifetime: History = field(default_factory=History)
+    recent: History = field(default_factory=lambda: History(widest=128))
+
+
+def progress_from(stored: str) -> Progress:
+    return json.decode(stored, type=Progress)

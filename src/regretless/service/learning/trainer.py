@@ -1,0 +1,78 @@
+"""One turn of the background work, for every bandit that has any."""
+
+import sqlalchemy as sa
+
+from regretless.service import events
+from regretless.service.errors import UnavailableError
+from regretless.service.learning import retention
+from regretless.service.learning.closing import BATCH, close_batch
+from regretless.service.learning.trainee import Trainee
+from regretless.service.store import bandits as store
+from regretless.service.store.database import Database
+from regretless.service.store.schema import WAITING, bandits, decisions, tallies
+
+_CHART_SECONDS, _EXPIRY_SECONDS, _RETRY_SECONDS = 1.0, 60.0, 30.0
+
+_MADE = sa.select(sa.func.sum(tallies.c.decisions)).where(tallies.c.bandit == bandits.c.key)
+_NEXT_DUE = sa.select(sa.func.min(decisions.c.due)).where(
+    decisions.c.bandit == bandits.c.key, decisions.c.batch == WAITING
+)
+_OVERVIEW = sa.select(
+    *bandits.c["name", "head", "batches"],
+    _MADE.scalar_subquery().label("made"),
+    _NEXT_DUE.scalar_subquery().label("next_due"),
+)
+
+
+class Trainer:
+    """Two at once would waste work but do no harm: every write checks the bandit's locked row."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._trainees: dict[str, Trainee] = {}
+        self._charted: dict[str, tuple[int, float]] = {}  # how many decisions, and when
+        self._expire_at: dict[str, float] = {}
+        self._retry_at: dict[str, float] = {}
+
+    def turn(self, now: float) -> bool:
+        """Whether more work is waiting."""
+        with self._database.reading() as connection:
+            rows = connection.execute(_OVERVIEW).all()
+        busy = False
+        for row in rows:
+            if now < self._retry_at.get(row.name, 0):
+                continue
+            try:
+                busy |= self._serve(row, now)
+            except UnavailableError:
+                raise
+            except Exception:  # one bandit's fault must not stop the others
+                events.failure("learning failed", bandit=row.name)
+                self._trainees.pop(row.name, None)
+                self._retry_at[row.name] = now + _RETRY_SECONDS
+        return busy
+
+    def _serve(self, row: store.Row, now: float) -> bool:
+        name, batches, closed = row.name, row.batches, 0
+        charted, when = self._charted.get(name, (0, 0.0))
+        chart = row.made != charted and now >= when + _CHART_SECONDS
+        if chart or (row.next_due is not None and row.next_due <= now):
+            closed = close_batch(self._database, name, now)
+            batches += bool(closed)
+            self._charted[name] = row.made, now
+        if not batches:
+            return False
+
+        trainee = self._trainees.get(name)
+        if trainee is None or trainee.head != row.head:
+            trainee = self._trainees[name] = Trainee(self._database, name)
+        if behind := trainee.batch < batches:
+            trainee.learn_batch()
+        if behind or trainee.version_is_due(now):
+            trainee.report(now)
+
+        if now >= self._expire_at.get(name, 0):
+            if retention.expire(self._database, name, now) == retention.AT_ONCE:
+                return True
+            self._expire_at[name] = now + _EXPIRY_SECONDS
+        return closed == BATCH or trainee.batch < batches

@@ -1,0 +1,62 @@
+"""The process that learns, so that no refit holds up a request.
+
+It reads the database's URL from standard input, and ends when that closes: so it never outlives
+its server, however the server ends. Stopping at any moment is safe.
+"""
+
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from regretless.service import events
+from regretless.service.errors import UnavailableError
+from regretless.service.learning import lease
+from regretless.service.learning.trainer import Trainer
+from regretless.service.store.database import Database
+
+IDLE_SECONDS = 0.2
+
+
+def main() -> None:
+    events.log_as_json()
+    database = Database(sys.stdin.readline().removesuffix("\n"))
+    own, stopping = lease.Lease(database), threading.Event()
+    threading.Thread(target=_stop_with_server, args=(own, stopping), daemon=True).start()
+    threading.Thread(target=_renew, args=(own, database.is_sqlite, stopping), daemon=True).start()
+    trainer = None
+    while True:
+        busy = False
+        if time.time() >= own.until:
+            trainer = None
+        else:
+            if trainer is None:
+                events.event("learning here")
+                trainer = Trainer(database)
+            with suppress(UnavailableError):  # the server reports outages
+                busy = trainer.turn(time.time())
+        if not busy:
+            time.sleep(IDLE_SECONDS)
+
+
+def _renew(own: lease.Lease, force: bool, stopping: threading.Event) -> None:
+    """On SQLite the newest server takes over at once: the last holder has most likely crashed."""
+    while not stopping.is_set():
+        with suppress(UnavailableError):
+            own.renew(time.time(), force=force)
+            force = False
+        stopping.wait(lease.SECONDS / 4)
+
+
+def _stop_with_server(own: lease.Lease, stopping: threading.Event) -> None:
+    sys.stdin.read()
+    stopping.set()
+    try:
+        own.release()
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""Learners and fixed policies as the service stores and asks them."""
+
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from regretless.core.actions import Offer
+from regretless.core.arrays import Floats
+from regretless.core.contexts import Contexts
+from regretless.core.errors import InputError, shown
+from regretless.core.learner import Learner
+from regretless.core.policy import Policy
+from regretless.learners.policy_bandit import PolicyBandit
+from regretless.loading import load
+
+
+class Model:
+    """Answers for any offer, whichever ids and features the policy was made with."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self._own = {str(action): action for action in policy.actions}
+        self._renames = any(text != action for text, action in self._own.items())
+
+    @staticmethod
+    def unpack(content: bytes) -> "Model":
+        return Model(load(zlib.decompress(content)))
+
+    def pack(self) -> bytes:
+        return zlib.compress(self.policy.to_bytes(), 1)
+
+    def translated(self, offer: Offer) -> Offer:
+        """The offer in the policy's own ids, without features if it cannot use them."""
+        features = offer.features if self.policy.uses_action_features else None
+        if not self._renames and features is offer.features:
+            return offer
+        return Offer(tuple(self._own.get(action, action) for action in offer.ids), features)
+
+    def chances(self, contexts: Contexts, offer: Offer) -> Floats:
+        policy = self.policy
+        if isinstance(policy, Learner) and policy.takes_new_actions:
+            return policy.probabilities(contexts, self.translated(offer))
+        # A fixed policy shares out what is on offer, and plays uniformly if it wants none of it.
+        chances = np.zeros((len(contexts), len(offer)))
+        for action, own in zip(policy.actions, policy.probabilities(contexts).T, strict=True):
+            if str(action) in offer.position:
+                chances[:, offer.position[str(action)]] = own
+        chances[~chances.any(axis=1)] = 1.0
+        chances /= chances.sum(axis=1, keepdims=True)
+        return chances
+
+
+def read_model(path: str) -> Model:
+    """A model or policy file on the server's disk."""
+    try:
+        is_file = Path(path).expanduser().is_file()
+    except (OSError, RuntimeError):
+        is_file = False
+    if not is_file:
+        raise InputError(f"There is no model or policy file {shown(path)} on the server.")
+    policy = load(path)
+    if isinstance(policy, PolicyBandit) or getattr(policy, "full_information", False):
+        raise InputError(f"A {type(policy).__name__} cannot learn from a log, so cannot be served.")
+    return Model(policy)

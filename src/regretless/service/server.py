@@ -1,0 +1,122 @@
+"""Starting and stopping the service: the HTTP server here, and the learner in a child process."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import numpy as np
+import uvicorn
+from threadpoolctl import threadpool_limits
+
+from regretless.core.errors import InputError
+from regretless.core.sampling import pick_rows
+from regretless.learners.bandit import Bandit
+from regretless.service import events, visitors
+from regretless.service.engine import Engine
+from regretless.service.http.access import Access
+from regretless.service.http.app import build_app
+from regretless.service.store.database import Database, open_database
+
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+def serve(url: str, host: str, port: int, *, demo: bool = False) -> None:
+    """Run until SIGTERM or Ctrl-C, then answer what has arrived and stop."""
+    access = Access.from_environment(host)
+    listener = _bind(host, port)
+    database = open_database(url, create=True)
+    events.log_as_json()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Uvicorn raises it again once done
+    events.event("starting", database=str(database))
+    threadpool_limits(1)
+    _warm_up()
+    engine = Engine(database)
+    address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+    @asynccontextmanager
+    async def lifespan(_: object) -> AsyncIterator[None]:
+        jobs = [engine.keep_fresh(), _keep_learner(database)]
+        tasks = [
+            asyncio.create_task(job) for job in jobs + ([visitors.feed(engine)] if demo else [])
+        ]
+        gc.freeze()  # the libraries' objects would otherwise be scanned in each full collection
+        events.event("serving", address=address)
+        print(f"Dashboard: {address}/{f'dashboard/{visitors.NAME}' if demo else ''}", flush=True)
+        yield
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await engine.batcher.close()
+        database.close()
+        events.event("stopped")
+
+    config = uvicorn.Config(
+        build_app(engine, access, lifespan),
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=15,
+    )
+    with suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    """Bound at once so that a busy port fails early, and listening only when all is ready."""
+    listener = socket.socket(
+        socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP
+    )
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise InputError(f"Cannot listen on {host} port {port}: {error.strerror}.") from None
+    return listener
+
+
+def _warm_up() -> None:
+    """Compile or load the kernels now, so that no request waits for them."""
+    offer = {action: {"length": len(action)} for action in visitors.ACTIONS}
+    for actions in (visitors.ACTIONS, offer):
+        if actions is offer and not Bandit.uses_action_features:
+            continue
+        bandit, contexts = Bandit(actions), [visitors.visitor() for _ in range(300)]
+        for _ in range(2):
+            decisions = bandit.decide_many(contexts)
+            means = list(map(visitors.chance_of_sale, contexts, decisions.action))
+            bandit.learn_many(decisions, np.random.default_rng(0).binomial(1, means))
+    pick_rows(np.ones((1, 1)), 0, 0, np.empty(1, np.int64))
+
+
+async def _keep_learner(database: Database) -> None:
+    # The URL goes by a pipe because it may hold a password, which arguments would show to all.
+    url = database.url.database if database.is_sqlite else database.url.render_as_string(False)
+    while True:
+        child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "regretless.service.learning.worker"),
+            stdin=asyncio.subprocess.PIPE,
+            env={**_ONE_THREAD, **os.environ, "PYTHONIOENCODING": "utf-8"},
+            start_new_session=True,  # Ctrl-C is for the server, which then stops the child
+        )
+        assert child.stdin is not None
+        child.stdin.write(f"{url}\n".encode())
+        try:
+            await child.wait()
+        finally:
+            child.stdin.close()
+            try:
+                await asyncio.wait_for(child.wait(), 5)
+            except TimeoutError:
+                child.kill()
+        events.event("learner ended; restarting it", logging.ERROR, status=child.returncode)
+        await asyncio.sleep(1)

@@ -1,0 +1,1 @@
+"""The database: its tables, and each transaction that the service runs on them."""

@@ -1,0 +1,153 @@
+"""Who gets in, and what is refused."""
+
+import asyncio
+import base64
+import threading
+
+import pytest
+from command import regretless
+from prometheus_client.parser import text_string_to_metric_families
+
+from regretless.service import batcher
+from regretless.service.errors import OverloadedError, UnavailableError
+from regretless.service.http.access import ADMIN_KEY, DECIDE_KEY, Role
+
+KEYS = {Role.DECIDER: "d" * 16, Role.ADMIN: "a" * 16}
+DECISIONS = "/bandits/shop/decisions"
+
+
+def bearer(role):
+    return {"Authorization": f"Bearer {KEYS[role]}"}
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "localhost:9"}, 200),
+        ({"Host": "[::1]:8000", "Origin": "http://[::1]:8000"}, 200),
+        ({"Host": "rebound.example"}, 403),
+        ({"Host": "127.0.0.1.example"}, 403),
+        ({"Origin": "https://page.example"}, 403),
+        ({"Origin": "http://127.0.0.1:3000"}, 403),
+        ({"Origin": "null"}, 403),
+    ],
+)
+def test_without_keys_a_foreign_host_or_origin_is_refused(service, headers, status):
+    service.create()
+    assert service.request("POST", DECISIONS, {}, headers=headers).status_code == status
+    assert service.request("GET", "/", headers=headers).status_code == status
+
+
+def test_one_key_decides_and_the_other_administers(start, sqlite_url):
+    service = start(sqlite_url, keys=KEYS)
+    decider, admin = bearer(Role.DECIDER), bearer(Role.ADMIN)
+    routes = [
+        ("PUT", "/bandits/shop", {"actions": ["a"]}),
+        *[("POST", f"/bandits/shop/{verb}", {}) for verb in ("pin", "resume")],
+        ("POST", "/bandits/shop/rollback", {"version": 1}),
+        *[
+            ("GET", path, None)
+            for path in ("/", "/dashboard/shop", "/metrics", "/bandits", "/bandits/shop")
+        ],
+    ]
+    for route in routes:
+        found = [service.request(*route, headers=h).status_code for h in ({}, decider, admin)]
+        assert found in ([401, 403, 200], [401, 403, 201]), route
+    assert (
+        service.request("POST", DECISIONS, {}, headers={"Authorization": "Bearer no"}).status_code
+        == 401
+    )
+    assert service.request(
+        "POST", DECISIONS, {"id": "x"}, headers=decider | {"Host": "b.example"}
+    ).is_success
+    assert service.request("GET", DECISIONS + "/x", headers=decider).status_code == 403
+    assert service.request("GET", "/health").is_success
+
+    browser = {"Authorization": "Basic " + base64.b64encode(b"me:" + b"a" * 16).decode()}
+    assert service.request("GET", "/", headers=browser).is_success
+    foreign = browser | {"Origin": "https://page.example"}
+    assert service.request("POST", "/bandits/shop/resume", headers=foreign).status_code == 403
+
+
+@pytest.mark.parametrize(
+    "keys", [("", ""), ("k" * 16, ""), ("k" * 16, "k" * 16), ("short", "k" * 16)]
+)
+def test_it_refuses_to_start_off_loopback_without_two_good_keys(keys, monkeypatch, tmp_path):
+    monkeypatch.setenv(DECIDE_KEY, keys[0])
+    monkeypatch.setenv(ADMIN_KEY, keys[1])
+    monkeypatch.setattr("regretless.service.server._bind", pytest.fail)
+    ran = regretless("serve", "--host", "0.0.0.0", "--db", tmp_path / "x.db")
+    assert (ran.status, list(tmp_path.iterdir())) == (2, [])
+    assert ADMIN_KEY in ran.err
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "status", "cause"),
+    [
+        (DECISIONS, b"{", 400, "not JSON"),
+        (DECISIONS, b'{"context": {"a": "\xff"}}', 400, "not JSON"),
+        (DECISIONS, b'{"contxt": {}}', 422, "unknown field `contxt`"),
+        (DECISIONS, b'{"context": {"age": 1e200}}', 422, "'age'"),
+        (DECISIONS, b'{"context": {"a": ' + b"[" * 20 + b"1" + b"]" * 20 + b"}}", 422, "nested"),
+        (DECISIONS, b'{"context": {"a": ' + b"[" * 400_000, 422, "nested"),
+        (DECISIONS, b'{"actions": [1, "1"]}', 422, "twice"),
+        (DECISIONS, b'{"actions": [' + b"1," * 10_000 + b"1]}", 422, "10000"),
+        (DECISIONS, b'{"id": "a\\u0000"}', 422, "control character"),
+        (DECISIONS, b" " * 1_000_001, 413, "1 MB"),
+        (DECISIONS + "/x/reward", b'{"value": "1"}', 422, "value"),
+        ("/bandits/other/decisions", b"{}", 404, "PUT /bandits"),
+        ("/bandits/a%00/decisions", b"{}", 404, "no bandit"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_bad_input_names_its_cause_and_stores_nothing(service, path, content, status, cause):
+    service.create()
+    response = service.request("POST", path, content=content)
+    assert (response.status_code, service.status()["decisions"]) == (status, 0)
+    assert cause in response.json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"baseline": "c"}, "must be an action ('a', 'b') or a policy file"),
+        ({"model": __file__}, "not a regretless model"),
+        ({"reward_wait_seconds": 31 * 86_400}, "reward_wait_seconds"),
+        ({"reward_range": [1, 0]}, "lower first"),
+        ({"holdout": 10}, "holdout"),
+    ],
+)
+def test_bad_settings_create_nothing(service, settings, cause):
+    response = service.request("PUT", "/bandits/shop", {"actions": ["a", "b"], **settings})
+    assert (response.status_code, service.request("GET", "/bandits").json()) == (422, [])
+    assert cause in response.json()["error"]
+
+
+def test_a_stalled_database_gives_overload_and_then_a_clear_failure(monkeypatch):
+    monkeypatch.setattr(batcher, "MAX_WAITING", 3)
+    monkeypatch.setattr(batcher, "PATIENCE_SECONDS", 0.05)
+    moving = threading.Event()
+
+    async def scenario():
+        queue = batcher.Batcher(lambda jobs: moving.wait() and jobs)
+        waiting = [queue.submit(job) for job in range(3)]
+        with pytest.raises(OverloadedError):
+            queue.submit(3)
+        answers = await asyncio.gather(*waiting, return_exceptions=True)
+        moving.set()
+        return [type(answer) for answer in answers], await queue.submit(4)
+
+    assert asyncio.run(scenario()) == ([UnavailableError] * 3, 4)
+
+
+def test_metrics_count_requests_and_decisions(service):
+    service.create()
+    service.reward(service.decide()["id"], 1)
+    families = text_string_to_metric_families(service.request("GET", "/metrics").text)
+    samples = {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+    assert (
+        samples["regretless_decisions_total", "shop"]
+        == samples["regretless_rewards_total", "shop"]
+        == 1
+    )
+    assert samples["regretless_request_seconds_count", "decide", "200"] == 1

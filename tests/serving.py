@@ -1,0 +1,138 @@
+"""The service for tests: in this process on a clock that they move, or as a real server."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import time
+
+import httpx
+import pytest
+
+from regretless.service.engine import Engine
+from regretless.service.http.access import Access
+from regretless.service.http.app import build_app
+from regretless.service.learning.trainer import Trainer
+from regretless.service.store.database import open_database
+
+
+def need(found, program):
+    """CI installs every program, so there its absence is a failure."""
+    if not found:
+        stop = pytest.fail if os.getenv("REGRETLESS_NO_SKIPS") else pytest.skip
+        stop(f"{program} is not installed")
+    return found
+
+
+def eventually(check, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+class Clock:
+    def __init__(self):
+        self.now = 1_800_000_000.0
+
+    def __call__(self):
+        return self.now
+
+
+class InProcess:
+    def __init__(self, url, clock, keys=None):
+        self.url, self.clock, self.database = url, clock, open_database(url, create=True)
+        self.engine, self.trainer = Engine(self.database), Trainer(self.database)
+        self.app = build_app(self.engine, Access(keys or {}))
+        transport, self.loop = httpx.ASGITransport(self.app), asyncio.new_event_loop()
+        self.client = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:8000")
+
+    def request(self, method, path, body=None, **options):
+        return self.loop.run_until_complete(self.client.request(method, path, json=body, **options))
+
+    def ok(self, method, path, body=None):
+        response = self.request(method, f"/bandits/{path}", body)
+        assert response.is_success, response.text
+        return response.json()
+
+    def create(self, name="shop", **settings):
+        return self.ok("PUT", name, {"actions": ["a", "b"], "reward_wait_seconds": 10} | settings)
+
+    def status(self, name="shop"):
+        return self.ok("GET", name)
+
+    def decide(self, name="shop", **body):
+        return self.ok("POST", f"{name}/decisions", body)
+
+    def reward(self, id, value, name="shop"):
+        return self.ok("POST", f"{name}/decisions/{id}/reward", {"value": value})["status"]
+
+    def stored(self, id, name="shop"):
+        return self.ok("GET", f"{name}/decisions/{id}")
+
+    def wait(self, seconds=11):
+        """Move the clock, and let the background work catch up."""
+        self.clock.now += seconds
+        while self.trainer.turn(self.clock.now):
+            pass
+        self.engine.catalog.refresh()
+
+    def traffic(self, contexts, reward_of, name="shop", actions=None):
+        """Decide for each context, report the rewards that are not zero, and end the wait."""
+
+        async def visit(context):
+            made = await self.engine.decide(name, context, actions)
+            if reward := reward_of(context, json.loads(made["action"])):
+                await self.engine.reward(name, made["id"], float(reward))
+            return json.loads(made["action"])
+
+        async def everyone():
+            return await asyncio.gather(*map(visit, contexts))
+
+        chosen = self.loop.run_until_complete(everyone())
+        self.wait()
+        return chosen
+
+    def close(self):
+        self.loop.run_until_complete(self.engine.batcher.close())
+        self.loop.close()
+        self.database.close()
+
+
+class Server:
+    """`regretless serve` as a user starts it."""
+
+    def __init__(self, url, log, *arguments, env=None, port=0):
+        command = [sys.executable, "-m", "regretless", "serve", "--db", url, "--port", str(port)]
+        self.log = log
+        with log.open("a") as errors:
+            self.process = subprocess.Popen(
+                [*command, *arguments],
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                env=os.environ | (env or {}),
+            )
+        with self.process.stdout as output:
+            line = output.readline().decode()
+        assert "http://127.0.0.1:" in line, log.read_text()
+        self.address = "/".join(line.split()[1].split("/")[:3])
+        self.client = httpx.Client(base_url=self.address, timeout=30, trust_env=False)
+        eventually(self._listening)
+
+    def _listening(self):
+        try:
+            return self.client.get("/health").is_success
+        except httpx.ConnectError:
+            return False
+
+    def status(self, name="shop"):
+        return self.client.get(f"/bandits/{name}").json()
+
+    def events(self):
+        return [json.loads(line) for line in self.log.read_text().splitlines()]
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
