@@ -133,3 +133,20 @@ def test_a_context_edited_after_the_decision_does_not_reach_it(name):
 def test_any_finite_rewards_leave_valid_probabilities(name, rewards):
     for decision in play(build(name), messy_contexts(len(rewards)), lambda turn, _: rewards[turn]):
         assert_valid(decision, ACTIONS)
+
+
+@each_learner()
+def test_a_decision_rebuilt_from_records_teaches_as_much_as_the_original(name):
+    direct, rebuilt, contexts = build(name), build(name), messy_contexts(150)
+    reward_of = by_segment(contexts)
+    for turn, context in enumerate(contexts):
+        decision = direct.decide(context)
+        reward = feedback(direct, decision, lambda action, t=turn: reward_of(t, action))
+        direct.learn(decision, reward)
+        record = rl.Decision(context, decision.action, decision.probability)
+        if name == "policy-bandit":
+            with pytest.raises(rl.InputError, match="only from its own decisions"):
+                rebuilt.learn(record, reward)
+            return
+        rebuilt.learn(record, reward)
+    np.testing.assert_allclose(rebuilt.probabilities(contexts), direct.probabilities(contexts))

@@ -53,6 +53,12 @@ class Offer:
         return Offer(ids, sealed(columns, state["cells"], [None] * len(ids)))
 
 
+class UnrecordedOffer(Offer):
+    """Holds only the action that was drawn, since nobody recorded what else was on offer."""
+
+    __slots__ = ()
+
+
 Actions: TypeAlias = Iterable[Action] | Mapping[Action, Any] | Offer
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from regretless.core.actions import Action, Actions, Offer, read_action, read_offer
+from regretless.core.actions import Action, Actions, Offer, UnrecordedOffer, read_action, read_offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
 from regretless.core.errors import InputError, shown
@@ -47,7 +47,7 @@ class Decision:
         self, context: object, action: Action, probability: float, *, actions: Actions | None = None
     ) -> None:
         action = read_action(action)
-        offer = read_offer([action] if actions is None else actions)
+        offer = UnrecordedOffer((action,)) if actions is None else read_offer(actions)
         if action not in offer.position:
             raise InputError(f"Action {shown(action)} is not among the actions on offer.")
         if number("probability", probability, 0, 1) == 0:

@@ -41,7 +41,7 @@ class FollowTheLeader(TotalsLearner):
         self._credit(draw, rewards, rewards.sum(axis=1) / len(draw.offer))
 
     def _read_reward(self, draw: Draw, reward: Any) -> Floats:
-        return np.array([read_full_reward(reward, draw.offer)])
+        return np.array([read_full_reward(reward, self._completed(draw).offer)])
 
     def _read_rewards(self, draw: Draw, rewards: Any) -> Floats:
         return read_full_rewards(rewards, len(draw.chosen), draw.offer, self._offer.ids)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from regretless.core.actions import Actions, Offer, read_offer
+from regretless.core.actions import Actions, Offer, UnrecordedOffer, read_offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
 from regretless.core.decision import Draw
@@ -102,6 +102,22 @@ class TotalsLearner(ClassLearner):
         at = self._offered_at(offer)
         vote_rows(self._totals, groups, signals, policies.source, policies.table, at, rate, chances)
         return chances
+
+    def _completed(self, draw: Draw) -> Draw:
+        """A decision rebuilt without its offer, taken to have had the usual one.
+
+        Otherwise every policy that advised another action would seem to have abstained.
+        """
+        if not isinstance(draw.offer, UnrecordedOffer):
+            return draw
+        offer = Offer(tuple(dict.fromkeys([*draw.offer.ids, *self._offer.ids])))
+        others = ((0, 0), (0, len(offer) - 1))
+        return draw._replace(
+            offer=offer, chances=np.pad(draw.chances, others, constant_values=np.nan)
+        )
+
+    def _learn(self, draw: Draw, rewards: Floats) -> None:
+        super()._learn(self._completed(draw), rewards)
 
     def _credit(self, draw: Draw, offered: Floats, abstained: Floats) -> None:
         """Credit the first rows of `draw`: by offered action, or `abstained` for any other."""
