@@ -13,7 +13,7 @@ import regretless as rl
 from regretless.core import sampling
 from regretless.core.frames import read_contexts
 from regretless.exploration import chances as rules
-from regretless.features.encoding import CATEGORY, MISSING, Encoding
+from regretless.features.encoding import CATEGORY, MISSING, PRESENT, Encoding
 from regretless.features.identity import fingerprints
 from regretless.models.cell_means import add_rows, optimistic_rows
 from regretless.policies.votes import vote_rows
@@ -78,20 +78,24 @@ def test_chance_of_best_against_sampling(means, seed):
     np.testing.assert_allclose(out(rules.chance_of_best, means, deviations), expected, atol=0.03)
 
 
-@given(seeds)
-def test_encode(seed):
+@given(seeds, st.booleans())
+def test_encode(seed, seen_before):
     rng = np.random.default_rng(seed)
     rows = [
         {"x": rng.standard_cauchy() if rng.random() < 0.8 else None, "c": str(rng.integers(3))}
         for _ in range(60)
     ]
     batch = read_contexts(rows)
-    encoding = Encoding().revised(batch.layout.columns, batch.cells, 9)
+    first = read_contexts([{"x": 0.0} if seen_before else {}])
+    encoding = Encoding().revised(first.layout.columns, first.cells, 9)
+    encoding = encoding.revised(batch.layout.columns, batch.cells, 9)
     expected = [np.ones(60)]
     for feature in encoding.features:
         cells = batch.columns([feature.column])[:, 0]
-        if feature.kind in (CATEGORY, MISSING):
-            expected.append(np.isnan(cells) if feature.kind == MISSING else cells == feature.centre)
+        if feature.kind == CATEGORY:
+            expected.append(cells == feature.centre)
+        elif feature.kind in (MISSING, PRESENT):
+            expected.append(np.isnan(cells) == seen_before)
         else:
             z = np.nan_to_num((cells - feature.centre) / feature.scale)
             size = np.minimum(abs(z), 4) + np.log1p(np.maximum(abs(z) - 4, 0))

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
@@ -6,6 +7,7 @@ from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from subjects import play, trace
 
 import regretless as rl
+from regretless.core.frames import read_contexts
 from regretless.features import identity
 
 RNG = np.random.default_rng(0)
@@ -117,3 +119,15 @@ def test_too_many_distinct_contexts_are_refused(monkeypatch):
     with pytest.raises(rl.InputError, match="at most 5 distinct contexts"):
         learner.learn_many(list(decisions), [1] * 6)
     assert learner.to_bytes() == before
+
+
+def right_in_a_long_run(learner, columns, best):
+    rewards = np.eye(2)[best.astype(int)]
+    return learner.play(read_contexts(pl.DataFrame(columns)), rewards) == best
+
+
+def test_a_tag_that_first_appears_after_many_rounds_is_learned():
+    tagged = (np.random.default_rng(0).random(40_000) < 0.05) & (np.arange(40_000) > 30_000)
+    columns = {"tags": [["new"] if tag else [] for tag in tagged]}
+    right = right_in_a_long_run(rl.LinUCB([0, 1], seed=0), columns, tagged)
+    assert right[tagged].mean() > 0.9

@@ -12,7 +12,7 @@ from regretless.core.contexts import Column, Layout
 from regretless.core.kernel import kernel
 from regretless.core.model_file import State
 
-NUMBER, CATEGORY, MISSING = 0, 1, 2
+NUMBER, CATEGORY, MISSING, PRESENT = 0, 1, 2, 3
 
 _SETTLED = 200  # a scale that rests on this many values off the median is final
 _STRAIGHT, _LARGEST = 4.0, 8.0  # standard scores grow by their logarithm between these
@@ -61,11 +61,12 @@ class Encoding:
     def revised(self, columns: Sequence[Column], cells: Floats, room: int) -> "Encoding":
         """This encoding, brought up to date with recent rows; itself if they change nothing.
 
-        Every numeric column gets a feature. Categories seen twice and marks of a missing number
-        get one too, commonest first, until there are `room` of them.
+        Every numeric column gets a feature. Categories seen twice and marks of whether a number
+        is there get one too, commonest first, until there are `room` of them.
         """
         numbers = {f.column: f for f in self.features if f.kind == NUMBER}
         flags = {(f.column, f.kind, f.centre) for f in self.features if f.kind != NUMBER}
+        marked = {column for column, _, _ in flags}
         missing = np.isnan(cells)
         candidates: list[tuple[int, Feature]] = []
         for index in sorted(range(len(columns)), key=columns.__getitem__):
@@ -79,8 +80,10 @@ class Encoding:
             if absent < len(cells) and (known is None or known.support < _SETTLED):
                 fresh = _scaled(column, cells[~missing[:, index], index], known)
                 numbers[column] = fresh
-            if absent and column in numbers:
-                candidates.append((absent, Feature(column, MISSING)))
+            if absent and column in numbers and column not in marked:
+                # A mark must be 0 in the rows that came before it, and those lacked a new column.
+                mark = Feature(column, PRESENT if known is None else MISSING)
+                candidates.append((min(absent, len(cells) - absent), mark))
 
         features = [numbers.pop(f.column) if f.kind == NUMBER else f for f in self.features]
         features += numbers.values()
@@ -144,6 +147,8 @@ def encode(cells: Floats, plan: Floats, encoded: Floats) -> int:
         elif kind == CATEGORY and cell == centre:
             value = 1.0
             accounted += 1
+        elif kind == PRESENT:
+            value = 1.0
         encoded[feature + 1] = value
     return accounted
 
