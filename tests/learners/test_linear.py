@@ -131,3 +131,20 @@ def test_a_tag_that_first_appears_after_many_rounds_is_learned():
     columns = {"tags": [["new"] if tag else [] for tag in tagged]}
     right = right_in_a_long_run(rl.LinUCB([0, 1], seed=0), columns, tagged)
     assert right[tagged].mean() > 0.9
+
+
+def test_a_time_that_keeps_rising_is_still_read_late_in_a_long_run():
+    rounds = np.arange(60_000)
+    joined = 1.7e9 + 60 * rounds * np.random.default_rng(0).random(60_000)
+    best = joined > 1.7e9 + 60 * 25_000
+    right = right_in_a_long_run(rl.LinUCB([0, 1], seed=0), {"joined": joined}, best)
+    assert right[50_000:].mean() > 0.9
+
+
+@pytest.mark.parametrize("varied", [True, False])
+def test_a_burst_of_wild_values_does_no_lasting_harm(varied):
+    x = np.random.default_rng(0).normal(size=30_000)
+    seen = x.copy()
+    seen[10_000:13_000] = 5e19 * (x[10_000:13_000] if varied else 1)
+    right = right_in_a_long_run(rl.LinUCB([0, 1], seed=0), {"x": seen}, x > 0)
+    assert right[15_000:].mean() > 0.95

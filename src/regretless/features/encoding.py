@@ -14,8 +14,9 @@ from regretless.core.model_file import State
 
 NUMBER, CATEGORY, MISSING, PRESENT = 0, 1, 2, 3
 
-_SETTLED = 200  # a scale that rests on this many values off the median is final
+_SETTLED = 200  # a scale that rests on this many values off the median only widens
 _STRAIGHT, _LARGEST = 4.0, 8.0  # standard scores grow by their logarithm between these
+_OUTGROWN = 2.5  # a scale is too narrow once most standard scores are past this
 _MOST_PER_COLUMN = 128
 
 
@@ -58,11 +59,14 @@ class Encoding:
         _encode_rows(cells, self.plan(layout), encoded)
         return encoded
 
-    def revised(self, columns: Sequence[Column], cells: Floats, room: int) -> "Encoding":
+    def revised(
+        self, columns: Sequence[Column], cells: Floats, room: int, stretch: float = 1.0
+    ) -> "Encoding":
         """This encoding, brought up to date with recent rows; itself if they change nothing.
 
         Every numeric column gets a feature. Categories seen twice and marks of whether a number
-        is there get one too, commonest first, until there are `room` of them.
+        is there get one too, commonest first, until there are `room` of them. A settled scale
+        that its column has outgrown, as a clock does, widens by a factor of at most `stretch`.
         """
         numbers = {f.column: f for f in self.features if f.kind == NUMBER}
         flags = {(f.column, f.kind, f.centre) for f in self.features if f.kind != NUMBER}
@@ -80,6 +84,8 @@ class Encoding:
             if absent < len(cells) and (known is None or known.support < _SETTLED):
                 fresh = _scaled(column, cells[~missing[:, index], index], known)
                 numbers[column] = fresh
+            elif known is not None and stretch > 1:
+                numbers[column] = _widened(known, cells[:, index], len(cells) - absent, stretch)
             if absent and column in numbers and column not in marked:
                 # A mark must be 0 in the rows that came before it, and those lacked a new column.
                 mark = Feature(column, PRESENT if known is None else MISSING)
@@ -96,6 +102,14 @@ class Encoding:
                 used[feature.column] += 1
                 room -= 1
         return self if features == self.features else Encoding(features)
+
+    def shrinkage(self, before: "Encoding") -> Floats:
+        """For each place in an encoded row, the factor by which a wider scale has shrunk it."""
+        factors = np.ones(len(self))
+        for index, (old, new) in enumerate(zip(before.features, self.features, strict=False), 1):
+            if new.scale > old.scale > 0:
+                factors[index] = old.scale / new.scale
+        return factors
 
     def state(self) -> State:
         return {"features": self.features}
@@ -124,6 +138,15 @@ def _scaled(column: Column, values: Floats, known: Feature | None) -> Feature:
     # The floor keeps a column that is rarely off its median from looming large when it is.
     scale = typical * max(float(tamed.std()), 0.5)
     return Feature(column, NUMBER, float(median + typical * tamed.mean()), scale, len(distances))
+
+
+def _widened(known: Feature, cells: Floats, present: int, stretch: float) -> Feature:
+    distances = np.abs(cells - known.centre)
+    far = distances[distances > _OUTGROWN * known.scale]
+    # One value over and over is more likely a code for "unknown" than a move.
+    if 2 * len(far) <= max(present, _SETTLED) or far.min() == far.max():
+        return known
+    return known._replace(scale=min(float(np.median(far)), stretch * known.scale))
 
 
 @kernel

@@ -158,7 +158,13 @@ class Ridge:
         rows, before = self.window.rows[:filled], self.encoding
         if scalars[COUNT] == 1:
             self.origin = float(rows[0, REWARD])
-        self.encoding = before.revised(self.window.layout.columns, rows[:, CELLS:], self._room())
+        # A clock's range grows with the rounds. Scales may widen only a little faster than that,
+        # so that a burst of wild values leaves them much as they were.
+        stretch = (scalars[COUNT] / max(self.solved_at, 1)) ** 2
+        columns = self.window.layout.columns
+        self.encoding = before.revised(columns, rows[:, CELLS:], self._room(), float(stretch))
+        if self.encoding is not before:
+            self._carry_over(self.encoding.shrinkage(before))
         size, grew = len(self.encoding), len(self.encoding) > len(before)
         stale = self.encoding is not before or scalars[COUNT] >= 2 * self.solved_at
         if stale or filled == WINDOW:
@@ -185,11 +191,18 @@ class Ridge:
         numbers = sum(not column.is_text for column in self.window.layout.columns)
         return min(wanted, math.isqrt(MAX_CELLS // slots) - 1 - numbers)
 
+    def _carry_over(self, factors: Floats) -> None:
+        """Put the folded sums in terms of a revised encoding."""
+        size = len(factors)
+        self.gram = _widened(self.gram, size * (size + 1) // 2)
+        self.moments = _widened(self.moments, size)
+        if factors.min() < 1:
+            self.gram *= np.outer(factors, factors)[np.tri(size, dtype=bool)]
+            self.moments *= factors
+
     def _sums(self, rows: Floats) -> tuple[Floats, Floats, float]:
         """The sums over all rows so far: those folded away and those in the window."""
         size = len(self.encoding)
-        self.gram = _widened(self.gram, size * (size + 1) // 2)
-        self.moments = _widened(self.moments, size)
         gram, moments, lower = self.gram.copy(), self.moments.copy(), np.tri(size, dtype=bool)
         x, y = (
             self.encoding.apply(self.window.layout, rows[:, CELLS:]),
