@@ -1,5 +1,6 @@
 import datetime as dt
 import enum
+from collections import namedtuple
 from decimal import Decimal
 
 import numpy as np
@@ -106,3 +107,44 @@ def test_past_a_limit_the_cause_is_named(context, cause):
 def test_what_is_not_a_batch_is_refused(source):
     with pytest.raises(rl.InputError, match=r"2-D array|two dimensions"):
         read_contexts(source)
+
+
+def test_a_named_row_is_read_as_its_table_is():
+    frame = pd.DataFrame({"country": ["DE"], "basket": [41.5]})
+    expected = {"country": token("DE"), "basket": 41.5}
+    for row in (next(frame.itertuples(index=False)), frame.to_records(index=False)[0]):
+        assert by_name(read_context(row)) == expected
+        assert read_context(row).records[0].country == "DE"
+    place = namedtuple("Place", "city")("Oslo")
+    assert by_name(read_context({"at": place})) == {"at.city": token("Oslo")}
+
+
+def by_name(contexts):
+    pairs = zip(contexts.layout.columns, contexts.cells[0].tolist(), strict=True)
+    return {column.name: cell for column, cell in pairs if cell == cell}
+
+
+def test_numpy_times_count_in_seconds_every_time():
+    moment, span = np.datetime64(10**18, "ns"), np.timedelta64(10**9, "ns")
+    for _ in range(3):
+        assert by_name(read_context({"when": moment, "span": span})) == {"when": 1e9, "span": 1}
+    assert by_name(read_context({"visits": np.array([moment])})) == {"visits[0]": 1e9}
+
+
+def test_binned_pandas_columns_are_categories():
+    frame = pd.DataFrame({"age": pd.cut([30], [18, 65]), "month": [pd.Period("2024-03")]})
+    assert by_name(read_contexts(frame)) == {"age": token("(18, 65]"), "month": token("2024-03")}
+
+
+@pytest.mark.parametrize("base", [object, str])
+def test_a_list_of_enums_is_the_tags_of_their_values(base):
+    topic = enum.Enum("Topic", {"SPORT": "sport"}, type=base)
+    assert by_name(read_context({"likes": [topic.SPORT]})) == {"likes[sport]": 1}
+
+
+def test_what_a_mask_hides_is_never_read():
+    hidden = np.ma.array([[1.0, -999.0]], mask=[[False, True]])
+    assert by_name(read_contexts(hidden)) == {"x0": 1}
+    learner = rl.LinUCB(["a", "b"])
+    with pytest.raises(rl.InputError, match="Row 1"):
+        learner.learn_many(learner.decide_many([{}, {}]), hidden[0])

@@ -17,6 +17,7 @@ from regretless.core.limits import MAX_FEATURES, MAX_MAGNITUDE, MAX_NESTING
 Cells = dict[Column, float]
 
 _PANDAS_MISSING = ("NAType", "NaTType")
+_PANDAS_LABELS = ("Interval", "Period")
 
 
 def flatten(context: object) -> tuple[Cells, object]:
@@ -25,6 +26,9 @@ def flatten(context: object) -> tuple[Cells, object]:
     A bare value is the column `context`, and a bare vector is `x0`, `x1` and so on.
     """
     walk = Flattener()
+    if (named := _named_fields(context)) is not None:
+        walk.fields("", named, 1)
+        return walk.cells, context.copy() if isinstance(context, np.void) else context
     if isinstance(context, Mapping):
         return walk.cells, walk.fields("", context, 1)
     if isinstance(context, list | tuple | np.ndarray) and getattr(context, "ndim", 1) > 0:
@@ -59,14 +63,18 @@ class Flattener:
             return None
         elif isinstance(value, Mapping):
             return self.fields(name + ".", value, depth + 1)
+        elif (named := _named_fields(value)) is not None:
+            self.fields(name + ".", named, depth + 1)
         elif isinstance(value, list | tuple | set | frozenset):
             return self._items(name, value, depth + 1)
         elif isinstance(value, np.datetime64 | np.timedelta64):
             unit = "datetime64[us]" if isinstance(value, np.datetime64) else "timedelta64[us]"
             return self.add(name, value.astype(unit).item(), depth)
+        elif isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "mM":
+            return self._items(name, value, depth + 1)  # tolist would give bare nanoseconds
         elif isinstance(value, np.ndarray | np.bool_):
             return self.add(name, value.tolist(), depth)
-        elif isinstance(value, UUID):
+        elif isinstance(value, UUID) or type(value).__name__ in _PANDAS_LABELS:
             self._put(Column(name, True), token(str(value)))
         else:
             self._number(name, _as_number(name, value))
@@ -80,8 +88,8 @@ class Flattener:
         """A list of text is a set of tags; any other list is a vector."""
         _refuse_too_deep(name, depth)
         refuse_too_many(len(items))
-        if all(isinstance(item, str) for item in items):
-            for tag in set(items):
+        if all(isinstance(_plain(item), str) for item in items):
+            for tag in set(map(_plain, items)):
                 self.add(f"{name}[{tag}]", 1.0, depth)
             return list(items)
         if isinstance(items, set | frozenset):
@@ -105,8 +113,21 @@ def text_of(context: object, cell: float) -> str:
     if isinstance(context, Mapping | list | tuple | np.ndarray):
         parts = context.values() if isinstance(context, Mapping) else context
         return max((text_of(part, cell) for part in parts), key=len, default="")
-    text = str(context.value if isinstance(context, Enum) else context)
+    text = str(_plain(context))
     return text if token(text) == cell else ""
+
+
+def _plain(value: object) -> object:
+    return value.value if isinstance(value, Enum) else value
+
+
+def _named_fields(value: Any) -> dict[str, Any] | None:
+    """The fields of a named tuple or a NumPy record, which match a table's columns by name."""
+    if isinstance(value, tuple):
+        names = getattr(value, "_fields", None)
+    else:
+        names = value.dtype.names if isinstance(value, np.void) else None
+    return None if names is None else dict(zip(names, value, strict=True))
 
 
 def too_large(name: str, value: float) -> InputError:

@@ -68,6 +68,9 @@ def _from_array(array: Any) -> Contexts:
         raise InputError(
             f"An array of contexts needs two dimensions, (rows, columns), not shape {array.shape}."
         )
+    refuse_too_many(array.shape[1])
+    if np.ma.is_masked(array):
+        array = np.where(array.mask, None, array.data)
     array = np.array(array)
     columns = {f"x{index}": array[:, index] for index in range(array.shape[1])}
     return _from_columns(columns, len(array), array)

@@ -19,7 +19,7 @@ def read_reward(reward: Any) -> float:
     if type(reward) in PLAIN_NUMBERS and abs(reward) <= MAX_MAGNITUDE:
         return float(reward)
     if isinstance(reward, np.ndarray | np.generic) and reward.ndim == 0:
-        reward = reward.item()
+        reward = reward.tolist()  # None if it is masked
     elif isinstance(reward, Decimal):
         reward = float(reward)
     if isinstance(reward, int | float | Real) and abs(reward) <= MAX_MAGNITUDE:  # type: ignore[operator]

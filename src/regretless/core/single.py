@@ -2,6 +2,7 @@
 
 import math
 import struct
+from datetime import date, timedelta
 from operator import itemgetter
 from typing import Any
 
@@ -12,6 +13,7 @@ from regretless.core.flatten import flatten
 from regretless.core.limits import MAX_MAGNITUDE
 
 _FLOAT = np.dtype(np.float64)
+_TIMES = (date, timedelta, np.datetime64, np.timedelta64)
 
 
 class _Shortcut:
@@ -53,8 +55,13 @@ def read_context(context: object) -> Contexts:
     row.flags.writeable = False
     contexts = Contexts(layout_of(columns), row, (copy,))
     flat = type(context) is dict and len(context) == len(columns) > 0
-    if flat and all(column.name in context for column in columns):  # type: ignore[operator]
+    if flat and all(_is_plain(context, column.name) for column in columns):
         if len(_shortcuts) >= 64:
             _shortcuts.clear()
         _shortcuts[len(columns)] = _Shortcut(columns)
     return contexts
+
+
+def _is_plain(context: Any, name: str) -> bool:
+    # A NumPy time can pass for a float, but in nanoseconds.
+    return name in context and not isinstance(context[name], _TIMES)
