@@ -1,4 +1,7 @@
+import enum
+
 import numpy as np
+import pandas as pd
 import pytest
 
 import regretless as rl
@@ -35,3 +38,16 @@ def test_learn_says_what_it_takes():
         learner.learn(learner.decide_many([{}]), 1)
     with pytest.raises(rl.InputError, match="list of decisions"):
         learner.learn_many(["a"], [1])
+
+
+@pytest.mark.parametrize("method", ["decide_many", "probabilities"])
+def test_a_batch_too_large_for_memory_is_refused(method):
+    with pytest.raises(rl.InputError, match="at most 50,000 rows"):
+        getattr(rl.Uniform(range(10_000)), method)(np.zeros((50_001, 1)))
+
+
+def test_a_table_or_a_plain_enum_is_refused_as_actions():
+    with pytest.raises(rl.InputError, match="must be a list"):
+        rl.Uniform(pd.DataFrame({"id": ["a", "b"]}))
+    with pytest.raises(rl.InputError, match="Use its value"):
+        rl.Uniform(enum.Enum("Offer", "GIFT NOTHING"))

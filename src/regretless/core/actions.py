@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -67,6 +68,10 @@ def read_action(action: object) -> Action:
         action = action.item()
     if isinstance(action, str | int) or (isinstance(action, float) and math.isfinite(action)):
         return action
+    if isinstance(action, Enum):
+        raise InputError(
+            f"A model file cannot hold {shown(action)}. Use its value, a StrEnum or an IntEnum."
+        )
     raise InputError(
         f"An action's id is text or a finite number, not {shown(action)}. To describe actions, "
         'pass a dict from id to features, such as {"story-7": {"topic": "sport"}}.'
@@ -77,7 +82,8 @@ def read_offer(actions: Actions) -> Offer:
     """A list of ids, or a dict from id to features."""
     if isinstance(actions, Offer):
         return actions
-    if isinstance(actions, str | bytes) or not isinstance(actions, Iterable):
+    is_table = hasattr(actions, "columns")  # it would give its columns, not its rows
+    if is_table or isinstance(actions, str | bytes) or not isinstance(actions, Iterable):
         raise InputError(f'actions must be a list such as ["a", "b"], not {shown(actions)}.')
     ids = [read_action(action) for action in islice(actions, MAX_ACTIONS + 1)]
     if not ids:

@@ -14,6 +14,7 @@ from regretless.core.decision import Decision, Decisions, Draw, decision_of
 from regretless.core.errors import InputError
 from regretless.core.files import PathLike, replacing
 from regretless.core.frames import read_contexts
+from regretless.core.limits import MAX_BATCH_CELLS
 from regretless.core.model_file import State
 from regretless.core.sampling import pick_rows, settle_seed
 from regretless.core.single import read_context
@@ -50,6 +51,7 @@ class Policy(ABC):
         batch = read_contexts(contexts)
         with self._lock:
             offer = self._offer if actions is None else self._in_own_order(read_offer(actions))
+            _refuse_too_large(batch, offer)
             return Decisions(self._draw(batch, offer))
 
     def probabilities(self, contexts: Any, actions: Actions | None = None) -> Floats:
@@ -59,9 +61,10 @@ class Policy(ABC):
         """
         batch = read_context(contexts) if isinstance(contexts, dict) else read_contexts(contexts)
         with self._lock:
+            given = self._offer if actions is None else read_offer(actions)
+            _refuse_too_large(batch, given)
             if actions is None:
-                return self._chances(batch, self._offer)
-            given = read_offer(actions)
+                return self._chances(batch, given)
             offer = self._in_own_order(given)
             return self._chances(batch, offer)[:, [offer.position[a] for a in given.ids]]
 
@@ -148,3 +151,11 @@ class Policy(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self._offer):,} actions)"
+
+
+def _refuse_too_large(batch: Contexts, offer: Offer) -> None:
+    if len(batch) * len(offer) > MAX_BATCH_CELLS:
+        raise InputError(
+            f"With {len(offer):,} actions, one call takes at most "
+            f"{MAX_BATCH_CELLS // len(offer):,} rows, not {len(batch):,}. Split the batch."
+        )
