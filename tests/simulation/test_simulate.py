@@ -125,3 +125,14 @@ def test_a_world_file_gives_its_means_and_weights(tmp_path):
     )
     world = rl.FiniteWorld.read(path)
     assert (world.value("01"), world.value("1")) == pytest.approx((0.3, 0.45))
+
+
+def test_no_bound_is_shown_for_a_learner_that_played_in_another_world():
+    learner = rl.IgnoreContext([0, 1], seed=0)
+    for _ in range(50):
+        decision = learner.decide()
+        learner.learn(decision, 1 - decision.action)
+    outcome = rl.simulate(rl.FiniteWorld([[0.0, 1.0]]), learner, rounds=50).learners[0]
+    assert outcome.bound is None
+    assert "played before" in outcome.why_no_bound
+    assert learner.regret_bound(50) is not None

@@ -9,6 +9,7 @@ from typing import Any
 from regretless.core.actions import Action
 from regretless.core.errors import InputError, shown
 from regretless.core.policy import Policy
+from regretless.learners.proven import ProvenLearner
 from regretless.learners.registry import learner_class
 from regretless.policies import PolicyClass
 
@@ -36,6 +37,8 @@ def fresh(
         shared = getattr(entrant, "policies", None)
         policy = copy.deepcopy(entrant, {id(shared): shared})
         policy.reseed(seed)
+        if isinstance(policy, ProvenLearner) and policy._decided:
+            policy.why_no_bound = policy.why_no_bound or "it had played before this run"
         return policy
     takes = inspect.signature(entrant).parameters
     options: dict[str, Any] = {"horizon": rounds} if "horizon" in takes else {}
