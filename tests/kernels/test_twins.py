@@ -16,6 +16,7 @@ from regretless.exploration import chances as rules
 from regretless.features.encoding import CATEGORY, MISSING, PRESENT, Encoding
 from regretless.features.identity import fingerprints
 from regretless.models.cell_means import add_rows, optimistic_rows
+from regretless.models.ridge import _inverse
 from regretless.policies.votes import vote_rows
 
 seeds = st.integers(0, 2**32)
@@ -208,3 +209,10 @@ def test_editing_a_callee_in_another_file_recompiles_its_caller(tmp_path, monkey
         kernel._source.cache_clear()
         assert importlib.import_module("outer").g() == value
         del sys.modules["outer"], sys.modules["inner"]
+
+
+@given(seeds, st.integers(1, 8), st.sampled_from([1, -1]))
+def test_inverse_of_a_definite_matrix_and_of_one_that_is_not(seed, size, sign):
+    rows = np.random.default_rng(seed).normal(size=(5, size))
+    matrix = sign * (rows.T @ rows + np.eye(size))
+    np.testing.assert_allclose(_inverse(matrix) @ matrix, np.eye(size), atol=1e-10)

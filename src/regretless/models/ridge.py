@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from regretless.core.actions import Action, Offer
 from regretless.core.arrays import Floats, Ints
@@ -227,7 +228,7 @@ class Ridge:
         for slot in np.flatnonzero(gram[:, 0]):
             full[lower] = full.T[lower] = gram[slot]
             centred = moments[slot] - mean * full[0]
-            inverse = np.linalg.inv(full + np.diag(precision))
+            inverse = _inverse(full + np.diag(precision))
             self.weights[slot], self.covariance[slot] = inverse @ centred, inverse[lower]
             residual -= self.weights[slot] @ centred
         self.scalars[LEVEL], self.scalars[RESIDUAL] = self.origin + mean, max(residual, 0.0)
@@ -255,6 +256,17 @@ class Ridge:
             setattr(self, name, state[name])
         self.roster, self.encoding = Roster(state["known"]), Encoding.from_state(state["encoding"])
         self.window.restore(state["window"])
+
+
+def _inverse(matrix: Floats) -> Floats:
+    """By Cholesky's method, the quickest, unless rounding has left the matrix indefinite."""
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    if failed:
+        return np.asarray(np.linalg.inv(matrix), np.float64)
+    lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    inverse: Floats = lower + lower.T
+    np.fill_diagonal(inverse, lower.diagonal())
+    return inverse
 
 
 def _widened(sums: Floats, width: int) -> Floats:
