@@ -136,7 +136,7 @@ def test_binned_pandas_columns_are_categories():
     assert by_name(read_contexts(frame)) == {"age": token("(18, 65]"), "month": token("2024-03")}
 
 
-@pytest.mark.parametrize("base", [object, str])
+@pytest.mark.parametrize("base", [None, str])
 def test_a_list_of_enums_is_the_tags_of_their_values(base):
     topic = enum.Enum("Topic", {"SPORT": "sport"}, type=base)
     assert by_name(read_context({"likes": [topic.SPORT]})) == {"likes[sport]": 1}
