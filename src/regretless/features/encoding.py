@@ -12,10 +12,11 @@ from regretless.core.contexts import Column, Layout
 from regretless.core.kernel import kernel
 from regretless.core.model_file import State
 
-NUMBER, CATEGORY, MISSING = 0, 1, 2
+NUMBER, CATEGORY, MISSING, PRESENT = 0, 1, 2, 3
 
-_SETTLED = 200  # a scale that rests on this many values off the median is final
+_SETTLED = 200  # a scale that rests on this many values off the median only widens
 _STRAIGHT, _LARGEST = 4.0, 8.0  # standard scores grow by their logarithm between these
+_OUTGROWN = 2.5  # a scale is too narrow once most standard scores are past this
 _MOST_PER_COLUMN = 128
 
 
@@ -58,14 +59,18 @@ class Encoding:
         _encode_rows(cells, self.plan(layout), encoded)
         return encoded
 
-    def revised(self, columns: Sequence[Column], cells: Floats, room: int) -> "Encoding":
+    def revised(
+        self, columns: Sequence[Column], cells: Floats, room: int, stretch: float = 1.0
+    ) -> "Encoding":
         """This encoding, brought up to date with recent rows; itself if they change nothing.
 
-        Every numeric column gets a feature. Categories seen twice and marks of a missing number
-        get one too, commonest first, until there are `room` of them.
+        Every numeric column gets a feature. Categories seen twice and marks of whether a number
+        is there get one too, commonest first, until there are `room` of them. A settled scale
+        that its column has outgrown, as a clock does, widens by a factor of at most `stretch`.
         """
         numbers = {f.column: f for f in self.features if f.kind == NUMBER}
         flags = {(f.column, f.kind, f.centre) for f in self.features if f.kind != NUMBER}
+        marked = {column for column, _, _ in flags}
         missing = np.isnan(cells)
         candidates: list[tuple[int, Feature]] = []
         for index in sorted(range(len(columns)), key=columns.__getitem__):
@@ -79,8 +84,12 @@ class Encoding:
             if absent < len(cells) and (known is None or known.support < _SETTLED):
                 fresh = _scaled(column, cells[~missing[:, index], index], known)
                 numbers[column] = fresh
-            if absent and column in numbers:
-                candidates.append((absent, Feature(column, MISSING)))
+            elif known is not None and stretch > 1:
+                numbers[column] = _widened(known, cells[:, index], len(cells) - absent, stretch)
+            if absent and column in numbers and column not in marked:
+                # A mark must be 0 in the rows that came before it, and those lacked a new column.
+                mark = Feature(column, PRESENT if known is None else MISSING)
+                candidates.append((min(absent, len(cells) - absent), mark))
 
         features = [numbers.pop(f.column) if f.kind == NUMBER else f for f in self.features]
         features += numbers.values()
@@ -93,6 +102,14 @@ class Encoding:
                 used[feature.column] += 1
                 room -= 1
         return self if features == self.features else Encoding(features)
+
+    def shrinkage(self, before: "Encoding") -> Floats:
+        """For each place in an encoded row, the factor by which a wider scale has shrunk it."""
+        factors = np.ones(len(self))
+        for index, (old, new) in enumerate(zip(before.features, self.features, strict=False), 1):
+            if new.scale > old.scale > 0:
+                factors[index] = old.scale / new.scale
+        return factors
 
     def state(self) -> State:
         return {"features": self.features}
@@ -123,6 +140,15 @@ def _scaled(column: Column, values: Floats, known: Feature | None) -> Feature:
     return Feature(column, NUMBER, float(median + typical * tamed.mean()), scale, len(distances))
 
 
+def _widened(known: Feature, cells: Floats, present: int, stretch: float) -> Feature:
+    distances = np.abs(cells - known.centre)
+    far = distances[distances > _OUTGROWN * known.scale]
+    # One value over and over is more likely a code for "unknown" than a move.
+    if 2 * len(far) <= max(present, _SETTLED) or far.min() == far.max():
+        return known
+    return known._replace(scale=min(float(np.median(far)), stretch * known.scale))
+
+
 @kernel
 def encode(cells: Floats, plan: Floats, encoded: Floats) -> int:
     """Encode one row, and return how many of its cells the features took account of."""
@@ -144,6 +170,8 @@ def encode(cells: Floats, plan: Floats, encoded: Floats) -> int:
         elif kind == CATEGORY and cell == centre:
             value = 1.0
             accounted += 1
+        elif kind == PRESENT:
+            value = 1.0
         encoded[feature + 1] = value
     return accounted
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from regretless.core.actions import Action, Offer
 from regretless.core.arrays import Floats, Ints
@@ -158,7 +159,13 @@ class Ridge:
         rows, before = self.window.rows[:filled], self.encoding
         if scalars[COUNT] == 1:
             self.origin = float(rows[0, REWARD])
-        self.encoding = before.revised(self.window.layout.columns, rows[:, CELLS:], self._room())
+        # A clock's range grows with the rounds. Scales may widen only a little faster than that,
+        # so that a burst of wild values leaves them much as they were.
+        stretch = (scalars[COUNT] / max(self.solved_at, 1)) ** 2
+        columns = self.window.layout.columns
+        self.encoding = before.revised(columns, rows[:, CELLS:], self._room(), float(stretch))
+        if self.encoding is not before:
+            self._carry_over(self.encoding.shrinkage(before))
         size, grew = len(self.encoding), len(self.encoding) > len(before)
         stale = self.encoding is not before or scalars[COUNT] >= 2 * self.solved_at
         if stale or filled == WINDOW:
@@ -185,11 +192,18 @@ class Ridge:
         numbers = sum(not column.is_text for column in self.window.layout.columns)
         return min(wanted, math.isqrt(MAX_CELLS // slots) - 1 - numbers)
 
+    def _carry_over(self, factors: Floats) -> None:
+        """Put the folded sums in terms of a revised encoding."""
+        size = len(factors)
+        self.gram = _widened(self.gram, size * (size + 1) // 2)
+        self.moments = _widened(self.moments, size)
+        if factors.min() < 1:
+            self.gram *= np.outer(factors, factors)[np.tri(size, dtype=bool)]
+            self.moments *= factors
+
     def _sums(self, rows: Floats) -> tuple[Floats, Floats, float]:
         """The sums over all rows so far: those folded away and those in the window."""
         size = len(self.encoding)
-        self.gram = _widened(self.gram, size * (size + 1) // 2)
-        self.moments = _widened(self.moments, size)
         gram, moments, lower = self.gram.copy(), self.moments.copy(), np.tri(size, dtype=bool)
         x, y = (
             self.encoding.apply(self.window.layout, rows[:, CELLS:]),
@@ -214,7 +228,7 @@ class Ridge:
         for slot in np.flatnonzero(gram[:, 0]):
             full[lower] = full.T[lower] = gram[slot]
             centred = moments[slot] - mean * full[0]
-            inverse = np.linalg.inv(full + np.diag(precision))
+            inverse = _inverse(full + np.diag(precision))
             self.weights[slot], self.covariance[slot] = inverse @ centred, inverse[lower]
             residual -= self.weights[slot] @ centred
         self.scalars[LEVEL], self.scalars[RESIDUAL] = self.origin + mean, max(residual, 0.0)
@@ -242,6 +256,17 @@ class Ridge:
             setattr(self, name, state[name])
         self.roster, self.encoding = Roster(state["known"]), Encoding.from_state(state["encoding"])
         self.window.restore(state["window"])
+
+
+def _inverse(matrix: Floats) -> Floats:
+    """By Cholesky's method, the quickest, unless rounding has left the matrix indefinite."""
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    if failed:
+        return np.asarray(np.linalg.inv(matrix), np.float64)
+    lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    inverse: Floats = lower + lower.T
+    np.fill_diagonal(inverse, lower.diagonal())
+    return inverse
 
 
 def _widened(sums: Floats, width: int) -> Floats:
