@@ -12,7 +12,7 @@ import pytest
 
 from regretless.service.engine import Engine
 from regretless.service.http.access import Access
-from regretless.service.http.app import build_app
+from regretless.service.http.app import App
 from regretless.service.learning.trainer import Trainer
 from regretless.service.store.database import open_database
 
@@ -45,7 +45,7 @@ class InProcess:
     def __init__(self, url, clock, keys=None):
         self.url, self.clock, self.database = url, clock, open_database(url, create=True)
         self.engine, self.trainer = Engine(self.database), Trainer(self.database)
-        self.app = build_app(self.engine, Access(keys or {}))
+        self.app = App(self.engine, Access(keys or {}))
         transport, self.loop = httpx.ASGITransport(self.app), asyncio.new_event_loop()
         self.client = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:8000")
 

@@ -7,8 +7,6 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
 
 import numpy as np
 import uvicorn
@@ -20,7 +18,7 @@ from regretless.learners.bandit import Bandit
 from regretless.service import events, visitors
 from regretless.service.engine import Engine
 from regretless.service.http.access import Access
-from regretless.service.http.app import build_app
+from regretless.service.http.app import App
 from regretless.service.store.database import Database, open_database
 
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
@@ -32,32 +30,15 @@ def serve(url: str, host: str, port: int, *, demo: bool = False) -> None:
     listener = _bind(host, port)
     database = open_database(url, create=True)
     events.log_as_json()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Uvicorn raises it again once done
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     events.event("starting", database=str(database))
     threadpool_limits(1)
     _warm_up()
     engine = Engine(database)
-    address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-
-    @asynccontextmanager
-    async def lifespan(_: object) -> AsyncIterator[None]:
-        jobs = [engine.keep_fresh(), _keep_learner(database)]
-        tasks = [
-            asyncio.create_task(job) for job in jobs + ([visitors.feed(engine)] if demo else [])
-        ]
-        gc.freeze()  # the libraries' objects would otherwise be scanned in each full collection
-        events.event("serving", address=address)
-        print(f"Dashboard: {address}/{f'dashboard/{visitors.NAME}' if demo else ''}", flush=True)
-        yield
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        await engine.batcher.close()
-        database.close()
-        events.event("stopped")
-
     config = uvicorn.Config(
-        build_app(engine, access, lifespan),
+        App(engine, access),
+        interface="asgi3",
+        lifespan="off",
         log_config=None,
         access_log=False,
         proxy_headers=False,
@@ -66,8 +47,28 @@ def serve(url: str, host: str, port: int, *, demo: bool = False) -> None:
         timeout_keep_alive=75,
         timeout_graceful_shutdown=15,
     )
-    with suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+    with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
+        runner.run(_run(uvicorn.Server(config), listener, engine, demo))
+
+
+async def _run(server: uvicorn.Server, listener: socket.socket, engine: Engine, demo: bool) -> None:
+    jobs = [engine.keep_fresh(), _keep_learner(engine.database)]
+    tasks = [asyncio.create_task(job) for job in jobs + ([visitors.feed(engine)] if demo else [])]
+    for stop in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises the signal again once it is done
+        signal.signal(stop, server.handle_exit)
+    gc.freeze()  # the libraries' objects would otherwise be scanned in each full collection
+    listener.listen(2048)
+    host, port = listener.getsockname()[:2]
+    address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    events.event("serving", address=address)
+    print(f"Dashboard: {address}/{f'dashboard/{visitors.NAME}' if demo else ''}", flush=True)
+    await server.serve([listener])
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+    await engine.batcher.close()
+    engine.database.close()
+    events.event("stopped")
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -3,28 +3,30 @@
 import asyncio
 from typing import Any
 
-from starlette.responses import HTMLResponse
-
 from regretless.reports.pages import render
 from regretless.service import status
 from regretless.service.engine import Engine
 from regretless.service.http.access import Role
-from regretless.service.http.operation import Operation
+from regretless.service.http.operation import Operation, Response
 from regretless.service.http.timeline import timeline
 
 _VERSIONS = 10
-_HEADERS = {"Cache-Control": "no-store", "Content-Security-Policy": "frame-ancestors 'none'"}
+_HEADERS = (
+    (b"content-type", b"text/html; charset=utf-8"),
+    (b"cache-control", b"no-store"),
+    (b"content-security-policy", b"frame-ancestors 'none'"),
+)
 
 
-async def overview(engine: Engine) -> HTMLResponse:
+async def overview(engine: Engine) -> Response:
     def page() -> str:
         found = [status.status_of(engine.database, n)[0] for n in status.names(engine.database)]
         return render("dashboard_overview.html", bandits=found)
 
-    return HTMLResponse(await asyncio.to_thread(page), headers=_HEADERS)
+    return Response((await asyncio.to_thread(page)).encode(), 200, _HEADERS)
 
 
-async def bandit_page(engine: Engine, name: str) -> HTMLResponse:
+async def bandit_page(engine: Engine, name: str) -> Response:
     def page() -> str:
         bandit, progress = status.status_of(engine.database, name)
         periods: dict[str, Any] = {"Since it began": progress.lifetime}
@@ -37,7 +39,7 @@ async def bandit_page(engine: Engine, name: str) -> HTMLResponse:
             versions=status.versions_of(engine.database, name, _VERSIONS),
         )
 
-    return HTMLResponse(await asyncio.to_thread(page), headers=_HEADERS)
+    return Response((await asyncio.to_thread(page)).encode(), 200, _HEADERS)
 
 
 OPERATIONS = [

@@ -7,11 +7,11 @@ from contextlib import suppress
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from starlette.responses import Response
 
 from regretless.service import status
 from regretless.service.engine import Engine
 from regretless.service.errors import UnavailableError
+from regretless.service.http.operation import Response
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _COUNTERS = {
@@ -43,7 +43,7 @@ class Metrics(Collector):
 
     async def metrics(self, engine: Engine) -> Response:
         text = await asyncio.to_thread(prometheus.generate_latest, self._registry)
-        return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)
+        return Response(text, headers=((b"content-type", prometheus.CONTENT_TYPE_LATEST.encode()),))
 
     def collect(self) -> Iterator[Metric]:
         engine, found = self._engine, []

@@ -33,7 +33,7 @@ def describe(operations: Sequence[Operation]) -> dict[str, Any]:
     content = {t: {"application/json": {"schema": s}} for t, s in zip(types, schemas, strict=True)}
     paths: dict[str, Any] = {}
     for operation in operations:
-        path = operation.path.replace(":path", "")
+        path = operation.path
         good = {"description": "Done", "content": content[operation.reply]}
         entry: dict[str, Any] = {
             "operationId": operation.handle.__name__,

@@ -3,13 +3,12 @@
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, json
-from starlette.responses import Response
 
 from regretless.core.errors import InputError, listed
 from regretless.features.personalizer import merged_features
 from regretless.service.engine import Engine
 from regretless.service.http.access import RefusedError, Role
-from regretless.service.http.operation import Operation
+from regretless.service.http.operation import Operation, Response
 from regretless.service.settings import Reward
 
 _CODES = {
@@ -74,7 +73,7 @@ async def not_supported(engine: Engine, name: str, rest: str) -> None:
 
 
 def _no_content(status: str) -> Response:
-    return Response(status_code=204, headers={"Regretless-Status": status})
+    return Response(b"", 204, ((b"regretless-status", status.encode()),))
 
 
 def _error(status: int, message: str) -> object:
@@ -94,7 +93,7 @@ OPERATIONS = [
     for version in ("", "v1.0/")
     for operation in (
         _operation("POST", version + "rank", rank, RankRequest, 201),
-        _operation("POST", version + "events/{id:path}/reward", reward_event, RewardRequest),
-        _operation("POST", version + "events/{id:path}/activate", activate_event),
+        _operation("POST", version + "events/{id}/reward", reward_event, RewardRequest),
+        _operation("POST", version + "events/{id}/activate", activate_event),
     )
-] + [_operation("GET POST PUT PATCH DELETE", "{rest:path}", not_supported)]
+] + [_operation("*", "{rest}", not_supported)]

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, json
-from starlette.responses import Response
 
 from regretless.service import events, status
 from regretless.service.engine import ID_PATTERN, Engine
 from regretless.service.errors import UnavailableError
 from regretless.service.http.access import Role
-from regretless.service.http.operation import Operation
+from regretless.service.http.operation import Operation, Response
 from regretless.service.settings import ActionId, Change, Offered, Reward
 from regretless.service.status import Status, Stored, Version
 from regretless.service.store import bandits as store
@@ -93,7 +92,7 @@ async def configure(engine: Engine, name: str, body: Change) -> Response:
     """Create a bandit, or change the settings given."""
     new = await _administer(engine, store.configure, name, body)
     found = json.encode(await read_bandit(engine, name))
-    return Response(found, 201 if new else 200, media_type="application/json")
+    return Response(found, 201 if new else 200)
 
 
 async def pin(engine: Engine, name: str, body: Choice) -> Status:
@@ -130,7 +129,7 @@ async def _administer(engine: Engine, change: Callable[..., Any], name: str, *de
 
 
 _BANDIT = "/bandits/{name}"
-_DECISION = _BANDIT + "/decisions/{id:path}"
+_DECISION = _BANDIT + "/decisions/{id}"
 
 OPERATIONS = [
     Operation("POST", _BANDIT + "/decisions", Role.DECIDER, decide, Request, Decided),

@@ -1,4 +1,4 @@
-"""What is known of a bandit's finished decisions. It is stored with the batch that changes it."""
+"""What is known of a bandit's finished decisions."""
 
 from msgspec import Struct, field, json
 

@@ -20,7 +20,7 @@ def expire(database: Database, name: str, now: float) -> int:
             return 0
         cutoff, own = now - days * 86_400, models.c.bandit == row.key
         head = sa.select(models.c.through_batch).where(own, models.c.version == row.head)
-        learned = connection.execute(head).scalar_one()
+        learned = min(connection.execute(head).scalar_one(), row.watched)
         oldest = (
             sa.select(decisions.c.key)
             .where(decisions.c.bandit == row.key, decisions.c.batch.between(WAITING + 1, learned))

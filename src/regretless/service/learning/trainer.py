@@ -7,6 +7,7 @@ from regretless.service.errors import UnavailableError
 from regretless.service.learning import retention
 from regretless.service.learning.closing import BATCH, close_batch
 from regretless.service.learning.trainee import Trainee
+from regretless.service.learning.watching import watch_batch
 from regretless.service.store import bandits as store
 from regretless.service.store.database import Database
 from regretless.service.store.schema import WAITING, bandits, decisions, tallies
@@ -18,7 +19,7 @@ _NEXT_DUE = sa.select(sa.func.min(decisions.c.due)).where(
     decisions.c.bandit == bandits.c.key, decisions.c.batch == WAITING
 )
 _OVERVIEW = sa.select(
-    *bandits.c["name", "head", "batches"],
+    *bandits.c["name", "head", "batches", "watched"],
     _MADE.scalar_subquery().label("made"),
     _NEXT_DUE.scalar_subquery().label("next_due"),
 )
@@ -53,12 +54,12 @@ class Trainer:
         return busy
 
     def _serve(self, row: store.Row, now: float) -> bool:
-        name, batches, closed = row.name, row.batches, 0
+        name, due = row.name, row.next_due is not None and row.next_due <= now
+        closed = close_batch(self._database, name, now) if due else 0
+        batches = row.batches + bool(closed)
         charted, when = self._charted.get(name, (0, 0.0))
-        chart = row.made != charted and now >= when + _CHART_SECONDS
-        if chart or (row.next_due is not None and row.next_due <= now):
-            closed = close_batch(self._database, name, now)
-            batches += bool(closed)
+        if row.watched < batches or (row.made != charted and now >= when + _CHART_SECONDS):
+            watch_batch(self._database, name, now)
             self._charted[name] = row.made, now
         if not batches:
             return False
@@ -75,4 +76,4 @@ class Trainer:
             if retention.expire(self._database, name, now) == retention.AT_ONCE:
                 return True
             self._expire_at[name] = now + _EXPIRY_SECONDS
-        return closed == BATCH or trainee.batch < batches
+        return closed == BATCH or min(trainee.batch, row.watched + 1) < batches

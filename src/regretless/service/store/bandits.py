@@ -113,7 +113,7 @@ def _create(connection: sa.Connection, name: str) -> Row:
         >= MAX_BANDITS
     ):
         raise ConflictError(f"A database holds at most {MAX_BANDITS:,} bandits.")
-    zeros = dict.fromkeys(["revision", "head", "batches", "learned", "refused"], 0)
+    zeros = dict.fromkeys(["revision", "head", "batches", "watched", "learned", "refused"], 0)
     first = {"name": name, "created": time.time(), "terms": 1, "settings": "{}", "progress": "{}"}
     connection.execute(bandits.insert(), first | zeros)
     row, counts = find(connection, name), {"decisions": 0, "rewards": 0, "late_rewards": 0}

@@ -1,5 +1,7 @@
 """Opening SQLite or PostgreSQL so that a commit means synced, and upgrading its tables."""
 
+import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +14,7 @@ from regretless.core.files import writable_path
 from regretless.service.errors import UnavailableError
 
 _MIGRATING = 0x7265677265746C  # an advisory lock's number
+_BUSY_SECONDS = 5
 _POSTGRES_DEFAULTS = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
 
 
@@ -45,7 +48,7 @@ class Database:
                 yield connection
         except sa.exc.IntegrityError:
             raise
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
             raise UnavailableError(f"The database is unavailable: {cause}") from error
 
@@ -53,8 +56,8 @@ class Database:
     def writing(self) -> Iterator[sa.Connection]:
         """One transaction, on disk when the block ends."""
         with self.reading() as connection, connection.begin():
-            if self.is_sqlite:  # take the lock first, so that what is read stays true
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            if self.is_sqlite:
+                _lock_sqlite(connection.connection.driver_connection)
             yield connection
 
     def upgrade(self) -> None:
@@ -109,8 +112,30 @@ def _settled(text: str, create: bool) -> sa.URL:
 
 def _sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None  # `writing` begins transactions itself
-    for pragma in ("busy_timeout=4000", "journal_mode=WAL", "synchronous=FULL", "fullfsync=ON"):
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON"):
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _lock_sqlite(connection: Any) -> None:
+    """Take the write lock first, so that what the transaction reads stays true.
+
+    SQLite's own waiting backs off to long sleeps, which would show in every percentile.
+    """
+    deadline = time.monotonic() + _BUSY_SECONDS
+    connection.execute("PRAGMA busy_timeout=1")
+    try:
+        while True:
+            try:
+                connection.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                if (
+                    error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY
+                    or time.monotonic() > deadline
+                ):
+                    raise
+    finally:
+        connection.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
 
 
 def _postgres(connection: Any, _: object) -> None:

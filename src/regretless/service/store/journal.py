@@ -2,8 +2,10 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -39,7 +41,6 @@ class Activate:
 Write = Insert | Reward | Activate
 
 _CHANGING = ("reward", "late_reward", "due", "active")
-_INSERT = decisions.insert()
 _UPDATE = decisions.update().where(
     decisions.c.bandit == sa.bindparam("of"), decisions.c.id == sa.bindparam("named")
 )
@@ -141,13 +142,24 @@ class _Batch:
 
     def flush(self, connection: sa.Connection) -> None:
         if self.new:
-            connection.execute(_INSERT, [self.new[key] for key in sorted(self.new)])
+            statement, values_of = _insert_for(connection.dialect)
+            connection.exec_driver_sql(
+                statement, [values_of(self.new[k]) for k in sorted(self.new)]
+            )
         if self.changed:
             connection.execute(_UPDATE, list(self.changed.values()))
         shard = random.randrange(SHARDS)
         for bandit, counts in sorted(self.counts.items()):
             more = {f"more_{name}": counts[name] for name in _COUNTS}
             connection.execute(_COUNT, {"of": bandit, "at": shard, **more})
+
+
+@cache
+def _insert_for(dialect: sa.Dialect) -> tuple[str, Callable[[Record], Any]]:
+    """Compiled once and bound by the driver, which is several times as quick a row."""
+    columns = [column.name for column in decisions.c if not column.primary_key]
+    compiled = decisions.insert().inline().compile(dialect=dialect, column_keys=columns)
+    return str(compiled), itemgetter(*compiled.positiontup) if compiled.positiontup else dict
 
 
 def _same_request(stored: Record, new: Record) -> bool:

@@ -23,6 +23,7 @@ bandits = sa.Table(
     sa.Column("pinned", sa.BigInteger),
     sa.Column("fell_back", sa.Double),  # when
     sa.Column("batches", sa.BigInteger, nullable=False),
+    sa.Column("watched", sa.BigInteger, nullable=False),  # the last batch counted in `progress`
     sa.Column("learned", sa.BigInteger, nullable=False),
     sa.Column("refused", sa.BigInteger, nullable=False),
     sa.Column("progress", sa.Text, nullable=False),  # counts, charts and the monitor

@@ -22,6 +22,7 @@ def upgrade() -> None:
         sa.Column("pinned", sa.BigInteger),
         sa.Column("fell_back", sa.Double),
         sa.Column("batches", sa.BigInteger, nullable=False),
+        sa.Column("watched", sa.BigInteger, nullable=False),
         sa.Column("learned", sa.BigInteger, nullable=False),
         sa.Column("refused", sa.BigInteger, nullable=False),
         sa.Column("progress", sa.Text, nullable=False),
