@@ -44,7 +44,10 @@ def simulate(
         typer.Option(metavar="N", help="Draw N rows independently. By default, one shuffled pass."),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Fixes every random draw.")] = 0,
-    seeds: Annotated[int, typer.Option(metavar="N", help="How many runs to average.")] = 3,
+    seeds: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Runs to average: 3, or 1 for a very large table."),
+    ] = None,
     delay: Annotated[int, typer.Option(metavar="N", help="Rewards arrive N rounds late.")] = 0,
     policies: Annotated[
         Classes | None,

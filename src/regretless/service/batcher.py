@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from regretless.service.errors import OverloadedError, UnavailableError
 
 MAX_WAITING, MAX_WAITING_BYTES = 10_000, 64 * 2**20
-MAX_BATCH = 500
+MAX_BATCH = 256
 PATIENCE_SECONDS = 10.0
+
+_QUIET_TURNS = 4  # of the event loop: enough to send a reply and read the next request
 
 
 class _Waiting(NamedTuple):
@@ -52,9 +54,19 @@ class Batcher:
         self._bytes -= sum(waiting.size for waiting in taken)
         return taken
 
+    async def _gather(self) -> list[_Waiting]:
+        """Let in the requests that are already on their way. It never sleeps, so a lone one is
+        not delayed, and a busy server makes half as many commits."""
+        quiet = 0
+        while quiet < _QUIET_TURNS and len(self._queue) < MAX_BATCH:
+            before = len(self._queue)
+            await asyncio.sleep(0)
+            quiet = quiet + 1 if len(self._queue) == before else 0
+        return self._take(MAX_BATCH)
+
     async def _drain(self) -> None:
         loop = asyncio.get_running_loop()
-        while batch := self._take(MAX_BATCH):
+        while batch := await self._gather():
             running = loop.run_in_executor(self._thread, self._work, [each.job for each in batch])
             while not (await asyncio.wait([running], timeout=PATIENCE_SECONDS))[0]:
                 stalled = "The database is not answering. Retry with the same id."

@@ -19,6 +19,8 @@ from regretless.tables import read_table
 MAX_CLASSES = 1_000
 MAX_CELLS = 200_000_000  # rows × (classes + columns)
 
+_QUICK_WORK = 4 * 10**9  # rows × classes × columns²; past it, one seed takes long enough
+
 
 class LabelledTable(Population):
     """`source` is a file or a data frame. Every column but `label` is the context.
@@ -54,6 +56,8 @@ class LabelledTable(Population):
         self._labels_are_certain = bool(shares.max(axis=1).min() == 1)
         super().__init__(classes, contexts, np.full(rows, 1 / rows), shares[group])
         self.default_rounds = rows
+        if rows * len(classes) * contexts.cells.shape[1] ** 2 > _QUICK_WORK:
+            self.default_seeds = 1
 
     def stream(self, rounds: int, rng: np.random.Generator) -> Iterator[Rounds]:
         for piece in self._pieces(rounds):

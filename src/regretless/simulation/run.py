@@ -33,7 +33,7 @@ def simulate(
     learners: Entrant | Iterable[Entrant] | Mapping[str, Entrant] = DEFAULT_LEARNERS,
     *,
     rounds: int | None = None,
-    seeds: int = 3,
+    seeds: int | None = None,
     seed: int | None = 0,
     delay: int = 0,
     policies: Policies | None = None,
@@ -51,6 +51,7 @@ def simulate(
     count = whole_number(
         "rounds", world.default_rounds if rounds is None else rounds, 1, MAX_ROUNDS
     )
+    seeds = world.default_seeds if seeds is None else seeds
     seeds, delay = (
         whole_number("seeds", seeds, 1, MAX_SEEDS),
         whole_number("delay", delay, 0, MAX_DELAY),

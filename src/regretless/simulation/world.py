@@ -28,6 +28,7 @@ class World(ABC):
     """Subclass it for a world that changes with time. For any other, see `CustomWorld`."""
 
     default_rounds = 10_000
+    default_seeds = 3
 
     def __init__(self, actions: Actions) -> None:
         self.actions: list[Action] = list(read_offer(actions).ids)
