@@ -2,16 +2,20 @@
 
 import re
 import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 from command import regretless
+from serving import Server, need
 from stand_ins import STAND_INS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-RUN_ELSEWHERE = {"demo"}  # each has a test of its own
+RUN_ELSEWHERE = {"demo", "serve"}  # each has tests of its own
+ADDRESS = "localhost:8000"
 
 
 def each_page(pages):
@@ -19,9 +23,14 @@ def each_page(pages):
 
 
 @each_page([page for page in PAGES if BLOCK.search(page.read_text("utf-8"))])
-def test_samples_run(page, tmp_path, monkeypatch):
+def test_samples_run(page, tmp_path, monkeypatch, request):
     text, names = page.read_text("utf-8"), {"__name__": "sample"}
     monkeypatch.chdir(tmp_path)
+    if ADDRESS in text:
+        need(shutil.which("curl"), "curl")
+        server = Server("regretless.db", tmp_path / "server.log")
+        request.addfinalizer(server.kill)
+        text = text.replace(ADDRESS, server.address.removeprefix("http://"))
     for name, make in STAND_INS.items():
         if name in text:
             make(tmp_path / name)
@@ -31,7 +40,9 @@ def test_samples_run(page, tmp_path, monkeypatch):
             continue
         for line in code.replace("\\\n", " ").splitlines():
             words = shlex.split(line, comments=True)
-            if words[:1] == ["regretless"] and words[1] not in RUN_ELSEWHERE:
+            if words[:1] in (["curl"], ["sleep"]):
+                subprocess.run(words + ["--fail"] * (words[0] == "curl"), check=True)
+            elif words[:1] == ["regretless"] and words[1] not in RUN_ELSEWHERE:
                 ran = regretless(*words[1:])
                 assert ran.status == 0, f"{line}\n{ran.err}"
 

@@ -1,0 +1,123 @@
+"""Exports, the commands that work on the database, and its migrations."""
+
+import json
+
+import polars as pl
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from command import regretless
+
+from regretless.service import export
+from regretless.service.store.schema import metadata
+
+
+def test_an_export_holds_every_finished_decision_and_loses_nothing(either, tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "_PAGE", 2)
+    either.create(default_reward=-1)
+    contexts = [
+        {"time": "noon", "id": 7, "context.id": 8, "user": {"age": 30}, "mixed": 1},
+        {"tags": ["x"], "v": [0.5, None], "mixed": "01", "huge": 10**30},
+        {},
+    ]
+    made = []
+    for context, actions in zip(
+        contexts * 2, [None, {"=1+1": {"size": 2}, "NA": None}] * 3, strict=True
+    ):
+        made.append(either.decide(context=context, actions=actions))
+        either.reward(made[0]["id"], 2.5)
+        either.wait()
+    either.decide(defer=True)
+    either.wait()
+    either.decide()
+
+    out = tmp_path / "log.parquet"
+    found = regretless("export", "shop", "--db", either.url, "--out", out, "--json").json
+    assert (found["rows"], found["waiting"], found["never_activated"]) == (6, 1, 1)
+    log = pl.read_parquet(out)
+    assert log.select(list(made[0])).to_dicts() == made
+    assert log["reward"].to_list() == [2.5] + [-1] * 5
+    assert list(map(json.loads, log["context_json"])) == contexts * 2
+    assert log.select("context.time", "context.id", "context.context.id", "user.age").row(0) == (
+        "noon",
+        7,
+        8,
+        30,
+    )
+    assert log.select("tags[x]", "v[0]", "mixed", "huge").row(1) == (1, 0.5, "01", 1e30)
+    offer = list(
+        map(json.loads, log.select("offered", "offered_features", "offered_probabilities").row(1))
+    )
+    assert offer[:2] == [["=1+1", "NA"], [{"size": 2}, {}]]
+    assert offer[2][offer[0].index(made[1]["action"])] == made[1]["probability"]
+
+
+def test_text_in_a_csv_export_stays_text(service, tmp_path):
+    service.create(actions=["=1+1"])
+    service.decide(id="@id", context={"=name": "+cmd"})
+    service.wait()
+    assert (
+        regretless("export", "shop", "--db", service.url, "--out", tmp_path / "log.csv").status == 0
+    )
+    assert pl.read_csv(tmp_path / "log.csv").select("id", "action", "'=name").row(0) == (
+        "'@id",
+        "'=1+1",
+        "'+cmd",
+    )
+
+
+def test_one_command_pins_or_rolls_back(service):
+    service.create()
+    service.traffic([{}] * 9, lambda _, action: action == "a")
+
+    def served(*options):
+        found = regretless("versions", "shop", "--db", service.url, *options, "--json").json
+        service.wait(0)
+        assert service.decide()["model_version"] == found["model_version"]
+        return found["model_version"]
+
+    assert [served(), served("--pin", 1), served("--unpin"), served("--rollback", 1)] == [
+        2,
+        1,
+        2,
+        3,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("db", "cause"),
+    [
+        ("absent.db", "no database at"),
+        ("notes.txt", "not a database"),
+        ("sqlite://", "plain file"),
+        ("mysql://host/db", "SQLite or PostgreSQL"),
+    ],
+)
+def test_a_bad_database_is_named_and_left_alone(db, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("some notes " * 50)
+    ran = regretless("export", "shop", "--db", db, "--out", "log.csv")
+    assert (ran.status, [path.name for path in tmp_path.iterdir()]) == (2, ["notes.txt"])
+    assert cause in ran.err
+
+
+def test_a_password_never_reaches_a_message(postgres):
+    url = postgres.new_database().replace("tester@", "tester:hunter2@") + "_absent?password=hunter2"
+    ran = regretless("versions", "shop", "--db", url)
+    assert "does not exist" in ran.err
+    assert "hunter2" not in ran.err
+
+
+def test_the_migrations_build_the_schema(either):
+    with either.database.reading() as connection:
+        context = MigrationContext.configure(
+            connection, opts={"version_table": "regretless_version"}
+        )
+        assert compare_metadata(context, metadata) == []
+
+
+def test_a_database_from_a_later_release_asks_for_an_upgrade(service):
+    with service.database.writing() as connection:
+        connection.execute(sa.text("UPDATE regretless_version SET version_num = '999'"))
+    assert "Upgrade regretless" in regretless("versions", "shop", "--db", service.url).err
