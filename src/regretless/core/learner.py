@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from regretless.core import model_file
 from regretless.core.actions import Actions, merged, read_offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
@@ -54,6 +55,22 @@ class Learner(Policy):
             self._check(lessons)
             for draw, values in lessons:
                 self._learn(draw, values)
+
+    def learn_log(self, log: Any) -> None:
+        """Learn from every row of a log from `read_log`, or from none if one is refused."""
+        if not hasattr(log, "lessons"):
+            raise InputError(f"learn_log takes what read_log returned, not {shown(log)}.")
+        if self.full_information:
+            raise InputError(f"{type(self).__name__} needs every action's reward, unlike a log.")
+        with self._lock:
+            before = model_file.encode(self._state())
+            try:
+                for decisions, rewards in log.lessons(self):
+                    self.learn_many(decisions, rewards)
+            except BaseException:
+                self._restore(model_file.decode(before, "The learner"))
+                raise
+            self.notes.setdefault("learned", []).append(log.fingerprint)
 
     def add_actions(self, actions: Actions) -> None:
         """Put more actions on offer from now on, or change the features of some."""

@@ -2,6 +2,7 @@
 
 import math
 from numbers import Integral, Real
+from typing import Any
 
 from regretless.core.errors import InputError, shown
 from regretless.core.limits import MAX_MAGNITUDE
@@ -31,3 +32,15 @@ def whole_number(name: str, value: object, low: int = 1, high: int = 2**63 - 1) 
             return result
     wanted = f"of at least {low:,}" if high >= 2**63 - 1 else f"from {low:,} to {high:,}"
     raise InputError(f"{name} must be a whole number {wanted}, not {shown(value)}.")
+
+
+def read_range(given: Any) -> tuple[float, float]:
+    try:
+        low, high = (number("reward_range", end, -MAX_MAGNITUDE) for end in given)
+        if low < high:
+            return low, high
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"The reward range is two numbers, the lower first, not {shown(given)}.")
+
+

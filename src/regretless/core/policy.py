@@ -33,6 +33,7 @@ class Policy(ABC):
         self._seed = settle_seed(seed)
         self._decided = 0
         self._lock = threading.RLock()
+        self.notes: State = {}  # saved with it: the logs it was fitted to, the columns it was shown
 
     @property
     def actions(self) -> list[Action]:
@@ -82,7 +83,7 @@ class Policy(ABC):
         """The content of the file that `save` writes."""
         with self._lock:
             saved = {"kind": self.name, "offer": self._offer.state(), "options": self._options()}
-            draws = {"seed": self._seed, "decided": self._decided}
+            draws = {"seed": self._seed, "decided": self._decided, "notes": self.notes}
             return model_file.encode({**saved, **draws, "state": self._state()})
 
     @classmethod
@@ -91,6 +92,7 @@ class Policy(ABC):
         offer = Offer.from_state(saved["offer"])
         policy = cls._build(offer, saved["options"], **handed_back)
         policy._offer, policy._seed, policy._decided = offer, saved["seed"], saved["decided"]
+        policy.notes = saved.get("notes", {})
         policy._restore(saved["state"])
         return policy
 

@@ -10,7 +10,7 @@ from regretless.core.arrays import Floats
 
 BOLDEST = 0.8  # the share of its wealth that a bet may lose on one row
 _BASELINES = {0.0: 0.3, 0.25: 0.1, 0.5: 0.2, 0.75: 0.1, 1.0: 0.3}  # with their prior weights
-_FIXED_PRIOR = 1 / np.arange(1, 11) / np.sum(1 / np.arange(1, 11))
+_FIXED_PRIOR: Floats = 1 / np.arange(1.0, 11) / sum(1 / j for j in range(1, 11))
 
 
 class Estimate(NamedTuple):
@@ -57,14 +57,12 @@ def lower_limit(mixture: Iterable[Bets], alpha: float, least: float, fill: float
         sizes.append(bets * fill)
         offsets.append(np.full(len(bets), terms.offset))
     gain, size, offset = map(np.concatenate, (gains, sizes, offsets))
-    low, high = least, 1.0
+    low, high, enough = least, 1.0, -math.log(alpha)
     for _ in range(48 if rows else 0):
         mean = (low + high) / 2
         growth = size * (mean - offset)
         # A mean that would cost a bet all its wealth is below every possible term.
-        if growth.min() <= -1 or np.logaddexp.reduce(gain - rows * np.log1p(growth)) >= -math.log(
-            alpha
-        ):
+        if growth.min() <= -1 or np.logaddexp.reduce(gain - rows * np.log1p(growth)) >= enough:
             low = mean
         else:
             high = mean

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from regretless.core.arrays import Floats
-from regretless.core.errors import InputError, shown
+from regretless.core.errors import InputError
 from regretless.core.kernel import kernel
 from regretless.core.limits import MAX_MAGNITUDE
-from regretless.core.options import number
+from regretless.core.options import number, read_range
 from regretless.evaluation.betting import (
     Bets,
     Estimate,
@@ -30,16 +30,6 @@ from regretless.evaluation.betting import (
 from regretless.evaluation.grid import MAX_FACTOR, Grid
 
 Range = tuple[float, float]
-
-
-def read_range(given: Any) -> Range:
-    try:
-        low, high = (number("reward_range", end, -MAX_MAGNITUDE) for end in given)
-        if low < high:
-            return low, high
-    except (TypeError, ValueError):
-        pass
-    raise InputError(f"The reward range is two numbers, the lower first, not {shown(given)}.")
 
 
 def scaled(rewards: Floats, reward_range: Range) -> Floats:

@@ -12,7 +12,8 @@ import polars as pl
 LINE = " line "
 CELLS_PER_BLOCK = 1_000_000
 CHARACTERS_PER_BLOCK = 32_000_000
-_BYTES_KEPT_IN_MEMORY = 200_000_000
+BYTES_KEPT_IN_MEMORY = 200_000_000
+_RISKY = r"[=+\-@\t\r']"
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,20 @@ def trimmed(cells: pl.Series) -> pl.Series:
     return cells.set(empty, None) if empty.any() else cells
 
 
+def guarded(cells: pl.Series) -> pl.Series:
+    """Text that a spreadsheet would run as a formula, behind an apostrophe."""
+    return cells.str.replace(f"^({_RISKY})", "'$1")
+
+
+def unguarded(cells: pl.Series) -> pl.Series:
+    """Undoes `guarded`."""
+    return cells.str.replace(f"^'({_RISKY})", "$1") if cells.str.starts_with("'").any() else cells
+
+
 @contextmanager
 def stored(blocks: Iterable[pl.DataFrame]) -> Iterator[Iterator[pl.DataFrame]]:
     """Draws every block now and gives them again, from a temporary file if they are large."""
-    with SpooledTemporaryFile(_BYTES_KEPT_IN_MEMORY) as file:
+    with SpooledTemporaryFile(BYTES_KEPT_IN_MEMORY) as file:
         sizes = []
         for block in blocks:
             packed = BytesIO()

@@ -11,6 +11,7 @@ from regretless.core.errors import InputError
 from regretless.tables.cells import Cells
 from regretless.tables.grid import read_grid
 from regretless.tables.header import Row
+from regretless.tables.limits import MAX_LINE_CHARACTERS
 
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 1_000_000
@@ -56,6 +57,8 @@ def _find_separator(sample: list[str], extension: str) -> str:
 def _rows(lines: Iterable[str], separator: str, *, strict: bool = True) -> Iterator[Row]:
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
+    # An exported offer of many actions with features is one long cell.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:

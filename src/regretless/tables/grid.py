@@ -7,7 +7,7 @@ from itertools import chain, islice
 import polars as pl
 
 from regretless.core.errors import InputError, shown
-from regretless.tables.cells import CELLS_PER_BLOCK, CHARACTERS_PER_BLOCK, LINE, Cells, trimmed
+from regretless.tables.cells import CELLS_PER_BLOCK, CHARACTERS_PER_BLOCK, LINE, Cells, trimmed, unguarded
 from regretless.tables.header import Row, find_header
 from regretless.tables.limits import check_width
 from regretless.tables.names import check_names, tidy
@@ -28,7 +28,7 @@ def read_grid(all_rows: Iterable[Row], line_word: str, separator: str | None = N
     if not data:
         raise InputError("it has column names but no data rows")
 
-    labels = [tidy(cell) for cell in header[1]]
+    labels = [tidy(cell) for cell in unguarded(pl.Series(header[1], dtype=pl.String))]
     width = len(labels)
     # A separator may trail the header alone, or every data row. On only some rows it could be
     # the sign of a shifted cell, so the first data row sets the width for all.
@@ -66,7 +66,7 @@ def _blocks(
 
 def _block(lines: list[int], cells: list[str], names: list[str]) -> pl.DataFrame:
     width = len(cells) // len(lines)
-    flat = trimmed(pl.Series(cells, dtype=pl.String))
+    flat = trimmed(unguarded(pl.Series(cells, dtype=pl.String)))
     columns = {name: flat.gather_every(width, place) for place, name in enumerate(names)}
     return pl.DataFrame({**columns, LINE: pl.Series(lines, dtype=pl.Int64)})
 

@@ -1,4 +1,4 @@
-"""Sizes past which a table is refused. A text cell's limit is the csv module's own."""
+"""Sizes past which a table is refused."""
 
 from regretless.core.errors import InputError
 

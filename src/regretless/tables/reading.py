@@ -14,7 +14,7 @@ from regretless.tables.delimited import read_delimited
 from regretless.tables.json_lines import read_json_lines
 from regretless.tables.names import Request, Selection
 from regretless.tables.survey import Survey
-from regretless.tables.typed import Typed, open_frame, open_parquet, scan_typed
+from regretless.tables.typed import ParquetFile, Typed, open_frame, open_parquet, scan_typed, split_parquet
 from regretless.tables.workbook import read_workbook
 
 
@@ -43,11 +43,13 @@ def scan_table(
     numbers: Iterable[str] = (),
     columns: Iterable[str] | None = None,
     rows_per_chunk: int = 500_000,
+    coded: Iterable[str] = (),
 ) -> Iterator[pl.DataFrame]:
     """Gives what `read_table` does, in chunks of one schema and at most `rows_per_chunk` rows.
 
     Nothing is read until the first chunk is asked for. Text files and workbooks are then checked
     to the end before it is given; damage inside a Parquet file is found on reaching it.
+    Of `text`, the `coded` columns may come as categoricals, which is quicker if values repeat.
     """
     if not isinstance(rows_per_chunk, int) or rows_per_chunk < 1:
         raise InputError(f"rows_per_chunk must be 1 or more, not {shown(rows_per_chunk)}")
@@ -55,7 +57,7 @@ def scan_table(
     with _opened(source, request) as table:
         selection = request.select_from(table.names)
         if isinstance(table, Typed):
-            blocks = scan_typed(table, selection, rows_per_chunk)
+            blocks = scan_typed(table, selection, rows_per_chunk, _names(coded))
         else:
             blocks = _scan_cells(table, selection)
         has_rows = False
@@ -64,7 +66,7 @@ def scan_table(
             for chunk in block.iter_slices(rows_per_chunk):
                 has_rows = True
                 yield chunk
-        if not has_rows:
+        if not has_rows and not isinstance(source, ParquetFile):
             raise InputError("it has no data rows")
 
 
@@ -79,6 +81,20 @@ def column_names(source: object) -> list[str]:
         return [name for name in table.names if name not in empty]
 
 
+def parquet_files(source: object) -> list[ParquetFile] | None:
+    """The files of a Parquet source, each of which `scan_table` reads alone. Else None."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    name = os.fsdecode(source)
+    try:
+        files = paths.find_files(name)
+    except (InputError, OSError) as error:
+        raise InputError(f"Cannot read {shown(name)}: {error}.") from None
+    if paths.extension(files[0]) not in paths.PARQUET:
+        return None
+    return split_parquet(files, named_alone=files[0] == paths.local_path(name))
+
+
 def _names(given: Iterable[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(map(str, given))
 
@@ -86,11 +102,15 @@ def _names(given: Iterable[str]) -> tuple[str, ...]:
 @contextmanager
 def _opened(source: object, request: Request) -> Iterator[Cells | Typed]:
     """The table, open. Whatever goes wrong meanwhile becomes one error that names the source."""
-    path = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
+    named = source.path if isinstance(source, ParquetFile) else source
+    path = os.fsdecode(named) if isinstance(named, str | os.PathLike) else None
     label = "the table" if path is None else path if len(path) < 300 else shown(path)
     try:
         with ExitStack() as cleanup:
-            yield open_frame(source) if path is None else _open_path(path, request, cleanup)
+            if isinstance(source, ParquetFile):
+                yield source.open()
+            else:
+                yield open_frame(source) if path is None else _open_path(path, request, cleanup)
     except InputError as error:
         raise InputError(f"Cannot read {label}: {error}.") from None
     except OSError as error:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -16,6 +17,7 @@ from regretless.tables.numbers import plain_text
 from regretless.tables.survey import Survey
 
 _TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,33 @@ def open_parquet(files: list[Path], *, named_alone: bool) -> Typed:
         files, glob=False, hive_partitioning=bool(keys), hive_schema=keys or None
     )
     return Typed(frame, frozenset(keys))
+
+
+@dataclass(frozen=True)
+class ParquetFile:
+    """One file of a folder, and what the names of its folders say, typed as for the whole."""
+
+    path: Path
+    partitions: pl.DataFrame  # one row, or no columns
+
+    def open(self) -> Typed:
+        frame = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+        own = frame.collect_schema()
+        extra = [column for column in self.partitions if column.name not in own]
+        return Typed(frame.with_columns(pl.lit(c[0], c.dtype).alias(c.name) for c in extra))
+
+
+def split_parquet(files: list[Path], *, named_alone: bool) -> list[ParquetFile]:
+    files = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100
+    pairs = [dict(p.split("=", 1) for p in file.parent.parts if "=" in p) for file in files]
+    columns = []
+    for key in () if named_alone else pairs[0]:
+        cells = pl.Series([unquote(each.get(key, _HIVE_NULL)) for each in pairs])
+        cells = trimmed(cells.replace(_HIVE_NULL, ""))
+        survey = Survey(must_be_numbers=False)
+        survey.add(cells, pl.int_range(1, len(files) + 1, eager=True))
+        columns.append(choose_converters({key: survey}, "file")[key](cells).alias(key))
+    return [ParquetFile(file, pl.DataFrame(columns)[at : at + 1]) for at, file in enumerate(files)]
 
 
 def open_frame(source: Any) -> Typed:
@@ -70,7 +99,7 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def scan_typed(table: Typed, selection: Selection, rows: int) -> Iterator[pl.DataFrame]:
+def scan_typed(table: Typed, selection: Selection, rows: int, coded: tuple[str, ...]) -> Iterator[pl.DataFrame]:
     frame = table.frame.select(pl.selectors.by_name(list(selection.new_names)))
     converters: dict[str, Converter] = {}
     surveys = {}
@@ -79,6 +108,9 @@ def scan_typed(table: Typed, selection: Selection, rows: int) -> Iterator[pl.Dat
             if dtype.is_nested() or dtype in (pl.Object, pl.Duration):
                 raise InputError(f"column {shown(name)} must hold text, but its type is {dtype}")
             converters[name] = _as_text
+            if selection.new_names[name] in coded and dtype in _TEXT_TYPES:
+                frame = frame.cast({name: pl.Categorical})
+                converters[name] = _as_coded_text
         elif name in selection.numbers and (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
             converters[name] = _as_floats
         elif name in selection.numbers and dtype not in _TEXT_TYPES:
@@ -108,6 +140,11 @@ def scan_typed(table: Typed, selection: Selection, rows: int) -> Iterator[pl.Dat
 def _as_floats(values: pl.Series) -> pl.Series:
     floats = values.cast(pl.Float64)
     return floats.fill_nan(None) if values.dtype.is_float() and floats.is_nan().any() else floats
+
+
+def _as_coded_text(values: pl.Series) -> pl.Series:
+    distinct = values.unique().cast(pl.String)
+    return values if trimmed(distinct).equals(distinct) else _as_text(values).cast(pl.Categorical)
 
 
 def _as_text(values: pl.Series) -> pl.Series:

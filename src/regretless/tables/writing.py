@@ -1,7 +1,7 @@
 """Writing a table as CSV, TSV, Parquet or JSON Lines, whole or not at all."""
 
 import gzip
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,35 +12,25 @@ import polars as pl
 from regretless.core.errors import InputError
 from regretless.core.files import PathLike, replacing, writable_path
 from regretless.tables import paths
-from regretless.tables.cells import cells_of
+from regretless.tables.cells import cells_of, guarded
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_RISKY = r"[=+\-@\t\r']"
-
-
-def guarded(cells: pl.Series) -> pl.Series:
-    """Text that a spreadsheet would run as a formula, behind an apostrophe."""
-    return cells.str.replace(f"^({_RISKY})", "'$1")
-
-
-def unguarded(cells: pl.Series) -> pl.Series:
-    """Undoes `guarded`."""
-    return cells.str.replace(f"^'({_RISKY})", "$1")
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
 def table_path(path: PathLike) -> Path:
     """Where `path` leads. Refuses one that `write_table` could not write, before any long work."""
     target = writable_path(path)
     kind, zipped = paths.extension(target), target.suffix.lower() == ".gz"
-    if kind not in _SEPARATORS.keys() | paths.JSON_LINES and (zipped or kind not in paths.PARQUET):
+    if kind not in SEPARATORS.keys() | paths.JSON_LINES and (zipped or kind not in paths.PARQUET):
         raise InputError(f"Cannot write {path}: end its name in .csv, .tsv, .parquet or .jsonl.")
     return target
 
 
-def write_table(chunks: Iterable[pl.DataFrame], path: PathLike) -> int:
+def write_table(chunks: Iterable[pl.DataFrame], path: PathLike, *, numbers: Container[str] = ()) -> int:
     """Write chunks of one schema, one at a time, and return the number of rows.
 
     The name says the format, and text may end in `.gz`. Give an empty chunk to write no rows.
+    In CSV and TSV, text is guarded against spreadsheets, but for columns of `numbers` as text.
     """
     target = table_path(path)
     kind, rows = paths.extension(target), 0
@@ -53,8 +43,8 @@ def write_table(chunks: Iterable[pl.DataFrame], path: PathLike) -> int:
                 if kind in paths.JSON_LINES:
                     text = chunk.write_ndjson()
                 else:
-                    text = _for_spreadsheets(chunk).write_csv(
-                        include_header=index == 0, separator=_SEPARATORS[kind]
+                    text = _for_spreadsheets(chunk, numbers).write_csv(
+                        include_header=index == 0, separator=SEPARATORS[kind]
                     )
                 cast(IO[bytes], opened).write(text.encode())
                 rows += len(chunk)
@@ -74,12 +64,12 @@ def _write_parquet(chunks: Iterable[pl.DataFrame], file: IO[bytes], folder: Path
     return rows
 
 
-def _for_spreadsheets(chunk: pl.DataFrame) -> pl.DataFrame:
+def _for_spreadsheets(chunk: pl.DataFrame, numbers: Container[str]) -> pl.DataFrame:
     columns = {}
     for name, header in zip(chunk.columns, guarded(pl.Series(chunk.columns)), strict=True):
         cells = cells_of(chunk, name)
         if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
             raise InputError(f"CSV cannot hold column {name!r}, a {cells.dtype}. Write .parquet.")
-        is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+        is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum) and name not in numbers
         columns[header] = guarded(cells.cast(pl.String)) if is_text else cells
     return pl.DataFrame(columns)

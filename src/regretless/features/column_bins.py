@@ -1,0 +1,98 @@
+"""Each column cut into a few bins, so that any set of bins is a condition a person can read."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regretless.core.arrays import Floats
+from regretless.core.contexts import Column, Contexts
+
+Codes: TypeAlias = NDArray[np.uint8]  # (rows, columns): the bin of each cell
+
+MOST_VALUE_BINS = 32
+_FEWEST_IN_CATEGORY = 5
+
+
+class Bins(NamedTuple):
+    """The last bin holds missing values.
+
+    For numbers, bin i holds `edges[i - 1] <= x < edges[i]`. For text, `edges` are the sorted
+    tokens of the commonest values, one a bin, and one more bin holds all other text.
+    """
+
+    column: Column
+    edges: Floats
+    has_missing: bool  # among the rows that it was made from
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) + 2
+
+    def codes(self, cells: Floats) -> Codes:
+        if self.column.is_text:
+            codes = np.searchsorted(self.edges, cells)
+            codes[np.append(self.edges, np.nan)[codes] != cells] = len(self.edges)
+        else:
+            codes = np.searchsorted(self.edges, cells, "right")
+        codes[np.isnan(cells)] = self.size - 1
+        return codes.astype(np.uint8)
+
+    @staticmethod
+    def from_state(state: Sequence[Any]) -> "Bins":
+        return Bins(Column(*state[0]), np.asarray(state[1], np.float64), state[2])
+
+
+def choose_bins(contexts: Contexts) -> list[Bins]:
+    """Bins for each column that tells rows apart. Constants and text ids get none."""
+    chosen = []
+    for index, column in enumerate(contexts.layout.columns):
+        cells = contexts.cells[:, index]
+        values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+        has_missing = bool(counts.sum() < len(cells))
+        if column.is_text:
+            common = np.argsort(-counts, kind="stable")[: MOST_VALUE_BINS - 1]
+            edges = np.sort(values[common[counts[common] >= _FEWEST_IN_CATEGORY]])
+        else:
+            edges = _cuts(values, counts)
+        if (len(edges) and len(values) > 1) or (has_missing and len(values)):
+            chosen.append(Bins(column, edges, has_missing))
+    return chosen
+
+
+def binned(bins: Sequence[Bins], contexts: Contexts) -> Codes:
+    codes = np.empty((len(contexts), len(bins)), np.uint8)
+    for index, each in enumerate(bins):
+        source = contexts.layout.position.get(each.column)
+        codes[:, index] = each.size - 1 if source is None else each.codes(contexts.cells[:, source])
+    return codes
+
+
+def _cuts(values: Floats, counts: NDArray[np.intp]) -> Floats:
+    """Round numbers near the quantiles. A value that most rows share counts as one bin's worth."""
+    if len(values) <= MOST_VALUE_BINS:
+        return values[1:]
+    share = counts.sum() / MOST_VALUE_BINS
+    for _ in range(8):
+        share = np.minimum(counts, share).sum() / MOST_VALUE_BINS
+    ends = np.cumsum(np.minimum(counts, share))
+    marks = np.arange(1, MOST_VALUE_BINS) * ends[-1] / MOST_VALUE_BINS
+    below, above = (
+        np.minimum(np.searchsorted(ends, marks + side * share / 4), len(values) - 2)
+        for side in (-1, 1)
+    )
+    return np.unique([_roundest(values[a], values[b + 1]) for a, b in zip(below, above, strict=True)])
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number with the fewest digits that is above `low` and at most `high`."""
+    if low < 0 <= high:
+        return 0.0
+    start = -math.floor(math.log10(max(abs(low), abs(high))))
+    for digits in range(start, start + 17):
+        for near in (float(low + high) / 2, float(high)):
+            if low < (rounded := round(near, digits)) <= high:
+                return rounded
+    return float(high)

@@ -1,0 +1,84 @@
+"""A log as decisions that a learner can learn from."""
+
+import math
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from regretless.core.actions import Offer, with_features_from
+from regretless.core.arrays import Floats
+from regretless.core.decision import Decisions, Draw
+from regretless.core.errors import InputError, listed
+from regretless.core.policy import Policy
+from regretless.logs.ids import own_ids
+from regretless.logs.rows import Rows, draws_for, joined
+
+if TYPE_CHECKING:
+    from regretless.logs.log import Log
+
+_CELLS_SHUFFLED_AT_ONCE = 40_000_000
+_ROWS_PER_LESSON = 50_000
+
+
+def lessons(log: "Log", learner: Policy) -> Iterator[tuple[Decisions, Floats]]:
+    if log.survey.offered is not None:
+        for rows in log.chunks():
+            yield from _as_offered(rows, learner)
+        return
+    own = own_ids(learner.actions, log.survey.chosen)
+    if not own.keys() & log.survey.chosen.keys():
+        raise InputError(
+            f"The log's actions are {listed(log.actions)}, and the model has none of them: its "
+            f"own are {listed(learner.actions)}."
+        )
+    named = Offer(tuple(dict.fromkeys([*own, *log.actions])))
+    offer = offer_for(learner, named)
+    position = np.array([named.position[name] for name in log.actions])
+    step = min(_ROWS_PER_LESSON, _CELLS_SHUFFLED_AT_ONCE // 8 // len(offer))
+    for shuffled in _shuffled(log):
+        for start in range(0, len(shuffled), step):
+            rows = shuffled.take(slice(start, start + step))
+            chosen = position[rows.actions]
+            chances = np.full((len(rows), len(offer)), np.nan)
+            chances[np.arange(len(rows)), chosen] = np.minimum(rows.chances, 1)
+            yield Decisions(Draw(rows.contexts, offer, chances, chosen)), rows.rewards
+
+
+def offer_for(policy: Policy, offer: Offer) -> Offer:
+    """A log's offer in the policy's own ids, with features only if it can use them."""
+    own = own_ids(policy.actions, offer.position)
+    ids = tuple(own.get(name, name) for name in offer.ids)
+    if offer.features is None and policy._offer.features is not None:
+        return with_features_from(policy._offer, Offer(ids))
+    return Offer(ids, offer.features if policy.uses_action_features else None)
+
+
+def _shuffled(log: "Log") -> Iterator[Rows]:
+    """In a seeded order: a table is often sorted by action or result, and learners favour
+    their latest rows. A large log takes several passes, each for its own share of the rows."""
+    passes = math.ceil(len(log) * (len(log.context or ()) + 8) / _CELLS_SHUFFLED_AT_ONCE)
+    for turn in range(passes):
+        rows = joined([c.where(_order(c) * passes // 1 == turn) for c in log.chunks()])
+        yield rows.take(np.argsort(_order(rows)))
+
+
+def _order(rows: Rows) -> Floats:
+    return draws_for(rows.places, rows.seed + 1)
+
+
+def _as_offered(rows: Rows, learner: Policy) -> Iterator[tuple[Decisions, Floats]]:
+    """In the log's own order, a run of rows with one offer at a time."""
+    offers = rows.offers or []
+    converted: dict[Offer, Offer] = {}
+    for offer, run in groupby(range(len(rows)), lambda row: offers[row].offer):
+        at = np.array(list(run))
+        if offer not in converted:
+            converted[offer] = offer_for(learner, offer)
+        chosen = np.array([offer.position[rows.names[code]] for code in rows.actions[at]])
+        blank = np.full(len(offer), np.nan)
+        chances = np.array([blank if (c := offers[row].chances) is None else c for row in at])
+        chances[np.arange(len(at)), chosen] = np.minimum(rows.chances[at], 1)
+        draw = Draw(rows.contexts.take(at), converted[offer], chances, chosen)
+        yield Decisions(draw), rows.rewards[at]

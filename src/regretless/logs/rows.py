@@ -1,0 +1,145 @@
+"""Some rows of a log, in the one form that every format is read into."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import polars as pl
+
+from regretless.core.actions import Offer
+from regretless.core.arrays import Floats, Ints
+from regretless.core.contexts import Contexts, sealed
+from regretless.core.frames import read_contexts
+from regretless.core.kernel import kernel
+from regretless.core.sampling import uniform
+
+FOLDS = 4
+
+
+class Offered(NamedTuple):
+    """What one row had on offer. Ids are text. Rows with the same offer should share its object."""
+
+    offer: Offer
+    chances: Floats | None  # the logger's, in the offer's order
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A source fills the fields down to `advice`, and its `Log` fills the rest."""
+
+    names: tuple[str, ...]  # of the actions
+    actions: Ints  # positions in `names`
+    rewards: Floats  # NaN where missing
+    propensities: Floats | None = None
+    table: pl.DataFrame | None = None  # the contexts as columns,
+    records: list[Any] | None = None  # or one by one
+    offers: list[Offered] | None = None
+    units: Ints | None = None  # a hash of each row's unit
+    advice: pl.Series | None = None  # the action ids in a column that holds a policy
+    places: Ints = None  # type: ignore[assignment]  # the part's number and the row's within it
+    seed: int = 0
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    @property
+    def chances(self) -> Floats:
+        """The propensities, which a `Log` always has."""
+        assert self.propensities is not None
+        return self.propensities
+
+    @cached_property
+    def contexts(self) -> Contexts:
+        if self.table is not None and self.table.width:
+            return read_contexts(self.table)
+        if self.records is not None:
+            return read_contexts(self.records)
+        return sealed((), np.empty((len(self), 0)), [{}] * len(self))
+
+    @cached_property
+    def draws(self) -> Floats:
+        """A seeded number in [0, 1) for each row, shared within a unit. Every split uses these."""
+        return draws_for(self.places if self.units is None else self.units, self.seed)
+
+    @cached_property
+    def folds(self) -> Ints:
+        """From the draws' last bits, so that any slice of rows has all folds alike."""
+        return (self.draws * 2.0**53).astype(np.int64) & (FOLDS - 1)
+
+    def take(self, rows: Any) -> "Rows":
+        """The rows at some positions, or in a slice."""
+        changes: dict[str, Any] = {}
+        for name in _BY_ROW:
+            values = getattr(self, name)
+            if isinstance(values, list) and not isinstance(rows, slice):
+                changes[name] = [values[row] for row in rows.tolist()]
+            elif values is not None:
+                changes[name] = values[rows]
+        return replace(self, **changes)
+
+    def where(self, kept: Any) -> "Rows":
+        return self if kept.all() else self.take(np.flatnonzero(kept))
+
+    def by_offer(self) -> Iterator[tuple[Offer, Ints]]:
+        """Each distinct offer, and the rows that had it."""
+        groups: dict[Offer, list[int]] = {}
+        for row, offered in enumerate(self.offers or ()):
+            groups.setdefault(offered.offer, []).append(row)
+        return ((offer, np.array(rows)) for offer, rows in groups.items())
+
+    def logger_chances(self) -> Floats | None:
+        """(rows, names): the logger's chances, 0 if not on offer and NaN if not recorded."""
+        if self.offers is None:
+            return None
+        position = {name: index for index, name in enumerate(self.names)}
+        chances = np.zeros((len(self), len(self.names)))
+        for offer, rows in self.by_offer():
+            blank = np.full(len(offer), np.nan)
+            given = [self.offers[row].chances for row in rows]
+            columns = [position[action] for action in offer.ids]
+            chances[np.ix_(rows, columns)] = [blank if each is None else each for each in given]
+        return chances
+
+
+_BY_ROW = "actions rewards propensities table records offers units advice places".split()  # noqa: SIM905
+
+
+def joined(chunks: Sequence[Rows]) -> Rows:
+    """Chunks of one log, one after another."""
+    changes: dict[str, Any] = {}
+    for name in _BY_ROW:
+        values = [getattr(chunk, name) for chunk in chunks]
+        if isinstance(values[0], list):
+            changes[name] = [value for each in values for value in each]
+        elif isinstance(values[0], np.ndarray):
+            changes[name] = np.concatenate(values)
+        elif isinstance(values[0], pl.DataFrame):
+            changes[name] = pl.concat(values, how="vertical_relaxed")
+        elif values[0] is not None:
+            changes[name] = pl.concat(values)
+    return replace(chunks[0], **changes)
+
+
+class Part(Protocol):
+    """A piece of a log that can be read alone, again and again: usually a file."""
+
+    @property
+    def label(self) -> str:
+        """What to call it in a message."""
+
+    def read(self, context: bool) -> Iterator[Rows]:
+        """Its rows in order. Contexts may be left out unless `context` is true."""
+
+
+def draws_for(keys: Ints, seed: int) -> Floats:
+    draws = np.empty(len(keys))
+    _draw_rows(np.ascontiguousarray(keys), seed, draws)
+    return draws
+
+
+@kernel
+def _draw_rows(keys: Ints, seed: int, draws: Floats) -> None:
+    for row in range(len(keys)):
+        draws[row] = uniform(seed, keys[row])
