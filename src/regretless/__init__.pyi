@@ -1,10 +1,12 @@
 from . import policies as policies
 from . import theory as theory
+from .analysis.analyze import analyze as analyze
 from .core.decision import Decision as Decision
 from .core.decision import Decisions as Decisions
 from .core.errors import InputError as InputError
 from .core.learner import Learner as Learner
 from .core.policy import Policy as Policy
+from .evaluation.evaluate import evaluate as evaluate
 from .learners.bandit import Bandit as Bandit
 from .learners.epsilon_greedy import EpsilonGreedy as EpsilonGreedy
 from .learners.exp4 import Exp4 as Exp4
@@ -17,9 +19,12 @@ from .learners.per_context import PerContext as PerContext
 from .learners.policy_bandit import PolicyBandit as PolicyBandit
 from .learners.squarecb import SquareCB as SquareCB
 from .loading import load as load
+from .logs.log import Log as Log
+from .logs.reading import read_log as read_log
 from .policies import Always as Always
 from .policies import Rule as Rule
 from .policies import Uniform as Uniform
+from .reports.analysis import write_analysis as write_analysis
 from .simulation import CustomWorld as CustomWorld
 from .simulation import FiniteWorld as FiniteWorld
 from .simulation import LabelledTable as LabelledTable

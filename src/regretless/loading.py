@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from regretless.analysis.policies import Boosted, Cases
 from regretless.core import model_file
 from regretless.core.errors import InputError, shown
 from regretless.core.files import PathLike
@@ -9,7 +10,9 @@ from regretless.core.policy import Policy
 from regretless.learners.registry import LEARNERS, learner_class
 from regretless.policies import Always, Member, Rule, Uniform
 
-_FIXED: dict[str, type[Policy]] = {kind.name: kind for kind in (Always, Member, Rule, Uniform)}
+_FIXED: dict[str, type[Policy]] = {
+    kind.name: kind for kind in (Always, Boosted, Cases, Member, Rule, Uniform)
+}
 
 
 def load(source: PathLike | bytes, *, policies: Any = None, regressor: Any = None) -> Any:

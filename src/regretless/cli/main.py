@@ -6,8 +6,12 @@ from typing import Annotated
 import typer
 
 from regretless import __version__
+from regretless.cli.analyze import analyze
+from regretless.cli.decide import decide
 from regretless.cli.demo import demo
+from regretless.cli.evaluate import evaluate
 from regretless.cli.export import export
+from regretless.cli.learn import learn
 from regretless.cli.serve import serve
 from regretless.cli.simulate import simulate
 from regretless.cli.versions import versions
@@ -21,6 +25,10 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(simulate)
+app.command()(analyze)
+app.command()(evaluate)
+app.command()(decide)
+app.command()(learn)
 app.command()(serve)
 app.command()(export)
 app.command()(versions)

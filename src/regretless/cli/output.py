@@ -15,6 +15,11 @@ def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(result, allow_nan=False))
 
 
+def print_wrapped(*paragraphs: str) -> None:
+    for paragraph in paragraphs:
+        print(textwrap.fill(paragraph, 100, break_long_words=False, break_on_hyphens=False))
+
+
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     """The first row is the header. Cells stay text, and are never cut short."""
     from rich import box

@@ -42,5 +42,3 @@ def read_range(given: Any) -> tuple[float, float]:
     except (TypeError, ValueError):
         pass
     raise InputError(f"The reward range is two numbers, the lower first, not {shown(given)}.")
-
-

@@ -85,8 +85,9 @@ def over_baselines(
 
 def open_ended(terms: Terms) -> Bets:
     """Bets that do not depend on the number of rows, so that one may look at any time."""
+    sizes: Floats
     if terms.floor == 0:
-        sizes = 2.0 ** np.arange(-15, 9)
+        sizes = 2.0 ** np.arange(-15.0, 9)
     else:
         sizes = np.append(BOLDEST, 0.5 ** np.arange(1, 16)) / terms.floor
     return Bets(terms, sizes, np.full(len(sizes), 1 / len(sizes)))

@@ -83,7 +83,9 @@ def _cuts(values: Floats, counts: NDArray[np.intp]) -> Floats:
         np.minimum(np.searchsorted(ends, marks + side * share / 4), len(values) - 2)
         for side in (-1, 1)
     )
-    return np.unique([_roundest(values[a], values[b + 1]) for a, b in zip(below, above, strict=True)])
+    return np.unique(
+        [_roundest(values[a], values[b + 1]) for a, b in zip(below, above, strict=True)]
+    )
 
 
 def _roundest(low: float, high: float) -> float:

@@ -24,6 +24,7 @@ class Wanted(NamedTuple):
     context: tuple[str, ...] | None
     text: tuple[str, ...]
     needs_propensity: bool  # no other way to get one was given
+    columns_if_unnamed: tuple[str, ...] | None  # the context, for a table that records none
 
 
 class Opened(NamedTuple):
@@ -50,6 +51,8 @@ def _open_table(source: object, wanted: Wanted) -> Opened:
             reward=wanted.reward or "reward",
             propensity="probability" if wanted.needs_propensity else wanted.propensity,
         )
+    elif wanted.context is None:
+        wanted = wanted._replace(context=wanted.columns_if_unnamed)
     if wanted.action is None or wanted.reward is None:
         raise InputError(
             "Name the columns of the action and of its reward, with --action and --reward. "
@@ -62,7 +65,7 @@ def _open_table(source: object, wanted: Wanted) -> Opened:
             "A/B test; or pass --estimate-propensity, whose results are observational and not "
             f"certified. The columns are {listed(names, 100)}."
         )
-    columns = Columns(wanted.action, wanted.reward, *wanted[2:7])  # type: ignore[arg-type]
+    columns = Columns(wanted.action, wanted.reward, *wanted[2:7])
     roles = {"action": columns.action, "reward": columns.reward, "propensity": columns.propensity}
     for role, name in roles.items():
         others = [n for other, n in roles.items() if other != role and n is not None]

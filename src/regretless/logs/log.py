@@ -65,6 +65,8 @@ class Log:
     reading: Reading
     reopen: Callable[..., "Log"]  # `read_log` on the same source, with some options changed
     context: tuple[str, ...] | None = None  # None if the user named none and the format has none
+    text: tuple[str, ...] = ()  # context columns kept as text whatever they look like
+    own_contexts: bool = False  # the format recorded each context when it decided
     spare: tuple[str, ...] = ()  # a table's columns that have no role
     reward_name: str = "reward"
     unit: str | None = None
@@ -97,6 +99,9 @@ class Log:
         """What a model keeps, so that it can tell this log again."""
         found = {"rows": len(self), "content": self.survey.content, "order": self.survey.order}
         return {**found, "split": [self.reading.seed, self.unit]}
+
+    def has_columns(self, names: Sequence[str], text: Sequence[str]) -> bool:
+        return {*names} <= {*(self.context or ())} and {*text} <= {*self.text}
 
     def chunks(self, context: bool = True) -> Iterator[Rows]:
         """All rows, in order, in this process."""

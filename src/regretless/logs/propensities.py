@@ -57,7 +57,10 @@ class Estimated:
         }
         return Estimated(
             bins,
-            [HistGradientBoostingClassifier(**learner).fit(codes[h], rows.actions[h]) for h in halves],
+            [
+                HistGradientBoostingClassifier(**learner).fit(codes[h], rows.actions[h])
+                for h in halves
+            ],
         )
 
     def __call__(self, rows: Rows) -> Floats:

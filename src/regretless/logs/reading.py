@@ -54,18 +54,20 @@ def read_log(
         seed: Fixes which rows are held out.
         run: Like `map`; it runs each pass over the log's files, and may do so elsewhere.
     """
-    return _read(**locals())
+    return open_log(**locals())
 
 
-def _read(
+def open_log(
     source: Any,
     *,
     advice: str | None = None,
     text: tuple[str, ...] = (),
+    columns_if_unnamed: tuple[str, ...] | None = None,
     check_influence: bool = True,
+    run: Run = map,
     **options: Any,
 ) -> Log:
-    """`read_log`, with the options that only `Log.reopen` gives."""
+    """`read_log`, and what a policy needs: its column, its context, and which of that is text."""
     context = options["context"] = _names(options["context"])
     randomized, estimated = options["randomized"], options["estimate_propensity"]
     ways = [options["propensity"] is not None, bool(randomized), bool(estimated)]
@@ -73,28 +75,38 @@ def _read(
         raise InputError("Give only one of --propensity, --randomized and --estimate-propensity.")
     if options["format"] not in FORMATS:
         raise InputError(f"The formats are {listed(FORMATS)}, not {shown(options['format'])}.")
-    least, missing, ends = (options[n] for n in ("min_propensity", "missing_reward", "reward_range"))
+    least, missing, ends = (
+        options[n] for n in ("min_propensity", "missing_reward", "reward_range")
+    )
     least = None if least is None else number("min_propensity", least, SMALLEST_PROPENSITY, 1)
     missing = None if missing is None else number("missing_reward", missing, -MAX_MAGNITUDE)
     ends = None if ends is None else read_range(ends)
     reading = Reading(whole_number("seed", options["seed"], 0, 2**62), missing)
 
-    named = (_name(options[role]) for role in ("action", "reward", "propensity", "unit"))
-    wanted = Wanted(*named, advice, context, text, not any(ways))  # type: ignore[call-arg]
+    action, reward, propensity, unit = (
+        _name(options[role]) for role in ("action", "reward", "propensity", "unit")
+    )
+    wanted = Wanted(
+        action, reward, propensity, unit, advice, context, text, not any(ways), columns_if_unnamed
+    )
     opened = FORMATS[options["format"]](source, wanted)
     work = partial(_survey_part, reading, least, opened.own_contexts)
-    found = sum(options["run"](work, list(enumerate(opened.parts))), Survey())
+    found = sum(run(work, list(enumerate(opened.parts))), Survey())
     if not found.rows:
         raise InputError(f"Cannot read {source_label(source)}: it has no data rows.")
     if opened.own_contexts:
         context = _own_context(context, found)
+    elif context is None:
+        context = options["context"] = columns_if_unnamed
     filled = f"{found.filled:,} rows had no reward, and count as {missing or 0:g}."
     log = Log(
         opened.parts,
         found,
         replace(reading, names=tuple(sorted(found.chosen.keys() | (found.offered or ())))),
-        partial(_read, source, **options),
+        partial(open_log, source, advice=advice, text=text, run=run, **options),
         context=context,
+        text=text,
+        own_contexts=opened.own_contexts,
         spare=opened.spare,
         reward_name=wanted.reward or "reward",
         unit=wanted.unit,
@@ -102,14 +114,16 @@ def _read(
         min_propensity=least,
         advice=advice,
         notes=opened.notes + ((filled,) if found.filled else ()),
-        run=options["run"],
+        run=run,
     )
     if estimated:
         return _with_estimates(log)
     if randomized:
         shares = log.counts / len(log)
         reading = replace(log.reading, propensities=Shares(shares))
-        log = replace(log, reading=reading, randomized=True, min_propensity=shares[shares > 0].min())
+        log = replace(
+            log, reading=reading, randomized=True, min_propensity=shares[shares > 0].min()
+        )
     if context and check_influence and not opened.own_contexts:
         rows = influence.tested_rows(log)
         if names := influence.influenced(rows, rows.contexts):

@@ -89,6 +89,16 @@ class Rows:
             groups.setdefault(offered.offer, []).append(row)
         return ((offer, np.array(rows)) for offer, rows in groups.items())
 
+    def on_offer(self) -> Any:
+        """(rows or 1, names): whether each action could be chosen."""
+        if self.offers is None:
+            return np.ones((1, len(self.names)), bool)
+        position = {name: index for index, name in enumerate(self.names)}
+        offered = np.zeros((len(self), len(self.names)), bool)
+        for offer, rows in self.by_offer():
+            offered[rows[:, None], [position[action] for action in offer.ids]] = True
+        return offered
+
     def logger_chances(self) -> Floats | None:
         """(rows, names): the logger's chances, 0 if not on offer and NaN if not recorded."""
         if self.offers is None:
@@ -99,7 +109,7 @@ class Rows:
             blank = np.full(len(offer), np.nan)
             given = [self.offers[row].chances for row in rows]
             columns = [position[action] for action in offer.ids]
-            chances[np.ix_(rows, columns)] = [blank if each is None else each for each in given]
+            chances[rows[:, None], columns] = [blank if each is None else each for each in given]
         return chances
 
 

@@ -95,13 +95,6 @@ def survey(rows: Rows, label: str, least: float | None, missing_reward: float | 
     )
 
 
-def content_hash(rows: Rows) -> int:
-    """What these rows add to `Survey.content`."""
-    counts, hashes = np.zeros(len(rows.names), np.int64), np.zeros(2, np.uint64)
-    _count(rows.actions, rows.rewards, rows.places, name_hashes(rows), counts, hashes)
-    return int(hashes[0])
-
-
 def name_hashes(rows: Rows) -> Ints:
     return np.array([token(name) for name in rows.names]).astype(np.int64)
 

@@ -29,4 +29,6 @@ def owners(fields: list[str], columns: tuple[str, ...]) -> list[str]:
     """The columns that flatten to any of `fields`, as `user` does to `user.age`."""
     wanted = set(fields)
     inner = [field for field in fields if field not in columns]
-    return [c for c in columns if c in wanted or any(f.startswith((f"{c}.", f"{c}[")) for f in inner)]
+    return [
+        c for c in columns if c in wanted or any(f.startswith((f"{c}.", f"{c}[")) for f in inner)
+    ]

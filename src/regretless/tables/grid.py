@@ -7,7 +7,14 @@ from itertools import chain, islice
 import polars as pl
 
 from regretless.core.errors import InputError, shown
-from regretless.tables.cells import CELLS_PER_BLOCK, CHARACTERS_PER_BLOCK, LINE, Cells, trimmed, unguarded
+from regretless.tables.cells import (
+    CELLS_PER_BLOCK,
+    CHARACTERS_PER_BLOCK,
+    LINE,
+    Cells,
+    trimmed,
+    unguarded,
+)
 from regretless.tables.header import Row, find_header
 from regretless.tables.limits import check_width
 from regretless.tables.names import check_names, tidy

@@ -14,7 +14,14 @@ from regretless.tables.delimited import read_delimited
 from regretless.tables.json_lines import read_json_lines
 from regretless.tables.names import Request, Selection
 from regretless.tables.survey import Survey
-from regretless.tables.typed import ParquetFile, Typed, open_frame, open_parquet, scan_typed, split_parquet
+from regretless.tables.typed import (
+    ParquetFile,
+    Typed,
+    open_frame,
+    open_parquet,
+    scan_typed,
+    split_parquet,
+)
 from regretless.tables.workbook import read_workbook
 
 

@@ -99,7 +99,9 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def scan_typed(table: Typed, selection: Selection, rows: int, coded: tuple[str, ...]) -> Iterator[pl.DataFrame]:
+def scan_typed(
+    table: Typed, selection: Selection, rows: int, coded: tuple[str, ...]
+) -> Iterator[pl.DataFrame]:
     frame = table.frame.select(pl.selectors.by_name(list(selection.new_names)))
     converters: dict[str, Converter] = {}
     surveys = {}

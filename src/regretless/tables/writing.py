@@ -26,7 +26,9 @@ def table_path(path: PathLike) -> Path:
     return target
 
 
-def write_table(chunks: Iterable[pl.DataFrame], path: PathLike, *, numbers: Container[str] = ()) -> int:
+def write_table(
+    chunks: Iterable[pl.DataFrame], path: PathLike, *, numbers: Container[str] = ()
+) -> int:
     """Write chunks of one schema, one at a time, and return the number of rows.
 
     The name says the format, and text may end in `.gz`. Give an empty chunk to write no rows.

@@ -1,0 +1,100 @@
+"""Speed and memory on large logs, each beside a peer in the same run.
+
+python benchmarks/large_logs.py stream [ROWS]   # evaluate, against a bare DuckDB scan
+python benchmarks/large_logs.py tree            # the exact tree, against a greedy one
+python benchmarks/large_logs.py analyze [ROWS]  # the whole command, from CSV
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+ACTIONS = pl.Series(["free shipping", "10% off", "gift", "nothing"])
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def command(*arguments):
+    """Its JSON, its seconds from start to exit, and its peak memory in GB."""
+    start = time.perf_counter()
+    words = [sys.executable, "-m", "regretless", *map(str, arguments), "--json"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as child:
+        out = child.stdout.read()
+        usage = os.wait4(child.pid, 0)[2]
+    return json.loads(out), time.perf_counter() - start, usage.ru_maxrss / 1e6
+
+
+def stream(folder, rows=100_000_000):
+    import duckdb
+
+    rng = np.random.default_rng(0)
+    for part in range(rows // 5_000_000):
+        first = rng.uniform(0.1, 0.7, 5_000_000).round(3)
+        chosen = np.where(rng.random(len(first)) < first, 0, rng.integers(1, 4, len(first)))
+        bought = rng.random(len(first)) < np.where(chosen == 1, 0.25, 0.2)
+        chance = np.where(chosen == 0, first, (1 - first) / 3)
+        table = pl.DataFrame({"a": ACTIONS.gather(chosen), "r": 1 * bought, "p": chance})
+        table.write_parquet(folder / f"{part:03}.parquet")
+    query = f"SELECT max(a), sum(r), sum(p) FROM '{folder}/*.parquet'"
+    options = ["--action", "a", "--reward", "r", "--propensity", "p", "--always", "10% off"]
+    command("evaluate", folder / "000.parquet", *options)  # compiles the kernels
+    bare = min(seconds(lambda: duckdb.sql(query).fetchall()) for _ in range(2))
+    result, took, memory = command("evaluate", folder, *options)
+    print(f"{result['rows']:,} rows: {result['low']:.4f} to {result['high']:.4f}, truly 0.25")
+    print(f"evaluate {took:.1f} s, {memory:.2f} GB; DuckDB {bare:.1f} s; ratio {took / bare:.1f}")
+
+
+def wide_log(rows):
+    rng = np.random.default_rng(0)
+    x, chosen = rng.normal(size=(rows, 20)).round(3), rng.integers(4, size=rows)
+    best = 2 * (x[:, 0] > 0) + (x[:, 1] + x[:, 2] > 0.5)
+    return x, chosen, rng.random(rows) < 0.15 + 0.04 * np.tanh(x[:, 3]) + 0.07 * (chosen == best)
+
+
+def tree(folder, rows=1_000_000):
+    from sklearn.tree import DecisionTreeRegressor
+
+    from regretless.analysis.tree_search import best_tree
+    from regretless.core.frames import read_contexts
+    from regretless.features.column_bins import binned, choose_bins
+
+    def exact(x, gains):
+        contexts = read_contexts(x)
+        bins = choose_bins(contexts)
+        best_tree(bins, binned(bins, contexts), gains, range(len(bins)))
+
+    x, chosen, rewards = wide_log(rows)
+    gains = 4.0 * np.eye(4)[chosen] * rewards[:, None]
+    exact(x[:1000], gains[:1000])
+    ours = seconds(lambda: exact(x, gains))
+    greedy = seconds(lambda: DecisionTreeRegressor(max_depth=2).fit(x, gains))
+    print(f"exact, with binning, {ours:.1f} s; greedy {greedy:.1f} s; ratio {ours / greedy:.2f}")
+
+
+def analyze(folder, rows=1_000_000):
+    x, chosen, rewards = wide_log(rows)
+    table = pl.DataFrame(x)
+    options = ["--action", "a", "--reward", "r", "--propensity", "p"]
+    options += ["--context", ",".join(table.columns), "--out", folder]
+    table.with_columns(a=ACTIONS.gather(chosen), r=1 * rewards, p=0.25).write_csv(
+        folder / "log.csv"
+    )
+    result, took, memory = command("analyze", folder / "log.csv", *options)
+    print(f"{result['verdict']}, {result['policy_kind']}: {took:.0f} s, {memory:.2f} GB")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        studies = {"stream": stream, "tree": tree, "analyze": analyze}
+        studies[sys.argv[1]](Path(scratch), *map(int, sys.argv[2:]))

@@ -1,0 +1,120 @@
+"""The interval on one deterministic policy's lift over another, on held-out rows.
+
+Rows where they agree give 0. Elsewhere, with κ a predicted reward and everything scaled to [0, 1]:
+
+- With a largest weight W, the term (w_A - w_B)(r - κ) is at least -W.
+- With none, w_A r + w_B (1 - r) - 1 is at least -1, but varies more.
+- Given a guess g at the logger's chances, (w_A - w_B)(r - κ) + t (g/p - 1) is at least -t once t
+  is large enough. What it adds has mean at most 0 whatever the guess, and vanishes if it is right.
+
+The training rows choose among these, or a blend of the last two, and size the bets.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from regretless.core.arrays import Floats, Ints
+from regretless.evaluation.betting import BOLDEST, Bets, Terms, lower_limit
+from regretless.evaluation.grid import Grid
+from regretless.evaluation.units import UnitSums
+from regretless.logs.rows import Rows
+
+_BLENDS = (0.0, 0.25, 0.5, 0.75, 1.0)
+_DEEPEST_FLOORS = (4.0, 16.0, 64.0)
+# Bets as multiples of the one planned, with their prior weights.
+_MULTIPLES = np.array([1, 1 / 2, 2, 1 / 4, 4, 1 / 16, 16])
+_PRIOR = np.array([0.7, 0.1, 0.1, 0.03, 0.03, 0.02, 0.02])
+
+
+class Ground(NamedTuple):
+    """What every duel on some rows shares."""
+
+    rows: Rows
+    rewards: Floats  # scaled and cut
+    predicted: Floats  # (rows, actions), from other rows
+    guessed: Floats | None  # the logger's chances, if its largest weight is unknown
+
+
+class Form(NamedTuple):
+    floor: float
+    blend: float | None  # None for the form that needs a largest weight
+
+    def terms(self, ground: Ground, a: Ints, b: Ints) -> Floats:
+        """Terms whose mean is at most the value of choices `a` minus that of choices `b`."""
+        at = np.flatnonzero(a != b)
+        a, b, logged = a[at], b[at], ground.rows.actions[at]
+        reward, weight = ground.rewards[at], 1 / ground.rows.chances[at]
+        weight_a, weight_b = weight * (logged == a), weight * (logged == b)
+        baseline = ((ground.predicted[at, a] + ground.predicted[at, b]) / 2).clip(0, 1)
+        found = (weight_a - weight_b) * (reward - baseline)
+        if self.blend is not None and (guessed := ground.guessed) is not None:
+            needed = np.maximum(baseline / guessed[at, a], (1 - baseline) / guessed[at, b])
+            found += needed * (guessed[at, logged] * weight - 1)
+            blend = np.minimum(self.blend, (self.floor - 1) / np.maximum(needed - 1, 1e-12))
+            found = blend * found + (1 - blend) * (weight_a * reward + weight_b * (1 - reward) - 1)
+        terms = np.zeros(len(ground.rows))
+        terms[at] = found
+        return terms
+
+
+class Sizes(NamedTuple):
+    """Of the held-out rows."""
+
+    rows: float
+    largest_unit: float = 1.0
+
+
+@dataclass(frozen=True)
+class Wager:
+    """A form, and a bet on the sum of each unit's terms."""
+
+    form: Form
+    bet: float
+    reach: float  # how far below the estimate its limit is expected to fall
+    error: float  # the estimate's expected standard error
+
+    def summary(self, ground: Ground, a: Ints, b: Ints) -> Grid | UnitSums:
+        terms = self.form.terms(ground, a, b)
+        return (
+            Grid.of(terms) if ground.rows.units is None else UnitSums.of(ground.rows.units, terms)
+        )
+
+    def lower_limit(self, summary: Grid | UnitSums, sizes: Sizes, alpha: float) -> float:
+        """On the scale of rewards from 0 to 1."""
+        grid = summary if isinstance(summary, Grid) else Grid.of(summary.table()[1][0])
+        floor = self.form.floor * sizes.largest_unit
+        bets = np.minimum(self.bet * _MULTIPLES, BOLDEST / floor)
+        mixture = [Bets(Terms(grid.factors, grid.counts, floor), bets, _PRIOR)]
+        return lower_limit(mixture, alpha, -1.0, sizes.rows / grid.counts.sum())
+
+
+def plan(ground: Ground, a: Ints, b: Ints, top: float | None, sizes: Sizes, alpha: float) -> Wager:
+    """The wager expected to give the tightest limit, judging by the training rows in `ground`."""
+    if ground.guessed is None:
+        assert top is not None
+        forms = [Form(top, None)]
+    else:
+        forms = [Form(1.0, 0.0)] + [Form(f, s) for f in _DEEPEST_FLOORS for s in _BLENDS[1:]]
+        forms += [] if top is None else [Form(top, None)]
+    units = ground.rows.units
+    where = None if units is None else np.unique(units, return_inverse=True)[1]
+    needed = -math.log(alpha * _PRIOR[0])
+    # A blend's mean falls short of the lift where the logger never takes some action.
+    plain = Form(1.0, None).terms(ground, a, b)
+
+    def wager(form: Form) -> Wager:
+        terms = form.terms(ground, a, b)
+        loss = plain - terms
+        bias = max(loss.mean() - 2 * loss.std() / math.sqrt(len(loss)), 0)
+        terms -= terms.mean()
+        sums = terms if where is None else np.bincount(where, terms)
+        variance = max(float(sums @ sums), 1) / len(ground.rows)  # a row's share of a unit's
+        bet = math.sqrt(2 * needed / (variance * sizes.rows))
+        bet = min(bet, BOLDEST / (form.floor * sizes.largest_unit))
+        reach = needed / (bet * sizes.rows) + bet * variance / 2 + bias
+        return Wager(form, bet, reach, math.sqrt(variance / sizes.rows))
+
+    return min(map(wager, forms), key=lambda each: each.reach)

@@ -1,0 +1,87 @@
+"""Short rules from estimated gains: the best action in each segment, and a pruned tree."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from regretless.analysis.policies import Case, Test
+from regretless.analysis.tree_search import best_tree, splits
+from regretless.core.arrays import Floats
+from regretless.features.column_bins import Bins, Codes
+
+_OWN_SEGMENTS_UP_TO, _RANGES = 12, 5
+_CLEAR_SPLIT = 3.0  # standard errors; a search over hundreds of splits finds 2 by chance
+
+
+def best_segments(bins: Sequence[Bins], codes: Codes, gains: Floats) -> list[Case]:
+    """One column's values or ranges, each with its best action. Those that agree are merged."""
+    overall = gains.mean(axis=0)
+    usual = int(overall.argmax())
+    extra = gains - gains[:, [usual]]
+    squared = extra * extra
+    best, chosen = 0.0, [Case((), overall)]
+    for column, each in enumerate(bins):
+        segment_of = _segments(each, codes[:, column])
+        segments, count = segment_of[codes[:, column]], segment_of.max() + 1
+        sums, squares = (
+            np.array([np.bincount(segments, values, count) for values in table.T]).T
+            for table in (extra, squared)
+        )
+        # A segment leaves the usual action only for more than one standard error.
+        sure = sums - np.sqrt(squares)
+        sure[:, usual] = 0
+        if (total := sure.max(axis=1).sum()) > best:
+            picks = np.where(sure.max(axis=1) > 0, sure.argmax(axis=1), usual)[segment_of]
+            best, chosen = total, []
+            for action in dict.fromkeys(picks.tolist()):
+                test = Test(column, sum(1 << int(code) for code in np.flatnonzero(picks == action)))
+                chosen.append(_case((test,), codes, gains, action))
+    return chosen if len(chosen) > 1 else [Case((), overall)]
+
+
+def _segments(bins: Bins, codes: Codes) -> np.ndarray:
+    """The segment of each bin: its own, or for many numbers a fifth of the rows."""
+    if bins.column.is_text or bins.size <= _OWN_SEGMENTS_UP_TO + 1:
+        return np.arange(bins.size)
+    counts = np.bincount(codes, minlength=bins.size)[:-1]
+    middles = (np.cumsum(counts) - counts / 2) / max(counts.sum(), 1)
+    return np.append(np.minimum(middles * _RANGES, _RANGES - 1).astype(np.int64), _RANGES)
+
+
+def pruned_tree(
+    bins: Sequence[Bins], codes: Codes, gains: Floats, columns: Sequence[int]
+) -> list[Case]:
+    """The exact best tree, less any second split that chance could explain."""
+    columns = [column for column in columns if splits(bins[column])]
+    if not columns:
+        return [Case((), gains.mean(axis=0))]
+    tree = best_tree(bins, codes, gains, columns)
+
+    def opposite(test: Test) -> Test:
+        return Test(test.column, ~test.mask & ((1 << bins[test.column].size) - 1))
+
+    cases = []
+    for root, child in ((tree.root, tree.passed), (opposite(tree.root), tree.failed)):
+        whole = _case((root,), codes, gains)
+        halves = [_case((root, test), codes, gains) for test in (child, opposite(child))]
+        change = np.concatenate(
+            [
+                (own := gains[half.holds(codes)])[:, half.scores.argmax()]
+                - own[:, whole.scores.argmax()]
+                for half in halves
+            ]
+        )
+        clear = change.sum() > _CLEAR_SPLIT * np.sqrt(change @ change)
+        cases += halves if clear else [whole]
+    if len({int(case.scores.argmax()) for case in cases}) == 1:
+        return [Case((), gains.mean(axis=0))]
+    return cases
+
+
+def _case(tests: tuple[Test, ...], codes: Codes, gains: Floats, first: int | None = None) -> Case:
+    """Its scores are the mean gains of its rows, with `first` raised to the top."""
+    own = gains[Case(tests, gains[0]).holds(codes)]
+    scores = (own if len(own) else gains).mean(axis=0)
+    if first is not None and scores.argmax() != first:
+        scores[first] = scores.max() + 1e-9
+    return Case(tests, scores)

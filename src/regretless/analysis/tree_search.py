@@ -1,0 +1,80 @@
+"""The best depth-2 policy tree, exactly.
+
+`gains[row, action]` estimates what each action would have earned. One pass for each pair of
+columns sums the gains by both bins; every tree on that pair is then a sum of those cells.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from regretless.analysis.policies import Test
+from regretless.core.arrays import Floats
+from regretless.core.kernel import kernel
+from regretless.features.column_bins import Bins, Codes
+
+_EVERY_SUBSET_UP_TO = 6  # categories; past that, a split sets one category apart
+
+
+class Tree(NamedTuple):
+    total: float
+    root: Test
+    passed: Test  # splits the rows that pass the root's test
+    failed: Test
+
+
+def splits(bins: Bins) -> list[int]:
+    """The masks that may split a column. Values that training never saw fail every test."""
+    missing = 1 << (bins.size - 1)
+    if not bins.column.is_text:
+        below = [(2 << edge) - 1 for edge in range(len(bins.edges))]
+        return below + ([missing] + [mask | missing for mask in below]) * bins.has_missing
+    singles = [1 << code for code in range(len(bins.edges))] + [missing] * bins.has_missing
+    most = len(singles) if len(singles) <= _EVERY_SUBSET_UP_TO else 1
+    return [sum(group) for size in range(1, most + 1) for group in combinations(singles, size)]
+
+
+def best_tree(bins: Sequence[Bins], codes: Codes, gains: Floats, columns: Sequence[int]) -> Tree:
+    """Among all trees whose three tests are `splits` of `columns`, one with the highest total."""
+    gains = np.ascontiguousarray(gains)
+    by_column = {column: np.ascontiguousarray(codes[:, column]) for column in columns}
+    masks = {column: np.array(splits(bins[column])) for column in columns}
+    sides = {}  # (2 × splits, bins): the bins that pass each test, then those that fail it
+    for column in columns:
+        passing = masks[column][:, None] >> np.arange(bins[column].size) & 1
+        sides[column] = np.vstack([passing, 1 - passing]).astype(np.float64)
+    # For each side of each root: the best total so far, and its child's column and mask.
+    totals = {column: np.full(len(sides[column]), -np.inf) for column in columns}
+    children = {column: np.zeros((len(sides[column]), 2), np.int64) for column in columns}
+
+    def consider(root: int, child: int, quarters: Floats) -> None:
+        halves = quarters[:, : len(masks[child])] + quarters[:, len(masks[child]) :]
+        better = halves.max(axis=1) > totals[root]
+        totals[root][better] = halves.max(axis=1)[better]
+        children[root][better, 0] = child
+        children[root][better, 1] = masks[child][halves.argmax(axis=1)[better]]
+
+    for place, first in enumerate(columns):
+        for second in columns[place:]:
+            cells = np.zeros((bins[first].size, bins[second].size, gains.shape[1]))
+            _sum_pairs(by_column[first], by_column[second], gains, cells)
+            quarters = (sides[first] @ cells.transpose(2, 0, 1) @ sides[second].T).max(axis=0)
+            consider(first, second, quarters)
+            consider(second, first, quarters.T)
+
+    trees = []
+    for column in columns:
+        both = totals[column].reshape(2, -1).sum(axis=0)
+        split = int(both.argmax())
+        tests = (Test(*child) for child in children[column][split :: len(both)].tolist())
+        trees.append(Tree(float(both[split]), Test(column, int(masks[column][split])), *tests))
+    return max(trees, key=lambda tree: tree.total)
+
+
+@kernel
+def _sum_pairs(first: Codes, second: Codes, gains: Floats, cells: Floats) -> None:
+    for row in range(len(gains)):
+        for action in range(gains.shape[1]):
+            cells[first[row], second[row], action] += gains[row, action]

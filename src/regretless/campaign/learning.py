@@ -1,0 +1,102 @@
+"""Learning from a file of results, once."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regretless.campaign.model import ModelFile
+from regretless.core.errors import InputError
+from regretless.core.files import PathLike
+from regretless.core.learner import Learner
+from regretless.evaluation.targets import columns_read_by
+from regretless.features.identity import fingerprints
+from regretless.logs.formats import table_columns
+from regretless.logs.ids import own_ids
+from regretless.logs.log import Log
+from regretless.logs.reading import open_log
+from regretless.logs.rows import Rows, draws_for
+from regretless.logs.survey import name_hashes
+from regretless.logs.usable import candidates
+
+_TELLING = 30  # distinct rows, past which two batches will not match by chance
+
+
+class Learned(NamedTuple):
+    log: Log
+    created: bool
+    strangers: list[str]  # actions in the log that the model does not offer
+
+
+def learn_file(
+    model: PathLike, source: str, *, actions: list[str] | None, again: bool, **options: Any
+) -> Learned:
+    """`options` are those of `read_log`. Columns that `decide` added need not be named."""
+    opened = ModelFile.open(model, actions)
+    learner = opened.policy
+    if not isinstance(learner, Learner):
+        raise InputError(
+            f"{model} is a fixed policy, which does not learn. To start a learner from this log, "
+            "give a new file name and --actions A,B,C."
+        )
+    if options["format"] == "table" and {"action", "probability"} <= {*table_columns(source)}:
+        options["action"] = options["action"] or "action"
+        if not (options["propensity"] or options["randomized"] or options["estimate_propensity"]):
+            options["propensity"] = "probability"
+    remembered, text = columns_read_by(learner)
+    named = options["context"] is not None
+    log = open_log(source, text=text, columns_if_unnamed=remembered, **options)
+    if log.context is None:
+        log = log.reopen(context=candidates(log).usable, check_influence=False)
+
+    batch = _refuse_repeat(log, {} if again else learner.notes)
+    learner.learn_log(log)
+    learner.notes["learned"][-1].update(batch)
+    if not log.own_contexts and (named or remembered is None):
+        table = next(log.chunks()).table
+        kinds = [] if table is None else [c.name for c in table if c.dtype.to_python() is str]
+        learner.notes.update(columns=list(log.context or ()), text=kinds)
+    opened.save()
+    own = own_ids(learner.actions, log.survey.chosen)
+    return Learned(log, opened.stamp is None, sorted(log.survey.chosen.keys() - own.keys()))
+
+
+def _refuse_repeat(log: Log, notes: dict[str, Any]) -> dict[str, int]:
+    """Returns the hashes by which to know this batch again, however it is saved or sorted."""
+    earlier = notes.get("learned", [])
+    if len(log) - log.counts.max() >= _TELLING and log.survey.order in [
+        e["order"] for e in earlier
+    ]:
+        raise _repeat("these decisions")
+    done, varied, totals = 0, False, np.zeros(2, np.uint64)
+    for rows in log.chunks():
+        hashes = _row_hashes(rows)
+        varied = varied or len(np.unique(hashes[:10_000])) >= _TELLING
+        placed = _mixed(hashes.view(np.int64) + np.arange(done, done + len(rows)))
+        running = totals + np.cumsum(np.column_stack([hashes, placed]), axis=0)
+        for batch in earlier:
+            if done < batch["rows"] <= done + len(rows):
+                bag, sequence = running[batch["rows"] - done - 1].tolist()
+                same = sequence == batch.get("sequence") or (varied and bag == batch.get("bag"))
+                if same and batch["rows"] == len(log):
+                    raise _repeat("these results")
+                if same and batch["rows"] >= _TELLING:
+                    raise _repeat(f"the first {batch['rows']:,} of these rows")
+        done, totals = done + len(rows), running[-1]
+    return {"bag": int(totals[0]), "sequence": int(totals[1])}
+
+
+def _row_hashes(rows: Rows) -> Any:
+    rewards = (rows.rewards + 0.0).view(np.int64)
+    outcomes = _mixed(name_hashes(rows)[rows.actions] + rewards).view(np.int64)
+    return _mixed(outcomes + fingerprints(rows.contexts))
+
+
+def _mixed(keys: Any) -> Any:
+    return (draws_for(keys, 0) * 2.0**53).astype(np.uint64)
+
+
+def _repeat(what: str) -> InputError:
+    return InputError(
+        f"The model has already learned from {what}, and would count them twice. It was not "
+        "changed. If they are in fact new, pass --again."
+    )

@@ -1,0 +1,51 @@
+"""`regretless evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from regretless.cli.log_options import LogOptions, LogPath, reads_log
+from regretless.cli.output import Json, print_json, print_wrapped, progress_bar
+from regretless.core.errors import InputError
+
+
+@reads_log
+def evaluate(
+    log: LogPath,
+    options: LogOptions,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Evaluate a saved policy or learner.")
+    ] = None,
+    always: Annotated[
+        str | None, typer.Option(metavar="ACTION", help="Evaluate one action.")
+    ] = None,
+    uniform: Annotated[
+        bool, typer.Option("--uniform", help="Evaluate a uniform choice of action.")
+    ] = False,
+    policy_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Evaluate the actions in a column.")
+    ] = None,
+    alpha: Annotated[float, typer.Option(metavar="P", help="The chance of a miss.")] = 0.05,
+    monitoring: Annotated[
+        bool, typer.Option("--monitoring", help="Intervals that hold however often you look.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Estimate what a policy would have earned on a log."""
+    if sum([policy is not None, always is not None, uniform, policy_column is not None]) != 1:
+        raise InputError("Give one of --policy, --always, --uniform and --policy-column.")
+    import regretless as rl
+    from regretless.evaluation.targets import columns_read_by
+    from regretless.logs.reading import open_log
+
+    target = always if policy is None else rl.load(policy)
+    needed, text = columns_read_by(target)
+    with progress_bar("Evaluating"):
+        read = open_log(log, advice=policy_column, text=text, columns_if_unnamed=needed, **options)
+        target = rl.Uniform(read.actions) if uniform else target
+        result = rl.evaluate(read, target, column=policy_column, alpha=alpha, monitoring=monitoring)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_wrapped(*str(result).split("\n"))

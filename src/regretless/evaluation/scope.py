@@ -1,0 +1,106 @@
+"""The reward range that an interval assumes, and the rows that it may use."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from regretless.core.arrays import Floats, Ints
+from regretless.logs.log import Log, Range
+from regretless.logs.rows import Rows
+
+# The slice that fixes a range: 5% of the rows, but with 20 to 1,000 non-zero rewards.
+_SHARE, _FEWEST, _MOST = 0.05, 20, 1000
+_MARGIN = 0.25
+
+
+@dataclass(frozen=True)
+class Scope:
+    reward_range: Range
+    start: float = 0.0  # an interval uses the rows whose draw is at least this
+    least: Floats | None = None  # each action's smallest possible propensity among those rows
+    corrections: Floats | None = None  # of weights, from the whole log's shares to those rows'
+
+    def kept(self, rows: Rows) -> Rows:
+        """The rows that an interval may use, with their propensities."""
+        if self.start:
+            rows = rows.where(rows.draws >= self.start)
+        if self.corrections is not None:
+            rows = replace(rows, propensities=rows.chances / self.corrections[rows.actions])
+        return rows
+
+    def largest_weight(self, most: Floats) -> float | None:
+        """For a policy that gives each action at most these chances."""
+        return None if self.least is None else max(float(np.max(most / self.least)), 1.0)
+
+
+def scope_of(log: Log) -> Scope:
+    if log.reward_range is not None or log.survey.binary:
+        return from_draw(log, log.reward_range or (0.0, 1.0), 0.0)
+    found = log.gather(_slice_candidates)
+    draws, rewards = found.draws, found.rewards
+    enough = draws[min(_FEWEST, len(draws)) - 1]
+    end = max(min(max(_SHARE, enough), 0.5, draws[-1] if len(draws) == _MOST else 1), draws[0])
+    ends = _range_around(rewards[draws <= end], found.first_zero <= end)
+    return from_draw(log, ends, math.nextafter(end, 1))
+
+
+def from_draw(log: Log, reward_range: Range, start: float) -> Scope:
+    """The scope of the rows whose draw is at least `start`."""
+    if not log.randomized:
+        least = log.min_propensity and np.full(len(log.actions), log.min_propensity)
+        return Scope(reward_range, start, least)  # type: ignore[arg-type]
+    # With shares counted on the interval's own rows, its proof holds given the assignments.
+    counts = log.gather(partial(count_actions, start)) if start else log.counts
+    shares = np.maximum(counts, 1) / max(counts.sum(), 1)
+    corrections = np.maximum(log.counts, 1) / len(log) / shares
+    return Scope(reward_range, start, shares, corrections if start else None)
+
+
+def count_actions(start: float, rows: Rows) -> Ints:
+    return np.bincount(rows.actions[rows.draws >= start], minlength=len(rows.names))
+
+
+@dataclass(frozen=True)
+class _Candidates:
+    """The non-zero rewards with the lowest draws, in order, and the lowest draw of a zero."""
+
+    draws: Floats
+    rewards: Floats
+    first_zero: float
+
+    @staticmethod
+    def lowest(draws: Floats, rewards: Floats, first_zero: float) -> "_Candidates":
+        if len(draws) > _MOST:
+            near = draws <= np.partition(draws, _MOST)[_MOST]
+            draws, rewards = draws[near], rewards[near]
+        order = np.lexsort((rewards, draws))[:_MOST]
+        return _Candidates(draws[order], rewards[order], first_zero)
+
+    def __add__(self, other: "_Candidates") -> "_Candidates":
+        return self.lowest(
+            np.concatenate([self.draws, other.draws]),
+            np.concatenate([self.rewards, other.rewards]),
+            min(self.first_zero, other.first_zero),
+        )
+
+
+def _slice_candidates(rows: Rows) -> _Candidates:
+    zero = rows.rewards == 0
+    at = np.flatnonzero(~zero)
+    return _Candidates.lowest(rows.draws[at], rows.rewards[at], (rows.draws + ~zero).min())
+
+
+def _range_around(rewards: Floats, has_zero: bool) -> Range:
+    """Round numbers a little beyond the rewards, on the same side of 0."""
+    low, high = float(rewards.min()), float(rewards.max())
+    if has_zero or low == high:
+        low, high = min(low, 0), max(high, 0)
+    margin = _MARGIN * (high - low) * (len(np.unique(rewards)) > 2 or len(rewards) < _FEWEST)
+    digits = 1 - math.floor(math.log10(high - low))
+    step = 10.0**-digits
+    below = round(math.floor(round((low - margin) / step, 9)) * step, digits)
+    above = round(math.ceil(round((high + margin) / step, 9)) * step, digits)
+    below, above = min(below, low), max(above, high)
+    return max(below, 0.0) if low >= 0 else below, min(above, 0.0) if high <= 0 else above

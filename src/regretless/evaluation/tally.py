@@ -1,0 +1,124 @@
+"""One policy's summary on a log: point estimates from all rows, intervals from those in scope."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regretless.core.arrays import Floats, Ints
+from regretless.evaluation.betting import (
+    Estimate,
+    Terms,
+    around,
+    lower_limit,
+    open_ended,
+    over_baselines,
+)
+from regretless.evaluation.evidence import Evidence, Sums, half, scaled
+from regretless.evaluation.grid import Grid
+from regretless.evaluation.units import UnitSums
+from regretless.logs.log import Range, merged
+from regretless.logs.rows import Rows
+
+_SHORT_OF_ONE, _FALSE_SHORTFALLS = 0.05, 1e-6
+
+
+class Units(NamedTuple):
+    """Every unit in scope, with its number of rows and its total scaled reward."""
+
+    ids: Ints
+    sizes: Floats
+    rewards: Floats
+
+    @staticmethod
+    def sums_in(rows: Rows, reward_range: Range) -> UnitSums | None:
+        if rows.units is None:
+            return None
+        return UnitSums.of(rows.units, np.ones(len(rows)), scaled(rows.rewards, reward_range))
+
+    @staticmethod
+    def from_sums(count: UnitSums | None) -> "Units | None":
+        return None if count is None else Units(count.table()[0], *count.table()[1])
+
+    @property
+    def largest(self) -> float:
+        return float(self.sizes.max(initial=1))
+
+    @property
+    def fill(self) -> float:
+        return float(self.sizes.sum() / max(len(self.sizes), 1) / self.largest)
+
+
+@dataclass(frozen=True)
+class Tally:
+    sums: Sums
+    evidence: Evidence
+    by_unit: UnitSums | None  # Σ w and Σ w r, for the units that have any weight
+
+    @staticmethod
+    def of(rows: Rows, weights: Floats, kept: Rows, kept_weights: Floats, ends: Range) -> "Tally":
+        evidence = Evidence.of(kept_weights, kept.rewards, ends)
+        sums = evidence.sums if kept is rows else Sums.of(weights, rows.rewards, ends)
+        if kept.units is None:
+            return Tally(sums, evidence, None)
+        at = np.flatnonzero(kept_weights)
+        weighted = kept_weights[at] * scaled(kept.rewards[at], ends)
+        return Tally(sums, evidence, UnitSums.of(kept.units[at], kept_weights[at], weighted))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        by_unit = merged(self.by_unit, other.by_unit)
+        return Tally(self.sums.merged(other.sums), self.evidence + other.evidence, by_unit)
+
+    def value(self, top: float | None, units: Units | None, **options: Any) -> Estimate:
+        """SNIPS, and its interval. `top` is the largest weight that could occur."""
+        if units is None:
+            return around(self.sums.snips(), *self.evidence.value(top, **options)[1:])
+        low, high = self.evidence.reward_range
+        lower, upper = self._unit_limits(False, top, units, **options)
+        return around(self.sums.snips(), low + lower * (high - low), high - upper * (high - low))
+
+    def lift(self, top: float | None, units: Units | None, **options: Any) -> Estimate:
+        """Against the logger."""
+        point = self.sums.snips() - self.sums.logger()
+        if units is None:
+            return around(point, *self.evidence.lift(top, **options)[1:])
+        low, high = self.evidence.reward_range
+        lower, upper = self._unit_limits(True, top, units, **options)
+        return around(point, lower * (high - low), -upper * (high - low))
+
+    def falls_short(self, smallest_propensity: float, units: Units | None) -> bool:
+        """Whether the weights clearly average under 1: the policy goes where the logger did not."""
+        grid, floor = self.evidence.grid, max(1 / smallest_propensity - 1, 1)
+        floor = max(floor, self.evidence.sums.heaviest)
+        # A unit's rows count as at most one between them.
+        terms = Terms(-grid.factors, grid.counts / (units.largest if units else 1), floor)
+        return lower_limit([open_ended(terms)], _FALSE_SHORTFALLS, 0.0) > _SHORT_OF_ONE
+
+    def _unit_limits(
+        self,
+        lift: bool,
+        top: float | None,
+        units: Units,
+        alpha: float = 0.05,
+        monitoring: bool = False,
+    ) -> list[float]:
+        """Lower limits for the reward and for its mirror, with each unit's rows as one term."""
+        assert self.by_unit is not None
+        ids, sums = self.by_unit.table()
+        factor, earned = np.zeros((2, len(units.ids)))
+        at = np.searchsorted(units.ids, ids)
+        factor[at], earned[at] = sums
+        if lift:
+            factor, earned = factor - units.sizes, earned - units.rewards
+
+        def limit(gained: Floats) -> float:
+            def terms(at: float) -> Terms:
+                grid = Grid.of((gained - at * factor) / units.largest)
+                if lift:
+                    return Terms(grid.factors, grid.counts, max(1 - at, at * ((top or 1) - 1)))
+                return Terms(grid.factors, grid.counts, at * (top or 0), at)
+
+            mixture = over_baselines(terms, top, monitoring)
+            return lower_limit(mixture, half(alpha), -float(lift), units.fill)
+
+        return [limit(earned), limit(factor - earned)]

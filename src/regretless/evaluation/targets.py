@@ -1,0 +1,172 @@
+"""Any policy as its chances of a log's actions, row by row."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from regretless.core.actions import Action, Offer
+from regretless.core.arrays import Floats
+from regretless.core.errors import InputError, listed, shown
+from regretless.core.frames import read_contexts
+from regretless.core.policy import Policy
+from regretless.logs import influence
+from regretless.logs.ids import id_text
+from regretless.logs.lessons import offer_for
+from regretless.logs.log import Log
+from regretless.logs.rows import Rows
+from regretless.logs.usable import owners
+from regretless.policies import Always, Uniform
+
+
+class Choices(NamedTuple):
+    chances: Floats  # (rows or 1, the log's actions); a row sums to less if it has strangers
+    strangers: list[str]  # the first few actions chosen that the log does not have
+
+    def of_logged(self, rows: Rows) -> Floats:
+        if len(self.chances) == 1:
+            return self.chances.take(rows.actions)
+        return self.chances[np.arange(len(rows)), rows.actions]
+
+
+class Target(NamedTuple):
+    choose: Callable[[Rows], Choices]
+    log: Log  # with the columns that it reads
+    reads_context: bool
+    most: Floats  # the largest chance that it can give each action
+    trusted_context: bool = True  # someone vouched that the log's context came before the action
+
+
+def target_of(log: Log, policy: Any, column: str | None) -> Target:
+    if (policy is None) == (column is None):
+        raise InputError("Give one policy to evaluate, or the column that holds its actions.")
+    ones = np.ones(len(log.actions))
+    if column is not None:
+        return Target(_from_column, _with_advice(log, column), False, ones)
+    if not isinstance(policy, Policy) and not callable(policy):
+        policy = Always(policy)
+    if type(policy) in (Always, Uniform):
+        if log.survey.offered is not None and type(policy) is Uniform:
+            return Target(_uniform_over_offers, log, False, ones)
+        fixed = _spread(policy.actions, policy.probabilities([None]), log.actions)
+        return Target(_Fixed(fixed), log, False, fixed.chances[0])
+    choose = _FromPolicy(policy) if isinstance(policy, Policy) else _FromFunction(policy)
+    if not getattr(policy, "uses_context", True):
+        return Target(choose, log, False, ones)
+    needed, text = columns_read_by(policy)
+    if log.context is None and needed is None:
+        return Target(choose, _with_spare_columns(log, choose), True, ones, trusted_context=False)
+    if needed and not log.own_contexts and not log.has_columns(needed, text):
+        log = log.reopen(context=(*(log.context or ()), *needed), text=text)
+    return Target(choose, log, True, ones)
+
+
+def columns_read_by(policy: object) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
+    """The columns that a saved policy was made with, if it knows, and which of them are text."""
+    notes = policy.notes if isinstance(policy, Policy) else {}
+    return (tuple(notes["columns"]) if "columns" in notes else None), tuple(notes.get("text", ()))
+
+
+def _spread(ids: Sequence[Action], chances: Floats, names: Sequence[str]) -> Choices:
+    position = {name: index for index, name in enumerate(names)}
+    spread, strangers = np.zeros((len(chances), len(names))), []
+    for index, action in enumerate(ids):
+        if (name := id_text(action, position)) in position:
+            spread[:, position[name]] += chances[:, index]
+        elif chances[:, index].any():
+            strangers.append(name)
+    return Choices(spread, strangers[:20])
+
+
+def _one_each(answers: Sequence[Action], names: Sequence[str]) -> Choices:
+    position = {name: index for index, name in enumerate(names)}
+    texts = {answer: id_text(answer, position) for answer in dict.fromkeys(answers)}
+    codes = np.array([position.get(texts[answer], -1) for answer in answers])
+    strangers = [text for text in texts.values() if text not in position]
+    return Choices((codes[:, None] == np.arange(len(names))).astype(np.float64), strangers[:20])
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    choices: Choices
+
+    def __call__(self, rows: Rows) -> Choices:
+        return self.choices
+
+
+@dataclass(frozen=True)
+class _FromPolicy:
+    policy: Policy
+
+    def __call__(self, rows: Rows) -> Choices:
+        if rows.offers is None:
+            return _spread(
+                self.policy.actions, self.policy.probabilities(rows.contexts), rows.names
+            )
+        chances = np.zeros((len(rows), len(rows.names)))
+        names = Offer(rows.names)
+        for offer, at in rows.by_offer():
+            given = self.policy.probabilities(rows.contexts.take(at), offer_for(self.policy, offer))
+            chances[at[:, None], [names.position[name] for name in offer.ids]] = given
+        return Choices(chances, [])
+
+
+@dataclass(frozen=True)
+class _FromFunction:
+    function: Callable[[Any], Action]
+
+    def __call__(self, rows: Rows) -> Choices:
+        records = rows.records if rows.records is not None else rows.contexts.records
+        answers = []
+        for row in range(len(rows)):
+            try:
+                answers.append(answer := self.function(records[row]))
+            except Exception as error:
+                raise InputError(
+                    f"The policy raised {error!r} on {shown(records[row])}."
+                ) from error
+            if not isinstance(answer, str | int | float | np.generic):
+                raise InputError(f"The policy must return an action's id, not {shown(answer)}.")
+        return _one_each(answers, rows.names)
+
+
+def _from_column(rows: Rows) -> Choices:
+    assert rows.advice is not None
+    return _one_each(rows.advice.to_list(), rows.names)
+
+
+def _uniform_over_offers(rows: Rows) -> Choices:
+    offered = rows.on_offer()
+    return Choices(offered / offered.sum(axis=1, keepdims=True), [])
+
+
+def _with_advice(log: Log, column: str) -> Log:
+    log = log if log.advice == column else log.reopen(advice=column)
+    if not log.observational:
+        rows = influence.tested_rows(log)
+        if influence.influenced(rows, read_contexts(pl.DataFrame({column: rows.advice}))):
+            raise influence.refusal([column], log)
+    return log
+
+
+def _with_spare_columns(log: Log, choose: Callable[[Rows], Choices]) -> Log:
+    """No context was named, so the policy sees every spare column. It may not use a late one."""
+    log = log.reopen(context=log.spare, check_influence=False)
+    rows = influence.tested_rows(log)
+    late = owners(influence.influenced(rows, rows.contexts), log.spare)
+    rows = rows.take(slice(0, None, len(rows) // 20_000 + 1))
+    seen = choose(rows).chances if late else None
+
+    def matters(name: str) -> bool:
+        assert rows.table is not None
+        try:
+            without = choose(replace(rows, table=rows.table.drop(pl.selectors.by_name(name))))
+        except InputError:
+            return True
+        return not np.allclose(without.chances, seen)  # type: ignore[arg-type]
+
+    if used := [name for name in late if matters(name)]:
+        raise InputError(f"The policy reads {listed(used)}. {influence.refusal(used, log)}")
+    return log
