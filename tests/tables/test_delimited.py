@@ -97,7 +97,7 @@ def test_refuses(content, cause, saved, refusal):
 
 def test_limits(saved, refusal):
     assert "20,000 columns" in refusal(saved("a," * 20_001))
-    assert "131,072 characters" in refusal(saved("a,b\n1," + "x" * 200_000))
+    assert "10,000,000 characters" in refusal(saved('a,b\n1,"' + ("x" * 99_999 + "\n") * 101))
     assert "line 2 is past the limit" in refusal(saved("a\n" + "x" * 10_000_001))
 
 

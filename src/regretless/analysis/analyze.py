@@ -88,7 +88,7 @@ def analyze(
         rows=len(log),
         verdict=verdict,
         best_action=best_action,
-        singles={log.actions[code]: single for code, single in singles.by_action.items()},
+        singles={log.actions[code]: singles.by_action[code] for code in singles.ranked},
         contenders=contenders,
         personalized=personalized,
         simplest=simplest,
@@ -166,9 +166,13 @@ def _annotate(policy: Scoring, log: Log, training: Training, start: float) -> No
 
 
 def _rows_needed(rows: int, lifts: list[Estimate]) -> int:
-    """Intervals narrow as 1/√rows. A lead is taken as at least a tenth of today's margin."""
+    """For an 80% chance of showing either lift, as margins narrow with 1/√rows.
+
+    A leader tends to have been lucky, so a quarter of its margin comes off its lead. A lead
+    under a tenth of the margin counts as that much.
+    """
     margins = [(lift.value - lift.low, lift.value) for lift in lifts if lift.value > lift.low]
-    growth = min(((1.3 * m / max(lead, m / 10)) ** 2 for m, lead in margins), default=169.0)
+    growth = min(((1.3 * m / max(lead - m / 4, m / 10)) ** 2 for m, lead in margins), default=169.0)
     needed = rows * max(growth, 1.5)
     return int(round(needed, 1 - math.floor(math.log10(needed))))
 

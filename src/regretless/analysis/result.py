@@ -33,7 +33,7 @@ class Analysis:
     rows: int
     verdict: str
     best_action: str
-    singles: dict[str, Single]
+    singles: dict[str, Single]  # the best first, and those with too few rows last
     contenders: dict[str, Contender]
     personalized: str  # the contender chosen on the training rows
     simplest: str  # the same, or if that is the flexible model, the better short rule
@@ -90,13 +90,12 @@ class Analysis:
             f"; uncut {style.change(self.contenders[chosen].uncut_lift)})" if self.capped else ")"
         )
         single = (
-            f"its mean {self.reward_name} is {style.level(best.value.value)}, against "
+            f"it averages {style.level(best.value.value)} in {self.reward_name!r}, against "
             f"{style.level(self.logged)} for the mix of actions in the log"
         )
         if self.verdict == PERSONALIZE:
             return [
-                f"Choosing by context beats the best single action, {self.best_action}, by {lift} "
-                f"in mean {self.reward_name}.",
+                f"Choosing by context beats the best single action, {self.best_action!r}, by {lift}.",
                 f"That was measured on {self.held_out_rows:,} rows that played no part in "
                 f"choosing the policy: the {TITLES[chosen].lower()}.",
             ]
@@ -105,22 +104,22 @@ class Analysis:
             personal = f"Choosing by context was not shown to do better: its lift was {lift}."
         if self.verdict == SINGLE_ACTION:
             return [
-                f"{self.best_action} is shown to beat what was logged: {single}.",
+                f"Action {self.best_action!r} is shown to beat what was logged: {single}.",
                 f"{personal} This log could have shown a lift of about "
                 f"{style.change(self.detectable_lift, '')} or more.",
             ]
         return [
-            f"No action is shown to beat what was logged. {self.best_action} leads: {single}.",
+            f"No action is shown to beat what was logged. {self.best_action!r} leads: {single}.",
             personal,
             f"About {self.rows_needed:,} rows in all would settle it, if the lead is real and "
             "the log goes on as it began.",
         ]
 
     def action_table(self, most: int | None = None) -> list[list[str]]:
-        """A header, then the actions from the highest estimate down."""
+        """A header, then a row for each action."""
         style = self.style
         table = [["Action", "Rows", "Mean", "Interval", "Against the log", "Interval"]]
-        for name, each in self.ranked()[:most]:
+        for name, each in list(self.singles.items())[:most]:
             table.append([name, f"{each.rows:,}", style.level(each.value.value)])
             table[-1] += [style.levels(each.value), style.change(each.lift.value)]
             table[-1] += [style.changes(each.lift)]
@@ -140,11 +139,6 @@ class Analysis:
             table[-1] += [style.changes(each.lift), *[style.change(each.uncut_lift)] * self.capped]
         table[0] += ["Uncut lift"] * self.capped
         return table
-
-    def ranked(self) -> list[tuple[str, Single]]:
-        """The best action first, then the others by their estimates."""
-        items = self.singles.items()
-        return sorted(items, key=lambda item: (item[0] != self.best_action, -item[1].value.value))
 
     def to_dict(self) -> dict[str, Any]:
         plain = (

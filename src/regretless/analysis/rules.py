@@ -1,4 +1,4 @@
-"""Short rules from estimated gains: the best action in each segment, and a pruned tree."""
+"""Short rules from estimated gains: the best action in each segment, and a tree."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from regretless.core.arrays import Floats
 from regretless.features.column_bins import Bins, Codes
 
 _OWN_SEGMENTS_UP_TO, _RANGES = 12, 5
-_CLEAR_SPLIT = 3.0  # standard errors; a search over hundreds of splits finds 2 by chance
+_SPLIT_COST = 0.75  # standard errors of the difference between two actions' totals
 
 
 def best_segments(bins: Sequence[Bins], codes: Codes, gains: Floats) -> list[Case]:
@@ -48,31 +48,23 @@ def _segments(bins: Bins, codes: Codes) -> np.ndarray:
     return np.append(np.minimum(middles * _RANGES, _RANGES - 1).astype(np.int64), _RANGES)
 
 
-def pruned_tree(
+def policy_tree(
     bins: Sequence[Bins], codes: Codes, gains: Floats, columns: Sequence[int]
 ) -> list[Case]:
-    """The exact best tree, less any second split that chance could explain."""
+    """The exact best tree, given that a second split must earn more than chance would."""
     columns = [column for column in columns if splits(bins[column])]
     if not columns:
         return [Case((), gains.mean(axis=0))]
-    tree = best_tree(bins, codes, gains, columns)
+    error = np.sqrt(2 * gains.var(axis=1, ddof=1).sum())
+    tree = best_tree(bins, codes, gains, columns, _SPLIT_COST * error + 1e-9)
 
     def opposite(test: Test) -> Test:
         return Test(test.column, ~test.mask & ((1 << bins[test.column].size) - 1))
 
     cases = []
     for root, child in ((tree.root, tree.passed), (opposite(tree.root), tree.failed)):
-        whole = _case((root,), codes, gains)
-        halves = [_case((root, test), codes, gains) for test in (child, opposite(child))]
-        change = np.concatenate(
-            [
-                (own := gains[half.holds(codes)])[:, half.scores.argmax()]
-                - own[:, whole.scores.argmax()]
-                for half in halves
-            ]
-        )
-        clear = change.sum() > _CLEAR_SPLIT * np.sqrt(change @ change)
-        cases += halves if clear else [whole]
+        below = [()] if child is None else [(child,), (opposite(child),)]
+        cases += [_case((root, *tests), codes, gains) for tests in below]
     if len({int(case.scores.argmax()) for case in cases}) == 1:
         return [Case((), gains.mean(axis=0))]
     return cases

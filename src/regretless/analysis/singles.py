@@ -1,7 +1,7 @@
 """Each single action's value and its lift over the logger, from all rows."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,7 @@ class Singles:
     interval_rows: float
     units: Units | None
 
-    @property
+    @cached_property
     def known(self) -> list[int]:
         """The actions with enough rows to be called the best, highest estimate first."""
         rows = {code: each.sums.effective_rows for code, each in self.by_action.items()}
@@ -46,6 +46,11 @@ class Singles:
         codes = [code for code in rows if rows[code] >= enough]
         codes = [code for code in codes if self.by_action[code].everywhere] or codes
         return sorted(codes, key=lambda code: -self.by_action[code].lift.value)
+
+    @property
+    def ranked(self) -> list[int]:
+        everyone = sorted(self.by_action, key=lambda code: -self.by_action[code].value.value)
+        return list(dict.fromkeys([self.best, *self.known, *everyone]))
 
     @property
     def best(self) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regretless.analysis.policies import Boosted, Case, Cases, Scoring, case_scores
-from regretless.analysis.rules import best_segments, pruned_tree
+from regretless.analysis.rules import best_segments, policy_tree
 from regretless.core.arrays import Floats, Ints
 from regretless.evaluation.boosting import average
 from regretless.evaluation.crossfit import CrossFit
@@ -64,7 +64,7 @@ def train(rows: Rows, reward_range: Range, step: Callable[[], None]) -> Training
     offered = rows.on_offer()
 
     candidates = {}
-    search = partial(pruned_tree, columns=_promising(bins, model, len(rows.names)))
+    search = partial(policy_tree, columns=_promising(bins, model, len(rows.names)))
     methods: dict[str, Callable[..., list[Case]]] = {SEGMENTS: best_segments, TREE: search}
     for name, method in methods.items():
         scores = np.empty(gains.shape)
@@ -77,8 +77,9 @@ def train(rows: Rows, reward_range: Range, step: Callable[[], None]) -> Training
         candidates[name] = Candidate(policy, best_offered(scores, offered), len(cases))
         step()
     flexible = Boosted(rows.names, bins, model.means.mean(axis=0), average(model.effects))
-    picks = flexible.scores(binned(flexible.bins, rows.contexts)).argmax(axis=1)
-    size = np.inf if (picks != picks[0]).any() else 1
+    scores = flexible.scores(binned(flexible.bins, rows.contexts))
+    varies = best_offered(scores, offered) != best_offered(scores.mean(axis=0), offered)
+    size = np.inf if varies.any() else 1
     candidates[FLEXIBLE] = Candidate(flexible, best_offered(predicted, offered), size)
     return Training(rows, bins, codes, model, predicted, gains, candidates)
 

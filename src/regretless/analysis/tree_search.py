@@ -21,8 +21,8 @@ _EVERY_SUBSET_UP_TO = 6  # categories; past that, a split sets one category apar
 class Tree(NamedTuple):
     total: float
     root: Test
-    passed: Test  # splits the rows that pass the root's test
-    failed: Test
+    passed: Test | None  # splits the rows that pass the root's test
+    failed: Test | None
 
 
 def splits(bins: Bins) -> list[int]:
@@ -36,8 +36,13 @@ def splits(bins: Bins) -> list[int]:
     return [sum(group) for size in range(1, most + 1) for group in combinations(singles, size)]
 
 
-def best_tree(bins: Sequence[Bins], codes: Codes, gains: Floats, columns: Sequence[int]) -> Tree:
-    """Among all trees whose three tests are `splits` of `columns`, one with the highest total."""
+def best_tree(
+    bins: Sequence[Bins], codes: Codes, gains: Floats, columns: Sequence[int], cost: float = 0.0
+) -> Tree:
+    """Among all trees whose tests are `splits` of `columns`, one with the highest total.
+
+    Each split below the root takes `cost` off the total.
+    """
     gains = np.ascontiguousarray(gains)
     by_column = {column: np.ascontiguousarray(codes[:, column]) for column in columns}
     masks = {column: np.array(splits(bins[column])) for column in columns}
@@ -46,16 +51,20 @@ def best_tree(bins: Sequence[Bins], codes: Codes, gains: Floats, columns: Sequen
         passing = masks[column][:, None] >> np.arange(bins[column].size) & 1
         sides[column] = np.vstack([passing, 1 - passing]).astype(np.float64)
     # For each side of each root: the best total so far, and its child's column and mask.
-    totals = {column: np.full(len(sides[column]), -np.inf) for column in columns}
-    children = {column: np.zeros((len(sides[column]), 2), np.int64) for column in columns}
+    totals: dict[int, Floats] = {}
+    children = {column: np.full((len(sides[column]), 2), -1) for column in columns}
 
     def consider(root: int, child: int, quarters: Floats) -> None:
-        halves = quarters[:, : len(masks[child])] + quarters[:, len(masks[child]) :]
+        halves = quarters[:, : len(masks[child])] + quarters[:, len(masks[child]) :] - cost
         better = halves.max(axis=1) > totals[root]
         totals[root][better] = halves.max(axis=1)[better]
         children[root][better, 0] = child
         children[root][better, 1] = masks[child][halves.argmax(axis=1)[better]]
 
+    for column in columns:
+        cells = np.zeros((bins[column].size, 1, gains.shape[1]))
+        _sum_pairs(by_column[column], np.zeros(len(gains), np.uint8), gains, cells)
+        totals[column] = (sides[column] @ cells[:, 0]).max(axis=1)
     for place, first in enumerate(columns):
         for second in columns[place:]:
             cells = np.zeros((bins[first].size, bins[second].size, gains.shape[1]))
@@ -68,7 +77,8 @@ def best_tree(bins: Sequence[Bins], codes: Codes, gains: Floats, columns: Sequen
     for column in columns:
         both = totals[column].reshape(2, -1).sum(axis=0)
         split = int(both.argmax())
-        tests = (Test(*child) for child in children[column][split :: len(both)].tolist())
+        below = children[column][split :: len(both)].tolist()
+        tests = (None if child[0] < 0 else Test(*child) for child in below)
         trees.append(Tree(float(both[split]), Test(column, int(masks[column][split])), *tests))
     return max(trees, key=lambda tree: tree.total)
 

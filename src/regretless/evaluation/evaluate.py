@@ -136,10 +136,12 @@ class _Pass:
         logger = rows.logger_chances()
         possible = self.tried[None] if logger is None else logger != 0
         missed = np.flatnonzero(((choices.chances > 0) & ~possible).any(axis=0))
-        covered = np.broadcast_to((choices.chances * possible).sum(axis=1), len(rows))
+        covered = (choices.chances * possible).sum(axis=1)
         if rows.chances.max() >= 1:  # there the logger could do nothing else
             covered = np.where(rows.chances >= 1, chance, covered)
-        return float(covered.sum()), choices.strangers + [rows.names[code] for code in missed]
+        return float(covered.mean() * len(rows)), choices.strangers + [
+            rows.names[code] for code in missed
+        ]
 
     def _direct(self, rows: Rows, chances: Floats, weights: Floats) -> dict[str, Any]:
         if self.model is not None:

@@ -35,8 +35,7 @@ Range = tuple[float, float]
 def scaled(rewards: Floats, reward_range: Range) -> Floats:
     """Rewards cut to the range, on a scale from 0 to 1."""
     low, high = reward_range
-    cut = np.clip(rewards, low, high)
-    return cut if reward_range == (0, 1) else (cut - low) / (high - low)
+    return (np.clip(rewards, low, high) - low) / (high - low)
 
 
 class Sums(NamedTuple):
@@ -146,8 +145,10 @@ class Evidence(_Summary):
         """Rewards outside the range are cut to it, and counted in `sums.rows_cut`."""
         reward_range = read_range(reward_range)
         reward, weight = _checked(rewards, weights)
-        grid = Grid.of(weight - 1, scaled(reward, reward_range))
-        return Evidence(reward_range, Sums.of(weight, reward, reward_range), grid)
+        sums = Sums.of(weight, reward, reward_range)
+        if reward_range != (0, 1) or sums.rows_cut:
+            reward = scaled(reward, reward_range)
+        return Evidence(reward_range, sums, Grid.of(weight - 1, reward))
 
     def value(
         self, largest_weight: float | None = None, *, alpha: float = 0.05, monitoring: bool = False

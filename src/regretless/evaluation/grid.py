@@ -42,7 +42,7 @@ class Grid:
         rewards = np.require(rewards, np.float64, ["C", "W"])
         if not _spread(factors, factors.view(np.int64), rewards, _SIZES, table):
             raise ValueError("A factor or a reward is outside the grid.")
-        nodes = np.flatnonzero(table)
+        nodes = np.flatnonzero(table != 0)
         return Grid(nodes, table.ravel()[nodes])
 
     def __add__(self, other: "Grid") -> "Grid":
@@ -79,10 +79,13 @@ def _spread(factors: Floats, bits: Ints, rewards: Floats, sizes: Floats, table: 
             outward = (bits[row] & ((1 << _DROPPED_BITS) - 1)) * 2.0**-_DROPPED_BITS
         sign = -1 if factors[row] < 0 else 1
         near = len(sizes) + sign * inner
-        step = min(int(np.sqrt(reward) * _STEPS), _STEPS - 1)
-        upward = min(max((reward * _STEPS**2 - step * step) / (2 * step + 1), 0.0), 1.0)
+        if reward * (1 - reward) == 0:  # 0 or 1, as most rewards are, in one branch
+            step, upward = int(reward * _STEPS), 0.0
+        else:
+            step = min(int(np.sqrt(reward) * _STEPS), _STEPS - 1)
+            upward = min(max((reward * _STEPS**2 - step * step) / (2 * step + 1), 0.0), 1.0)
+            table[near, step + 1] += (1 - outward) * upward
+            table[near + sign, step + 1] += outward * upward
         table[near, step] += (1 - outward) * (1 - upward)
-        table[near, step + 1] += (1 - outward) * upward
         table[near + sign, step] += outward * (1 - upward)
-        table[near + sign, step + 1] += outward * upward
     return True

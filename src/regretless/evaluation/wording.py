@@ -22,10 +22,11 @@ class Style(NamedTuple):
         scale = 100 if log.survey.binary else 1
         sizes = [size for e in estimates for size in (e.high - e.low, abs(e.value)) if size > 1e-12]
         decimals = 1 - math.floor(math.log10(min(sizes, default=1) * scale))
-        return Style(log.survey.binary, min(max(decimals, log.survey.binary), 12))
+        return Style(log.survey.binary, min(max(decimals, int(log.survey.binary)), 12))
 
     def number(self, value: float, sign: str = "") -> str:
-        return f"{value * (100 if self.percent else 1):{sign}z,.{self.decimals}f}"
+        value = round(value * (100 if self.percent else 1), 12) + 0.0  # a small loss keeps its sign
+        return f"{value:{sign},.{self.decimals}f}"
 
     def level(self, value: float) -> str:
         return self.number(value) + "%" * self.percent

@@ -13,6 +13,7 @@ import polars as pl
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import token
 from regretless.core.errors import InputError, shown
+from regretless.core.kernel import kernel
 from regretless.logs import exports
 from regretless.logs.ids import id_text
 from regretless.logs.rows import Part, Rows
@@ -46,7 +47,7 @@ class Columns:
             columns=others,
             coded=[self.action],
             rows_per_chunk=(
-                _EXPORTED_PER_CHUNK if self.exported else _CELLS_PER_CHUNK // max(len(others), 16)
+                _EXPORTED_PER_CHUNK if self.exported else _CELLS_PER_CHUNK // max(len(others), 32)
             ),
         )
 
@@ -55,13 +56,15 @@ class Columns:
         for chunk in chunks:
             for name in (self.action, self.unit, self.advice):
                 if name is not None and (cells := cells_of(chunk, name)).has_nulls():
-                    row = done + cells.is_null().arg_true()[0] + 1
-                    raise InputError(
-                        f"In {label}, row {row:,} has nothing in column {shown(name)}. Fill it "
-                        "in, or remove the row if it is not a decision."
-                    )
+                    raise _empty_cell(label, done + cells.is_null().arg_true()[0], name)
+            names, actions = _coded(cells_of(chunk, self.action))
+            if "" in names:
+                raise _empty_cell(
+                    label, done + int(np.argmax(actions == names.index(""))), self.action
+                )
             rows = Rows(
-                *_coded(cells_of(chunk, self.action)),
+                names,
+                actions,
                 rewards=_numbers(chunk, self.reward),
                 propensities=self.propensity and _numbers(chunk, self.propensity),  # type: ignore[arg-type]
                 table=self._contexts(chunk) if context else None,
@@ -124,19 +127,39 @@ class _StoredTable:
             return pl.read_ipc(self._file.read(size))
 
 
+def _empty_cell(label: str, row: int, name: str) -> InputError:
+    return InputError(
+        f"In {label}, row {row + 1:,} has nothing in column {shown(name)}. Fill it in, or remove "
+        "the row if it is not a decision."
+    )
+
+
 def _numbers(chunk: pl.DataFrame, name: str) -> Floats:
     return chunk.get_column(name).to_numpy(writable=True)
 
 
 def _coded(cells: pl.Series) -> tuple[tuple[str, ...], Ints]:
+    """The distinct ids, and each row's position among them."""
     cells = cells.cast(pl.Categorical)
-    distinct = cells.unique()
-    texts = [id_text(text) for text in distinct]
+    physical = cells.to_physical().to_numpy(writable=True)
+    codes, firsts = np.empty((2, len(cells)), np.int64)
+    count = _renumber(physical, np.full(int(physical.max()) + 1, -1), codes, firsts)
+    texts = [id_text(text) for text in cells.gather(firsts[:count])]
     position = {name: index for index, name in enumerate(dict.fromkeys(texts))}
-    physical = distinct.to_physical().to_numpy()
-    lookup = np.zeros(physical.max() + 1, np.int64)
-    lookup[physical] = [position[text] for text in texts]
-    return tuple(position), lookup.take(cells.to_physical().to_numpy())
+    if len(position) < count:
+        codes = np.array([position[text] for text in texts])[codes]
+    return tuple(position), codes
+
+
+@kernel
+def _renumber(physical: np.ndarray, known: Ints, codes: Ints, firsts: Ints) -> int:
+    count = 0
+    for row in range(len(physical)):
+        if known[physical[row]] < 0:
+            known[physical[row]], firsts[count] = count, row
+            count += 1
+        codes[row] = known[physical[row]]
+    return count
 
 
 def _hashed(cells: pl.Series) -> Ints:

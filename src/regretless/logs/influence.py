@@ -9,7 +9,6 @@ with chance at most α. That holds at any sample size, however large the weights
 import math
 
 import numpy as np
-from scipy.special import logsumexp
 
 from regretless.core.arrays import Floats
 from regretless.core.contexts import Contexts
@@ -20,6 +19,7 @@ from regretless.logs.rows import Rows, draws_for
 
 FALSE_ALARMS = 0.001
 _BETS = (0.01, 0.03, 0.08, 0.2, 0.45, 0.9)
+_NEAR, _FAR, _MOST_TOGETHER = range(1, 11), 50, 5
 _MOST_ROWS, _MOST_CELLS = 300_000, 10_000_000
 
 
@@ -39,7 +39,7 @@ def influenced(rows: Rows, contexts: Contexts) -> list[str]:
     # An action that is too frequent everywhere has wrong propensities, which is no column's fault.
     weights /= np.maximum(np.bincount(actions, weights) / len(rows), 1)[actions]
     gains = [np.log1p(bet * weights / (1 - bet)) for bet in _BETS]
-    all_bins = choose_bins(contexts)
+    all_bins, together = choose_bins(contexts), assigned_together(rows)
     found = []
     for bins in all_bins:
         codes = bins.codes(contexts.cells[:, contexts.layout.position[bins.column]])
@@ -52,10 +52,25 @@ def influenced(rows: Rows, contexts: Contexts) -> list[str]:
                 for bet, gain in zip(_BETS, gains, strict=True)
             ]
         )
-        wealth = _sets(bins) @ by_bin
-        if logsumexp(wealth) >= math.log(wealth.size * len(all_bins) / FALSE_ALARMS):
+        wealth = _sets(bins) @ by_bin / together
+        if np.logaddexp.reduce(wealth, axis=None) >= math.log(
+            wealth.size * len(all_bins) / FALSE_ALARMS
+        ):
             found.append(bins.column.name)
     return list(dict.fromkeys(found))
+
+
+def assigned_together(rows: Rows) -> float:
+    """How many neighbouring rows seem to share one draw of the action, as a household's do.
+
+    It is 1 unless near rows agree far more often than distant ones, so a sorted log gives 1.
+    """
+    if rows.units is not None or len(rows) < 20 * _FAR:
+        return 1.0
+    *near, far = (np.mean(rows.actions[lag:] == rows.actions[:-lag]) for lag in (*_NEAR, _FAR))
+    if far > 0.9 or near[0] - far < 0.05 + 3 / math.sqrt(len(rows)):
+        return 1.0
+    return float(np.clip(1 + 2 * np.sum(np.subtract(near, far)) / (1 - far), 1, _MOST_TOGETHER))
 
 
 def _sets(bins: Bins) -> Floats:

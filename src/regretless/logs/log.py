@@ -1,6 +1,7 @@
 """A log: its parts, what the first pass found, and the one way to pass over it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any, TypeAlias
@@ -34,7 +35,7 @@ class Reading:
     def placed(self, numbered: tuple[int, Part], context: bool) -> Iterator[Rows]:
         """The source's rows, with their places."""
         start = numbered[0] << PLACE_BITS
-        for rows in numbered[1].read(context or self.needs_context):
+        for rows in _read_ahead(numbered[1].read(context or self.needs_context)):
             if len(rows):
                 yield replace(rows, places=np.arange(start, start + len(rows)), seed=self.seed)
             start += len(rows)
@@ -137,6 +138,15 @@ def merged(first: Any, second: Any) -> Any:
     if type(first) is dict:
         return {key: merged(first.get(key), second.get(key)) for key in first | second}
     return first + second
+
+
+def _read_ahead(chunks: Iterator[Rows]) -> Iterator[Rows]:
+    """The next chunk is read on another core while this one is summarized."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, chunks, None)
+        while (rows := coming.result()) is not None:
+            coming = pool.submit(next, chunks, None)
+            yield rows
 
 
 def _summarize_part(

@@ -17,6 +17,11 @@ from regretless.logs.propensities import ESTIMATE_FLOOR, ESTIMATED_FROM, Estimat
 from regretless.logs.rows import Part
 from regretless.logs.survey import SMALLEST_PROPENSITY, Survey, survey
 
+_TOGETHER = (
+    "Neighbouring rows share their action more often than chance allows. If they were assigned "
+    "together, as households are, name the group with --unit, or the intervals may be too narrow."
+)
+
 
 def read_log(
     source: Any,
@@ -128,6 +133,8 @@ def open_log(
         rows = influence.tested_rows(log)
         if names := influence.influenced(rows, rows.contexts):
             raise influence.refusal(names, log)
+        if influence.assigned_together(rows) > 1:
+            log = replace(log, notes=(*log.notes, _TOGETHER))
     return log
 
 

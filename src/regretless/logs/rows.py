@@ -66,7 +66,9 @@ class Rows:
     @cached_property
     def folds(self) -> Ints:
         """From the draws' last bits, so that any slice of rows has all folds alike."""
-        return (self.draws * 2.0**53).astype(np.int64) & (FOLDS - 1)
+        folds = np.empty(len(self), np.int64)
+        _fold_rows(self.draws, folds)
+        return folds
 
     def take(self, rows: Any) -> "Rows":
         """The rows at some positions, or in a slice."""
@@ -153,3 +155,9 @@ def draws_for(keys: Ints, seed: int) -> Floats:
 def _draw_rows(keys: Ints, seed: int, draws: Floats) -> None:
     for row in range(len(keys)):
         draws[row] = uniform(seed, keys[row])
+
+
+@kernel
+def _fold_rows(draws: Floats, folds: Ints) -> None:
+    for row in range(len(draws)):
+        folds[row] = int(draws[row] * 2.0**53) & (FOLDS - 1)

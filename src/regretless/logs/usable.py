@@ -15,6 +15,8 @@ class Candidates(NamedTuple):
 
 def candidates(log: Log) -> Candidates:
     """Of the log's other columns: those that vary and are not ids, and those that it influenced."""
+    if not log.spare:
+        return Candidates([], [])
     try:
         wide = log.reopen(context=log.spare, check_influence=False)
     except InputError:  # one untidy column should not hide the rest
@@ -22,7 +24,9 @@ def candidates(log: Log) -> Candidates:
     rows = tested_rows(wide)
     after = owners(influenced(rows, rows.contexts), log.spare)
     varying = owners([bins.column.name for bins in choose_bins(rows.contexts)], log.spare)
-    return Candidates([name for name in varying if name not in after], after)
+    assert rows.table is not None
+    ids = [c.name for c in rows.table if c.dtype.is_integer() and c.n_unique() == len(c) > 100]
+    return Candidates([name for name in varying if name not in after + ids], after)
 
 
 def owners(fields: list[str], columns: tuple[str, ...]) -> list[str]:

@@ -62,7 +62,7 @@ def write_analysis_page(analysis: Analysis, path: PathLike, title: str) -> None:
     tree = analysis.contenders["tree"].rule
     assert tree is not None
     branches = groupby(tree.leaves, lambda leaf: leaf.conditions[:1])
-    values = [single.value for _, single in analysis.ranked()]
+    values = list(analysis.actions.values())
     lifts = [each.lift for each in analysis.contenders.values()]
     write_page(
         "analysis.html",

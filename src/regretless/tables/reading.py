@@ -56,7 +56,7 @@ def scan_table(
 
     Nothing is read until the first chunk is asked for. Text files and workbooks are then checked
     to the end before it is given; damage inside a Parquet file is found on reaching it.
-    Of `text`, the `coded` columns may come as categoricals, which is quicker if values repeat.
+    Of `text`, the `coded` columns may come as untrimmed categoricals, which is much quicker.
     """
     if not isinstance(rows_per_chunk, int) or rows_per_chunk < 1:
         raise InputError(f"rows_per_chunk must be 1 or more, not {shown(rows_per_chunk)}")

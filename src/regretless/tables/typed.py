@@ -112,7 +112,7 @@ def scan_typed(
             converters[name] = _as_text
             if selection.new_names[name] in coded and dtype in _TEXT_TYPES:
                 frame = frame.cast({name: pl.Categorical})
-                converters[name] = _as_coded_text
+                del converters[name]
         elif name in selection.numbers and (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
             converters[name] = _as_floats
         elif name in selection.numbers and dtype not in _TEXT_TYPES:
@@ -142,11 +142,6 @@ def scan_typed(
 def _as_floats(values: pl.Series) -> pl.Series:
     floats = values.cast(pl.Float64)
     return floats.fill_nan(None) if values.dtype.is_float() and floats.is_nan().any() else floats
-
-
-def _as_coded_text(values: pl.Series) -> pl.Series:
-    distinct = values.unique().cast(pl.String)
-    return values if trimmed(distinct).equals(distinct) else _as_text(values).cast(pl.Categorical)
 
 
 def _as_text(values: pl.Series) -> pl.Series:

@@ -1,0 +1,54 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from regretless.analysis.policies import Test as Split
+from regretless.analysis.tree_search import best_tree, splits
+from regretless.core.frames import read_contexts
+from regretless.features.column_bins import binned, choose_bins
+
+
+@pytest.mark.parametrize("cost", [0.0, 9.0])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_tree_is_the_best_by_brute_force(seed, cost):
+    rng = np.random.default_rng(seed)
+    x = np.where(rng.random(120) < 0.2, np.nan, rng.integers(5, size=120))
+    kind, y = rng.choice(["p", "q", "r", None], 120), rng.integers(4, size=120)
+    contexts = read_contexts(pl.DataFrame({"kind": kind.tolist(), "x": x, "y": y}))
+    bins, gains = choose_bins(contexts), rng.normal(size=(120, 3))
+    codes = binned(bins, contexts)
+    # Written from the raw values, so that the binning is checked too.
+    tests = [y < cut for cut in range(4)] + [x < cut for cut in range(6)]
+    tests += [~(x >= cut) for cut in range(5)]
+    tests += [
+        np.isin(kind.astype(str), [v for i, v in enumerate("pqr") if m >> i & 1]) for m in range(8)
+    ]
+
+    def leaf(rows):
+        return gains[rows].sum(axis=0).max()
+
+    def side(rows):
+        return max(leaf(rows), *(leaf(rows & test) + leaf(rows & ~test) - cost for test in tests))
+
+    def earned(rows, split):
+        if split is None:
+            return leaf(rows)
+        return leaf(rows & split.passed(codes)) + leaf(rows & ~split.passed(codes)) - cost
+
+    tree = best_tree(bins, codes, gains, range(3), cost)
+    root = tree.root.passed(codes)
+    best = max(side(test) + side(~test) for test in tests if 0 < test.sum() < 120)
+    assert tree.total == pytest.approx(best)
+    assert earned(root, tree.passed) + earned(~root, tree.failed) == pytest.approx(best)
+
+
+def test_bins_are_round_even_and_see_past_a_common_value():
+    rng = np.random.default_rng(0)
+    spend = (rng.random(20_000) < 0.05) * rng.lognormal(4, 1, 20_000)
+    ids = [f"u{row}" for row in range(20_000)]
+    contexts = read_contexts(pl.DataFrame({"spend": spend, "id": ids, "one": np.ones(20_000)}))
+    (bins,) = choose_bins(contexts)
+    codes = binned([bins], contexts)
+    assert len(bins.edges) > 25
+    assert np.array_equal(bins.edges, bins.edges.round(1))
+    assert np.array_equal(Split(0, splits(bins)[3]).passed(codes), spend < bins.edges[3])

@@ -1,0 +1,138 @@
+import numpy as np
+import polars as pl
+import pytest
+from made_logs import ACTIONS, exported, made, means, read
+
+import regretless as rl
+from regretless.analysis import analyze as analysis_module
+from regretless.analysis.duel import Form, Ground
+
+CONTEXT = ["age", "device", "noise"]
+
+
+def analyzed(table, **options):
+    return rl.analyze(read(table, context=CONTEXT, **options))
+
+
+@pytest.mark.parametrize("order", ["noise", "reward", "action"])
+def test_a_real_rule_is_found_certified_and_kept_simple(order):
+    table = made(12_000).sort(order)
+    result = analyzed(table)
+    earned = (result.policy.probabilities(table, ACTIONS) * means(table)).sum(axis=1).mean()
+    assert (result.verdict, result.policy_kind) == ("personalize", "tree")
+    assert earned > 0.41
+    assert 0 < result.lift.low < earned - 0.3 < result.lift.high
+    assert result.training_rows + result.held_out_rows == 12_000
+
+
+def test_context_that_only_moves_the_reward_does_not_call_for_personalizing():
+    said = 0
+    for seed in range(20):
+        table, rng = made(2500, seed), np.random.default_rng(100 + seed)
+        result = analyzed(table.with_columns(reward=rng.random(2500) < table["noise"].to_numpy()))
+        said += result.verdict != "inconclusive"
+    assert said <= 1
+
+
+def test_one_clear_winner_is_a_single_action_estimated_from_all_rows():
+    table = made(personal=False, uniform=True)
+    result = analyzed(table, randomized=True)
+    assert (result.verdict, result.best_action, result.policy.actions) == (
+        "single_action",
+        "a",
+        ["a"],
+    )
+    for action, mean in table.group_by("action").agg(pl.mean("reward")).iter_rows():
+        assert result.actions[action].value == pytest.approx(mean)
+    assert 0.02 < result.detectable_lift < 0.08
+    assert "could have shown" in str(result)
+
+
+def test_the_rows_asked_for_do_settle_a_small_log():
+    table = made(20_000, personal=False, uniform=True)
+    small = analyzed(table.head(120), randomized=True)
+    assert small.verdict == "inconclusive"
+    assert 120 < small.rows_needed < 5000
+    assert analyzed(table.head(small.rows_needed), randomized=True).verdict == "single_action"
+
+
+def test_a_lift_that_only_cutting_makes_is_never_personalize():
+    table = made(12_000)
+    jackpot = (pl.col("action") == "a") & (pl.col("age") < 40) & (pl.col("noise") < 0.02)
+    result = analyzed(table.with_columns(pl.col("reward") + 100 * jackpot), reward_range=(0, 1))
+    assert result.lift.low > 0 > result.to_dict()["uncut"]["lift"]
+    assert result.capped
+    assert result.verdict != "personalize"
+
+
+def test_a_slanted_boundary_calls_for_the_flexible_model(tmp_path):
+    rng = np.random.default_rng(0)
+    x, action = rng.normal(size=(12_000, 4)), rng.integers(2, size=12_000)
+    table = pl.DataFrame(x).with_columns(action=action, reward=(x.sum(axis=1) > 0) == action)
+    result = rl.analyze(read(table, randomized=True, context=table.columns[:4]))
+    assert (result.policy_kind, result.rule_is_exact) == ("flexible", False)
+    files = rl.write_analysis(result, tmp_path)
+    chosen = rl.load(files["policy_file"]).probabilities(table, [0, 1])[:, 1]
+    assert np.mean(chosen == (x.sum(axis=1) > 0)) > 0.9
+    assert "flexible model" in (tmp_path / "rule.sql").read_text()
+
+
+def test_a_large_log_trains_on_a_sample_and_tests_on_all_the_rest(monkeypatch):
+    monkeypatch.setattr(analysis_module, "MOST_TRAINING_ROWS", 2000)
+    result = analyzed(made(12_000))
+    assert result.training_rows < 2200
+    assert result.held_out_rows == 12_000 - result.training_rows
+
+
+def test_its_policy_is_evaluated_only_on_rows_that_did_not_choose_it():
+    table = made(12_000)
+    result = analyzed(table)
+    again = rl.evaluate(read(table), result.policy)
+    assert again.rows == result.held_out_rows
+    assert again.value == pytest.approx(result.contenders["tree"].value.value)
+    with pytest.raises(rl.InputError, match="fitted to this log"):
+        rl.evaluate(read(table.reverse()), result.policy)
+    assert rl.evaluate(read(made(seed=1)), result.policy).rows == 6000
+
+
+def test_copies_of_a_unit_are_not_more_evidence():
+    homes = made(300).with_row_index("home")
+    result = analyzed(homes[np.repeat(np.arange(300), 30)], unit="home")
+    assert result.verdict == "inconclusive"
+    assert result.lift.high - result.lift.low > 0.15
+
+
+def test_changing_offers_give_a_policy_that_stays_on_offer():
+    result = rl.analyze(rl.read_log(exported()))
+    assert (result.verdict, result.best_action) == ("personalize", "3")
+    assert result.actions["3"].value == pytest.approx(0.9, abs=0.05)
+    gold, plain = ({"user": {"tier": tier}} for tier in ("gold", "plain"))
+    choices = [(gold, [1, 2, 3]), (gold, [1, 2]), (plain, [1, 2])]
+    assert [result.policy.decide(*each).action for each in choices] == [3, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "form", [Form(1.0, 0.0), Form(4.0, 0.5), Form(16.0, 1.0), Form(50.0, None)]
+)
+def test_every_form_keeps_its_floor_and_its_mean_whatever_the_guesses(form):
+    """Every action and reward of one context, weighted by their chances."""
+    chances, paid = np.array([0.02, 0.28, 0.7]), np.array([0.6, 0.25, 0.9])
+    cases = pl.DataFrame({"action": ACTIONS * 2, "p": [*chances] * 2, "reward": [1] * 3 + [0] * 3})
+    rows = next(read(cases).chunks())
+    likelihood = np.concatenate([paid * chances, (1 - paid) * chances])
+    for rng in map(np.random.default_rng, range(30)):
+        predicted, guessed = (np.tile(rng.dirichlet([0.5] * 3), (6, 1)) for _ in range(2))
+        ground = Ground(rows, rows.rewards, predicted, guessed)
+        a, b = rng.permutation(3)[:2]
+        terms = form.terms(ground, np.full(6, a), np.full(6, b))
+        assert terms.min() >= -form.floor - 1e-9
+        assert terms @ likelihood == pytest.approx(paid[a] - paid[b])
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [(made(6), "too few rows"), (made(50).with_columns(action=pl.lit("a")), "nothing to compare")],
+)
+def test_a_log_with_nothing_to_learn_is_refused(table, cause):
+    with pytest.raises(rl.InputError, match=cause):
+        analyzed(table)

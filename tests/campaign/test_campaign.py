@@ -1,0 +1,121 @@
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from command import regretless
+from made_logs import exported, made, means
+
+import regretless as rl
+from regretless.campaign.model import ModelFile
+from regretless.tables import read_table
+
+ACTIONS = ["-10%", "01", "=gift"]
+CREATE = ["--actions", ",".join(ACTIONS)]
+
+
+@pytest.fixture(autouse=True)
+def customers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    made(3000).select("age", "device", "noise").write_csv("customers.csv")
+
+
+def play_round(*more):
+    """Returns the mean of the true rewards of the actions assigned."""
+    ran = regretless("decide", "shop.rgl", "customers.csv", "--out", "assigned.csv", *more)
+    assert ran.status == 0, ran.err
+    table = read_table("assigned.csv", text=["action"])
+    truth = means(table)[np.arange(len(table)), [ACTIONS.index(a) for a in table["action"]]]
+    bought = np.random.default_rng(0).random(len(table)) < truth
+    saved = pl.read_csv("assigned.csv", infer_schema=False)
+    saved.with_columns(bought=1 * bought, spend=9.5 * bought).write_csv("results.csv")
+    return truth.mean()
+
+
+def learn(name="results.csv", *more):
+    return regretless("learn", "shop.rgl", name, "--reward", "bought", *more)
+
+
+def test_a_campaign_learns_from_one_round_to_the_next():
+    first = play_round(*CREATE)
+    assert ",'-10%," in Path("assigned.csv").read_text()
+    found = learn("results.csv", "--json").json
+    assert (found["rows"], found["context"], found["notes"]) == (
+        3000,
+        ["age", "device", "noise"],
+        [],
+    )
+    assert play_round() > first + 0.07
+    assert learn().status == 0
+    assert rl.load("shop.rgl").actions == ACTIONS
+
+
+def test_each_batch_gets_fresh_draws():
+    play_round(*CREATE)
+    first = pl.read_csv("assigned.csv")["action"]
+    play_round()
+    assert (pl.read_csv("assigned.csv")["action"] == first).mean() < 0.5
+
+
+def test_results_are_learned_once_however_they_are_saved():
+    play_round(*CREATE)
+    assert learn().status == 0
+    before, results = Path("shop.rgl").read_bytes(), read_table("results.csv", text=["action"])
+    results.sort("bought").write_parquet("sorted.parquet")
+    pl.concat([results, results.head(100)]).write_parquet("longer.parquet")
+    results.with_columns(bought=1).write_parquet("updated.parquet")
+    for name in ["results.csv", "sorted.parquet", "longer.parquet", "updated.parquet"]:
+        ran = learn(name)
+        assert (ran.status, "already learned" in ran.err) == (2, True), name
+    assert Path("shop.rgl").read_bytes() == before
+    assert learn("results.csv", "--again").status == 0
+
+
+def test_a_failed_run_changes_no_file():
+    play_round(*CREATE)
+    with Path("results.csv").open("a") as results:
+        results.write("30,phone,0.5,01,0,1,0\n")
+    Path("other.csv").write_text("age,noise\n1,2\n")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    runs = {
+        "row 3,001": learn(),
+        "no model file": regretless("decide", "typo.rgl", "customers.csv", "--out", "x.csv"),
+        "'device'": regretless("decide", "shop.rgl", "other.csv", "--out", "assigned.csv"),
+        "overwrite": regretless("decide", "shop.rgl", "other.csv", "--out", "other.csv"),
+        "already has": regretless("decide", "new.rgl", "results.csv", "--out", "x.csv", *CREATE),
+    }
+    for cause, ran in runs.items():
+        assert (ran.status, cause in ran.err) == (2, True), ran.err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_model_changed_by_another_run_is_not_overwritten():
+    rl.Bandit(ACTIONS).save("shop.rgl")
+    slow = ModelFile.open("shop.rgl", None)
+    rl.Bandit(["newer"]).save("shop.rgl")
+    with pytest.raises(rl.InputError, match="changed during this run"):
+        slow.save()
+    assert rl.load("shop.rgl").actions == ["newer"]
+
+
+def test_the_input_s_cells_are_copied_as_written_and_formulas_stay_text():
+    Path("in.csv").write_text("id,balance,note,day\n007,-1.50,=cmd(),01/02/2024\n8,NA,ok,\n")
+    more = ["--actions", "x", "--context", "balance"]
+    assert regretless("decide", "m.rgl", "in.csv", "--out", "out.csv", *more).status == 0
+    assert Path("out.csv").read_text().splitlines() == [
+        "id,balance,note,day,action,probability",
+        "007,-1.50,'=cmd(),01/02/2024,x,1.0",
+        "8,NA,ok,,x,1.0",
+    ]
+
+
+def test_a_fixed_policy_decides_but_does_not_learn():
+    rl.Always("01").save("shop.rgl")
+    assert play_round() == pytest.approx(0.3, abs=0.02)
+    assert "fixed policy" in learn().err
+
+
+def test_an_export_starts_a_model():
+    exported(400).write_parquet("export.parquet")
+    assert regretless("learn", "new.rgl", "export.parquet", "--actions", "1,2,3").status == 0
+    assert rl.load("new.rgl").probabilities({"user": {"tier": "gold"}}).argmax() == 2

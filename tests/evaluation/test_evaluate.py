@@ -1,0 +1,155 @@
+import numpy as np
+import polars as pl
+import pytest
+from command import regretless
+from made_logs import ACTIONS, best_rule, exported, made, read
+
+import regretless as rl
+from regretless.evaluation.evidence import Evidence
+
+CONTEXT = ["age", "device", "noise"]
+
+
+def test_every_kind_of_policy_lands_on_its_true_value():
+    table = made(20_000)
+    table = table.with_columns(advice=pl.Series(map(best_rule, table.iter_rows(named=True))))
+    log = read(table, context=CONTEXT, min_propensity=0.25)
+    results = [
+        (rl.evaluate(log, "a"), 0.3),
+        (rl.evaluate(log, rl.Uniform(ACTIONS)), (0.3 + 0.3 + 0.175) / 3),
+        (rl.evaluate(log, best_rule), 0.425),
+        (rl.evaluate(log, rl.Rule(ACTIONS, best_rule)), 0.425),
+        (rl.evaluate(log, column="advice"), 0.425),
+    ]
+    for result, truth in results:
+        assert truth - 0.04 < result.low < truth < result.high < truth + 0.04
+        assert result.lift.low < truth - 0.2625 < result.lift.high
+        assert list(result.estimators.values()) == pytest.approx([truth] * 4, abs=0.02)
+
+
+def test_estimators_and_diagnostics_by_hand():
+    table = pl.DataFrame({"action": [*"aaba"], "p": [0.5, 0.25, 0.5, 0.5], "reward": [1, 0, 1, 1]})
+    result = rl.evaluate(read(table), "a")
+    assert (result.estimators["ips"], result.value, result.lift.value) == (1, 0.5, -0.25)
+    found = result.diagnostics
+    assert (found.effective_rows, found.largest_weight, found.mean_weight) == (64 / 24, 4, 2)
+
+
+def test_doubly_robust_repairs_a_model_that_lacks_the_context():
+    table = made(20_000).with_columns(pl.col("reward") + 2 * (pl.col("device") == "phone"))
+    estimators = rl.evaluate(read(table), "a").estimators
+    assert estimators["dm"] < 1.05
+    assert estimators["dr"] == pytest.approx(1.3, abs=0.04)
+
+
+def test_intervals_cover_where_the_normal_one_fails():
+    """The target differs on 2% of contexts, where the logger agrees with it once in 200."""
+    normal, ours = [], []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        chance = np.where(rng.random(10_000) < 0.02, 0.005, 0.955)
+        weights = (rng.random(10_000) < chance) / chance
+        rewards = rng.random(10_000) < np.where(weights > 2, 0.6, 0.3)
+        terms, evidence = weights * rewards, Evidence.of(weights, rewards)
+        normal.append(abs(terms.mean() - 0.306) < 1.96 * terms.std() / 100)
+        value, lift = evidence.value(200), evidence.lift(None)
+        ours.append(value.low < 0.306 < value.high and lift.low < 0.00597 < lift.high)
+        assert value.high - value.low < 0.11
+    assert np.mean(normal) < 0.75
+    assert np.mean(ours) >= 0.95
+
+
+def test_monitoring_holds_at_every_look_under_drift():
+    missed = 0
+    for seed in range(20):
+        rng, evidence, means = np.random.default_rng(seed), Evidence(), np.linspace(0.1, 0.9, 12)
+        covered = []
+        for look, mean in enumerate(means, 1):
+            evidence += Evidence.of(3 * (rng.random(200) < 1 / 3), rng.random(200) < mean)
+            found = evidence.value(3, monitoring=True)
+            covered.append(found.low < means[:look].mean() < found.high)
+        missed += not all(covered)
+    assert missed <= 1
+    assert found.high - found.low < 0.16
+
+
+def test_units_widen_the_interval_to_that_of_the_units_themselves():
+    homes = made(1500, uniform=True).with_row_index("home")
+    people = homes[np.repeat(np.arange(1500), 8)]
+    by_home, by_unit, by_row = (
+        rl.evaluate(read(table, randomized=True, unit=unit), "a")
+        for table, unit in [(homes, None), (people, "home"), (people, None)]
+    )
+    assert (by_unit.low, by_unit.high) == pytest.approx((by_home.low, by_home.high), abs=1e-3)
+    assert by_unit.lift == pytest.approx(by_home.lift, abs=1e-3)
+    assert by_row.high - by_row.low < 0.5 * (by_home.high - by_home.low)
+
+
+@pytest.mark.parametrize("order", ["reward", "action"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_rare_money_needs_no_option_however_it_is_sorted(order, sign):
+    table, rng = made(30_000, uniform=True), np.random.default_rng(1)
+    spend = sign * (rng.random(30_000) < 0.02) * rng.uniform(20, 180, 30_000)
+    result = rl.evaluate(read(table.with_columns(reward=spend).sort(order), randomized=True), "a")
+    assert 150 < max(map(abs, result.reward_range)) < 250
+    assert 0 in result.reward_range
+    assert result.low < sign * 2 < result.high < result.low + 1.3
+
+
+def test_cut_rewards_are_reported_beside_the_uncut_estimate():
+    table = made(2000).with_columns(pl.col("reward") * 40 - 5)
+    result = rl.evaluate(read(table, reward_range=(-5, 15)), "a")
+    assert result.capped
+    assert result.capped_share == (table["reward"] > 15).mean()
+    assert result.uncut["value"] + 5 == pytest.approx(2 * (result.value + 5))
+    assert "uncut" in str(result)
+    assert "were cut" in str(result)
+    assert not rl.evaluate(read(table), "a").capped
+
+
+def test_a_log_cannot_tell_what_its_logger_never_did():
+    table = made()
+    with pytest.raises(rl.InputError, match="cannot tell.*'z'"):
+        rl.evaluate(read(table), "z")
+    with pytest.raises(rl.InputError, match="cannot tell.*no choice"):
+        rl.evaluate(read(table.with_columns(p=1.0)), "a")
+    barred = table.filter((pl.col("device") == "phone") | (pl.col("action") != "c"))
+    barred = barred.with_columns(pl.col("p") / pl.when(device="phone").then(1).otherwise(0.75))
+    with pytest.raises(rl.InputError, match="cannot tell.*weights average"):
+        rl.evaluate(read(barred), "c")
+    rare = rl.evaluate(read(table), lambda row: "z" if row["noise"] < 0.005 else "a")
+    assert rare.diagnostics.untried_actions == ["z"]
+
+
+def test_a_column_copied_from_the_action_is_no_policy():
+    with pytest.raises(rl.InputError, match="column 'copy'"):
+        rl.evaluate(read(made().with_columns(copy="action")), column="copy")
+
+
+def test_an_export_is_evaluated_on_each_row_s_offer(tmp_path):
+    exported().write_csv(tmp_path / "export.csv")
+    found = regretless("evaluate", tmp_path / "export.csv", "--uniform", "--json").json
+    assert found["diagnostics"]["largest_weight"] == pytest.approx(1)
+    assert found["lift"]["value"] == pytest.approx(0)
+    log = rl.read_log(tmp_path / "export.csv")
+    by_tier = rl.evaluate(log, lambda context: 1 if context["user"]["tier"] == "gold" else 2)
+    assert by_tier.value == pytest.approx(0.6, abs=0.04)
+    assert rl.evaluate(log, rl.LinUCB([1, 2])).diagnostics.mean_weight == pytest.approx(1, abs=0.1)
+    with pytest.raises(rl.InputError, match="cannot tell"):
+        rl.evaluate(log, 3)
+
+
+def test_the_command_prints_the_stated_fields(tmp_path):
+    made(500).write_csv(tmp_path / "log.csv")
+    words = ["evaluate", tmp_path / "log.csv", "--action", "action", "--reward", "reward"]
+    found = regretless(*words, "--propensity", "p", "--always", "a", "--json").json
+    assert {"rows", "value", "low", "high", "estimators", "reward_range", "capped"} <= found.keys()
+    assert found["lift"].keys() == {"value", "low", "high"}
+    assert "Effective sample size" in regretless(*words, "--randomized", "--uniform").out
+    for more in (
+        ["--randomized"],
+        ["--uniform"],
+        ["--uniform", "--randomized", "--reward-range", "x"],
+    ):
+        ran = regretless(*words, *more)
+        assert (ran.status, ran.out, ran.err.count("Error")) == (2, "", 1)
