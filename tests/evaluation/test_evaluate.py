@@ -109,13 +109,13 @@ def test_cut_rewards_are_reported_beside_the_uncut_estimate():
 
 def test_a_log_cannot_tell_what_its_logger_never_did():
     table = made()
-    with pytest.raises(rl.InputError, match="cannot tell.*'z'"):
+    with pytest.raises(rl.InputError, match=r"cannot tell.*'z'"):
         rl.evaluate(read(table), "z")
-    with pytest.raises(rl.InputError, match="cannot tell.*no choice"):
+    with pytest.raises(rl.InputError, match=r"cannot tell.*no choice"):
         rl.evaluate(read(table.with_columns(p=1.0)), "a")
     barred = table.filter((pl.col("device") == "phone") | (pl.col("action") != "c"))
     barred = barred.with_columns(pl.col("p") / pl.when(device="phone").then(1).otherwise(0.75))
-    with pytest.raises(rl.InputError, match="cannot tell.*weights average"):
+    with pytest.raises(rl.InputError, match=r"cannot tell.*weights average"):
         rl.evaluate(read(barred), "c")
     rare = rl.evaluate(read(table), lambda row: "z" if row["noise"] < 0.005 else "a")
     assert rare.diagnostics.untried_actions == ["z"]

@@ -78,6 +78,13 @@ def test_bad_options_name_the_way_forward(options, cause):
         rl.read_log(made(50), **NAMED, **options)
 
 
+def test_a_bad_context_is_refused_by_its_row():
+    table = made(20).with_columns(home=np.arange(20))
+    table[6, "noise"] = np.inf
+    with pytest.raises(rl.InputError, match="Row 7: Feature 'noise'"):
+        read(table, context=CONTEXT, unit="home")
+
+
 def test_missing_rewards_can_be_filled_and_are_counted():
     table = made(500)
     log = read(table.with_columns(pl.col("reward").replace(0, None)), missing_reward=0)

@@ -95,7 +95,8 @@ class Analysis:
         )
         if self.verdict == PERSONALIZE:
             return [
-                f"Choosing by context beats the best single action, {self.best_action!r}, by {lift}.",
+                f"Choosing by context beats the best single action, {self.best_action!r}, "
+                f"by {lift}.",
                 f"That was measured on {self.held_out_rows:,} rows that played no part in "
                 f"choosing the policy: the {TITLES[chosen].lower()}.",
             ]

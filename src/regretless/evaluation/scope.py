@@ -103,4 +103,5 @@ def _range_around(rewards: Floats, has_zero: bool) -> Range:
     below = round(math.floor(round((low - margin) / step, 9)) * step, digits)
     above = round(math.ceil(round((high + margin) / step, 9)) * step, digits)
     below, above = min(below, low), max(above, high)
+    above = min(above, 1.0) if 0 <= low <= high <= 1 else above  # most likely shares
     return max(below, 0.0) if low >= 0 else below, min(above, 0.0) if high <= 0 else above

@@ -12,8 +12,8 @@ from regretless.core.arrays import Floats, Ints
 from regretless.core.decision import Decisions
 from regretless.core.errors import InputError
 from regretless.core.policy import Policy
-from regretless.logs.rows import Part, Rows, joined
-from regretless.logs.survey import PLACE_BITS, Survey
+from regretless.logs.rows import PLACE_BITS, Part, Rows, joined
+from regretless.logs.survey import Survey
 
 # Like `map`: it calls a function on each part, anywhere, and gives the results in order.
 Run: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]

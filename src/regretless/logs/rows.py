@@ -1,5 +1,6 @@
 """Some rows of a log, in the one form that every format is read into."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,11 +12,13 @@ import polars as pl
 from regretless.core.actions import Offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts, sealed
+from regretless.core.errors import InputError, shown
 from regretless.core.frames import read_contexts
 from regretless.core.kernel import kernel
 from regretless.core.sampling import uniform
 
 FOLDS = 4
+PLACE_BITS = 40  # of a place, those that hold the row's number within its part
 
 
 class Offered(NamedTuple):
@@ -52,11 +55,17 @@ class Rows:
 
     @cached_property
     def contexts(self) -> Contexts:
-        if self.table is not None and self.table.width:
-            return read_contexts(self.table)
-        if self.records is not None:
-            return read_contexts(self.records)
-        return sealed((), np.empty((len(self), 0)), [{}] * len(self))
+        given = self.table if self.table is not None and self.table.width else self.records
+        if given is None:
+            return sealed((), np.empty((len(self), 0)), [{}] * len(self))
+        try:
+            return read_contexts(given)
+        except InputError as error:  # it counts within these rows, which may be a sample
+            raise InputError(re.sub(r"^Row (\d+)", self._row_in_log, str(error))) from None
+
+    def _row_in_log(self, found: re.Match[str]) -> str:
+        part, row = divmod(int(self.places[int(found[1])]), 2**PLACE_BITS)
+        return f"Row {row + 1:,}" + (f" of file {part + 1}" if part else "")
 
     @cached_property
     def draws(self) -> Floats:
@@ -128,10 +137,18 @@ def joined(chunks: Sequence[Rows]) -> Rows:
         elif isinstance(values[0], np.ndarray):
             changes[name] = np.concatenate(values)
         elif isinstance(values[0], pl.DataFrame):
+            _refuse_other_types(values)
             changes[name] = pl.concat(values, how="vertical_relaxed")
         elif values[0] is not None:
             changes[name] = pl.concat(values)
     return replace(chunks[0], **changes)
+
+
+def _refuse_other_types(tables: list[pl.DataFrame]) -> None:
+    for name in tables[0].columns:
+        dtypes = {table.schema[name] for table in tables} - {pl.Null()}
+        if len({"number" if each.is_numeric() else each.to_python() for each in dtypes}) > 1:
+            raise InputError(f"Column {shown(name)} has different types in the log's files.")
 
 
 class Part(Protocol):

@@ -11,10 +11,9 @@ from regretless.core.errors import InputError, shown
 from regretless.core.kernel import kernel
 from regretless.core.limits import MAX_KNOWN_ACTIONS, MAX_MAGNITUDE
 from regretless.core.sampling import scramble
-from regretless.logs.rows import Rows
+from regretless.logs.rows import PLACE_BITS, Rows
 
 SMALLEST_PROPENSITY = 1e-12
-PLACE_BITS = 40  # of a place, those that hold the row's number within its part
 ROUNDING = 5e-7  # a 32-bit float is this close to the number meant
 
 
@@ -87,7 +86,7 @@ def survey(rows: Rows, label: str, least: float | None, missing_reward: float | 
         len(rows),
         +Counter(dict(zip(rows.names, counts.tolist(), strict=True))),
         None if rows.offers is None else frozenset(a for o, _ in rows.by_offer() for a in o.ids),
-        frozenset(() if rows.records is None else _fields(rows, label)),
+        frozenset(() if rows.records is None else (c.name for c in rows.contexts.layout.columns)),
         binary,
         filled,
         smallest,
@@ -97,14 +96,6 @@ def survey(rows: Rows, label: str, least: float | None, missing_reward: float | 
 
 def name_hashes(rows: Rows) -> Ints:
     return np.array([token(name) for name in rows.names]).astype(np.int64)
-
-
-def _fields(rows: Rows, label: str) -> list[str]:
-    try:
-        return [column.name for column in rows.contexts.layout.columns]
-    except InputError as error:
-        first = rows.places[0] % 2**PLACE_BITS + 1
-        raise InputError(f"In {label}, counting row {first:,} as row 0: {error}") from None
 
 
 def _propensity_fault(value: float, least: float | None) -> str:
