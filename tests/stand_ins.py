@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 
+from regretless.analysis.example import shop_test
+
 
 def customers(path):
     rng = np.random.default_rng(0)
@@ -15,4 +17,30 @@ def world(path):
     path.write_text("context,action,mean\nnew,a,0.6\nnew,b,0.2\nold,a,0.3\nold,b,0.7\n")
 
 
-STAND_INS = {"plans.csv": customers, "world.csv": world}
+def offers(path):
+    shop_test(6000).with_columns(p=1 / 3).write_csv(path)
+
+
+def mailing_list(path):
+    people = shop_test(200).drop("offer", "bought")
+    people.with_columns(id=pl.format("c{}", pl.int_range(200))).write_csv(path)
+
+
+def hillstrom(path):
+    rng = np.random.default_rng(0)
+    columns = ["recency", "history", "mens", "womens", "zip_code", "newbie", "channel"]
+    table = pl.DataFrame({name: rng.integers(3, size=2000) for name in columns})
+    segment = rng.choice(["Mens E-Mail", "Womens E-Mail", "No E-Mail"], 2000)
+    visit = 1 * (rng.random(2000) < 0.15)
+    table.with_columns(
+        segment=segment, visit=visit, spend=visit * rng.uniform(30, 499, 2000)
+    ).write_csv(path)
+
+
+STAND_INS = {
+    "plans.csv": customers,
+    "world.csv": world,
+    "offers.csv": offers,
+    "customers.csv": mailing_list,
+    "hillstrom.csv": hillstrom,
+}

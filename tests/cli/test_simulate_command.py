@@ -92,4 +92,6 @@ def test_the_demo_shows_the_notes_point(tmp_path):
     assert ignoring_early < using_early
     assert ignoring > 2 * using
     assert "regretless simulate YOUR_TABLE.csv" in ran.out
+    assert "Verdict: Personalize" in ran.out
+    assert "basket is at least" in (tmp_path / "demo-analysis.html").read_text()
     assert "Handwritten digits" in (tmp_path / "demo.html").read_text()

@@ -43,7 +43,8 @@ def evaluate(
     needed, text = columns_read_by(target)
     with progress_bar("Evaluating"):
         read = open_log(log, advice=policy_column, text=text, columns_if_unnamed=needed, **options)
-        target = rl.Uniform(read.actions) if uniform else target
+        if uniform:  # where offers are logged, each row's takes the place of this list
+            target = rl.Uniform(read.actions[: 1 if read.survey.offered else None])
         result = rl.evaluate(read, target, column=policy_column, alpha=alpha, monitoring=monitoring)
     if as_json:
         print_json(result.to_dict())

@@ -12,7 +12,6 @@ from regretless.logs.rows import Rows
 
 # The slice that fixes a range: 5% of the rows, but with 20 to 1,000 non-zero rewards.
 _SHARE, _FEWEST, _MOST = 0.05, 20, 1000
-_MARGIN = 0.25
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,9 @@ def _range_around(rewards: Floats, has_zero: bool) -> Range:
     low, high = float(rewards.min()), float(rewards.max())
     if has_zero or low == high:
         low, high = min(low, 0), max(high, 0)
-    margin = _MARGIN * (high - low) * (len(np.unique(rewards)) > 2 or len(rewards) < _FEWEST)
+    # The fewer rewards were seen, the further the next may lie beyond them.
+    reach = min(max(15 / len(rewards), 0.25), 1)
+    margin = reach * (high - low) * (len(np.unique(rewards)) > 2 or len(rewards) < _FEWEST)
     digits = 1 - math.floor(math.log10(high - low))
     step = 10.0**-digits
     below = round(math.floor(round((low - margin) / step, 9)) * step, digits)
