@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from regretless.core.arrays import Floats
-from regretless.core.errors import InputError, shown
+from regretless.core.errors import InputError
 from regretless.core.kernel import kernel
 from regretless.core.limits import MAX_MAGNITUDE
-from regretless.core.options import number
+from regretless.core.options import number, read_range
 from regretless.evaluation.betting import (
     Bets,
     Estimate,
@@ -32,21 +32,10 @@ from regretless.evaluation.grid import MAX_FACTOR, Grid
 Range = tuple[float, float]
 
 
-def read_range(given: Any) -> Range:
-    try:
-        low, high = (number("reward_range", end, -MAX_MAGNITUDE) for end in given)
-        if low < high:
-            return low, high
-    except (TypeError, ValueError):
-        pass
-    raise InputError(f"The reward range is two numbers, the lower first, not {shown(given)}.")
-
-
 def scaled(rewards: Floats, reward_range: Range) -> Floats:
     """Rewards cut to the range, on a scale from 0 to 1."""
     low, high = reward_range
-    cut = np.clip(rewards, low, high)
-    return cut if reward_range == (0, 1) else (cut - low) / (high - low)
+    return (np.clip(rewards, low, high) - low) / (high - low)
 
 
 class Sums(NamedTuple):
@@ -156,8 +145,10 @@ class Evidence(_Summary):
         """Rewards outside the range are cut to it, and counted in `sums.rows_cut`."""
         reward_range = read_range(reward_range)
         reward, weight = _checked(rewards, weights)
-        grid = Grid.of(weight - 1, scaled(reward, reward_range))
-        return Evidence(reward_range, Sums.of(weight, reward, reward_range), grid)
+        sums = Sums.of(weight, reward, reward_range)
+        if reward_range != (0, 1) or sums.rows_cut:
+            reward = scaled(reward, reward_range)
+        return Evidence(reward_range, sums, Grid.of(weight - 1, reward))
 
     def value(
         self, largest_weight: float | None = None, *, alpha: float = 0.05, monitoring: bool = False
