@@ -91,7 +91,7 @@ def test_rare_money_needs_no_option_however_it_is_sorted(order, sign):
     table, rng = made(30_000, uniform=True), np.random.default_rng(1)
     spend = sign * (rng.random(30_000) < 0.02) * rng.uniform(20, 180, 30_000)
     result = rl.evaluate(read(table.with_columns(reward=spend).sort(order), randomized=True), "a")
-    assert 150 < max(map(abs, result.reward_range)) < 250
+    assert 180 <= max(map(abs, result.reward_range)) <= 360  # the largest possible, to twice it
     assert 0 in result.reward_range
     assert result.low < sign * 2 < result.high < result.low + 1.3
 
@@ -119,6 +119,15 @@ def test_a_log_cannot_tell_what_its_logger_never_did():
         rl.evaluate(read(barred), "c")
     rare = rl.evaluate(read(table), lambda row: "z" if row["noise"] < 0.005 else "a")
     assert rare.diagnostics.untried_actions == ["z"]
+
+
+def test_propensities_that_are_too_low_do_not_pass_for_a_lift():
+    table = made(uniform=True).with_columns(p=0.2)
+    with pytest.raises(rl.InputError, match="propensities cannot be right"):
+        rl.evaluate(read(table), "b")
+    with pytest.raises(rl.InputError, match="propensities cannot be right"):
+        rl.analyze(read(table, context=CONTEXT))
+    assert rl.evaluate(read(table.with_columns(p=0.33)), rl.Uniform(ACTIONS)).lift.low <= 1e-9
 
 
 def test_a_column_copied_from_the_action_is_no_policy():

@@ -121,7 +121,7 @@ def _refuse_unfit(log: Log) -> None:
             f"analyze compares at most {MAX_ACTIONS} actions, and the log has "
             f"{len(log.actions):,}. Group them, or use evaluate."
         )
-    if not (log.randomized or log.observational) and log.survey.smallest >= 1:
+    if log.recorded_propensities and log.survey.smallest >= 1:
         raise InputError(
             "This log cannot tell: every propensity is 1, so the logger never tried another "
             "action in the same context."

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from regretless.core.errors import shown
 from regretless.evaluation.betting import Estimate
 from regretless.evaluation.evidence import Sums
 from regretless.evaluation.scope import Scope
@@ -67,6 +68,8 @@ def measure_singles(log: Log, scope: Scope, alpha: float) -> Singles:
     for code in codes:
         tally = found[code]
         units = Units.from_sums(found.get((code, "units"))) or everyone
+        if log.recorded_propensities:
+            tally.refuse_excess(f"action {shown(log.actions[code])}", units)
         least = log.min_propensity or log.survey.smallest
         short = not log.randomized and tally.falls_short(least, units)
         top = None if short else scope.largest_weight(np.eye(1, len(log.actions), code)[0])

@@ -65,6 +65,8 @@ def evaluate(
     untried = sorted({*found["untried"], *(log.survey.offered or ())} - log.survey.chosen.keys())
     unseen = max(1 - found["covered"] / sums.rows, 0)
     _refuse_unsupported(log, tally, units, unseen, sorted(found["untried"]))
+    if log.recorded_propensities:
+        tally.refuse_excess("this policy", units)
     slack = unseen * (high - low) if unseen > 1e-9 else 0.0
     top = scope.largest_weight(target.most)
     value, lift = (f(top, units, **options) for f in (tally.value, tally.lift))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints
+from regretless.core.errors import InputError
 from regretless.evaluation.betting import (
     Estimate,
     Terms,
@@ -20,7 +21,7 @@ from regretless.evaluation.units import UnitSums
 from regretless.logs.log import Range, merged
 from regretless.logs.rows import Rows
 
-_SHORT_OF_ONE, _FALSE_SHORTFALLS = 0.05, 1e-6
+_SHORT_OF_ONE, _OVER_ONE, _FALSE_ALARMS = 0.05, 0.02, 1e-6
 
 
 class Units(NamedTuple):
@@ -88,11 +89,25 @@ class Tally:
 
     def falls_short(self, smallest_propensity: float, units: Units | None) -> bool:
         """Whether the weights clearly average under 1: the policy goes where the logger did not."""
-        grid, floor = self.evidence.grid, max(1 / smallest_propensity - 1, 1)
-        floor = max(floor, self.evidence.sums.heaviest)
+        floor = max(1 / smallest_propensity - 1, self.evidence.sums.heaviest, 1)
+        return self._surely_off(-1, floor, units) > _SHORT_OF_ONE
+
+    def refuse_excess(self, whose: str, units: Units | None) -> None:
+        """With true propensities weights average at most 1. More would pass for a lift."""
+        if self._surely_off(1, 1.0, units) > _OVER_ONE:
+            raise InputError(
+                f"The propensities cannot be right: the weights of {whose} average "
+                f"{self.sums.weight / self.sums.rows:.3g}, not 1. Each must be the chance of the "
+                "action in its own row, unrounded, and no rows may have been removed by action or "
+                "by result. If the odds were fixed, pass --randomized instead."
+            )
+
+    def _surely_off(self, sign: int, floor: float, units: Units | None) -> float:
+        """A lower limit on how far the mean weight lies from 1, on that side."""
+        grid = self.evidence.grid
         # A unit's rows count as at most one between them.
-        terms = Terms(-grid.factors, grid.counts / (units.largest if units else 1), floor)
-        return lower_limit([open_ended(terms)], _FALSE_SHORTFALLS, 0.0) > _SHORT_OF_ONE
+        terms = Terms(sign * grid.factors, grid.counts / (units.largest if units else 1), floor)
+        return lower_limit([open_ended(terms)], _FALSE_ALARMS, 0.0)
 
     def _unit_limits(
         self,

@@ -90,6 +90,10 @@ class Log:
         """Every action that was chosen or on offer, as text, sorted."""
         return list(self.reading.names)
 
+    @property
+    def recorded_propensities(self) -> bool:
+        return not (self.randomized or self.observational)
+
     @cached_property
     def counts(self) -> Ints:
         """The rows of each action."""
