@@ -44,15 +44,21 @@ def stream(folder, rows=100_000_000):
         chosen = np.where(rng.random(len(first)) < first, 0, rng.integers(1, 4, len(first)))
         bought = rng.random(len(first)) < np.where(chosen == 1, 0.25, 0.2)
         chance = np.where(chosen == 0, first, (1 - first) / 3)
-        table = pl.DataFrame({"a": ACTIONS.gather(chosen), "r": 1 * bought, "p": chance})
+        spend = bought * rng.uniform(10, 70, len(first)).round(2)
+        table = pl.DataFrame(
+            {"a": ACTIONS.gather(chosen), "bought": 1 * bought, "spend": spend, "p": chance}
+        )
         table.write_parquet(folder / f"{part:03}.parquet")
-    query = f"SELECT max(a), sum(r), sum(p) FROM '{folder}/*.parquet'"
-    options = ["--action", "a", "--reward", "r", "--propensity", "p", "--always", "10% off"]
-    command("evaluate", folder / "000.parquet", *options)  # compiles the kernels
-    bare = min(seconds(lambda: duckdb.sql(query).fetchall()) for _ in range(2))
-    result, took, memory = command("evaluate", folder, *options)
-    print(f"{result['rows']:,} rows: {result['low']:.4f} to {result['high']:.4f}, truly 0.25")
-    print(f"evaluate {took:.1f} s, {memory:.2f} GB; DuckDB {bare:.1f} s; ratio {took / bare:.1f}")
+    for reward, truth in [("bought", 0.25), ("spend", 10)]:
+        query = f"SELECT max(a), sum({reward}), sum(p) FROM '{folder}/*.parquet'"
+        options = ["--action", "a", "--reward", reward, "--propensity", "p", "--always", "10% off"]
+        command("evaluate", folder / "000.parquet", *options)  # compiles the kernels
+        bare = min(seconds(lambda query=query: duckdb.sql(query).fetchall()) for _ in range(2))
+        result, took, memory = command("evaluate", folder, *options)
+        print(f"{reward}: {result['low']:.4f} to {result['high']:.4f}, truly {truth}")
+        print(
+            f"evaluate {took:.1f} s, {memory:.2f} GB; DuckDB {bare:.1f} s; {took / bare:.1f} times"
+        )
 
 
 def wide_log(rows):

@@ -35,7 +35,10 @@ Range = tuple[float, float]
 def scaled(rewards: Floats, reward_range: Range) -> Floats:
     """Rewards cut to the range, on a scale from 0 to 1."""
     low, high = reward_range
-    return (np.clip(rewards, low, high) - low) / (high - low)
+    cut = np.clip(rewards, low, high, dtype=np.float64)
+    cut -= low
+    cut /= high - low
+    return cut
 
 
 class Sums(NamedTuple):

@@ -8,10 +8,11 @@ import numpy as np
 
 from regretless.core.arrays import Floats, Ints
 from regretless.logs.log import Log, Range
+from regretless.logs.reward_slice import MOST_REWARDS
 from regretless.logs.rows import Rows
 
 # The slice that fixes a range: 5% of the rows, but with 20 to 1,000 non-zero rewards.
-_SHARE, _FEWEST, _MOST = 0.05, 20, 1000
+_SHARE, _FEWEST = 0.05, 20
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,12 @@ class Scope:
 def scope_of(log: Log) -> Scope:
     if log.reward_range is not None or log.survey.binary:
         return from_draw(log, log.reward_range or (0.0, 1.0), 0.0)
-    found = log.gather(_slice_candidates)
+    found = log.survey.reward_slice
     draws, rewards = found.draws, found.rewards
     enough = draws[min(_FEWEST, len(draws)) - 1]
-    end = max(min(max(_SHARE, enough), 0.5, draws[-1] if len(draws) == _MOST else 1), draws[0])
+    end = max(
+        min(max(_SHARE, enough), 0.5, draws[-1] if len(draws) == MOST_REWARDS else 1), draws[0]
+    )
     ends = _range_around(rewards[draws <= end], found.first_zero <= end)
     return from_draw(log, ends, math.nextafter(end, 1))
 
@@ -59,36 +62,6 @@ def from_draw(log: Log, reward_range: Range, start: float) -> Scope:
 
 def count_actions(start: float, rows: Rows) -> Ints:
     return np.bincount(rows.actions[rows.draws >= start], minlength=len(rows.names))
-
-
-@dataclass(frozen=True)
-class _Candidates:
-    """The non-zero rewards with the lowest draws, in order, and the lowest draw of a zero."""
-
-    draws: Floats
-    rewards: Floats
-    first_zero: float
-
-    @staticmethod
-    def lowest(draws: Floats, rewards: Floats, first_zero: float) -> "_Candidates":
-        if len(draws) > _MOST:
-            near = draws <= np.partition(draws, _MOST)[_MOST]
-            draws, rewards = draws[near], rewards[near]
-        order = np.lexsort((rewards, draws))[:_MOST]
-        return _Candidates(draws[order], rewards[order], first_zero)
-
-    def __add__(self, other: "_Candidates") -> "_Candidates":
-        return self.lowest(
-            np.concatenate([self.draws, other.draws]),
-            np.concatenate([self.rewards, other.rewards]),
-            min(self.first_zero, other.first_zero),
-        )
-
-
-def _slice_candidates(rows: Rows) -> _Candidates:
-    zero = rows.rewards == 0
-    at = np.flatnonzero(~zero)
-    return _Candidates.lowest(rows.draws[at], rows.rewards[at], (rows.draws + ~zero).min())
 
 
 def _range_around(rewards: Floats, has_zero: bool) -> Range:

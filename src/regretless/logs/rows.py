@@ -67,10 +67,14 @@ class Rows:
         part, row = divmod(int(self.places[int(found[1])]), 2**PLACE_BITS)
         return f"Row {row + 1:,}" + (f" of file {part + 1}" if part else "")
 
+    @property
+    def keys(self) -> Ints:
+        return self.places if self.units is None else self.units
+
     @cached_property
     def draws(self) -> Floats:
         """A seeded number in [0, 1) for each row, shared within a unit. Every split uses these."""
-        return draws_for(self.places if self.units is None else self.units, self.seed)
+        return draws_for(self.keys, self.seed)
 
     @cached_property
     def folds(self) -> Ints:
@@ -91,7 +95,10 @@ class Rows:
         return replace(self, **changes)
 
     def where(self, kept: Any) -> "Rows":
-        return self if kept.all() else self.take(np.flatnonzero(kept))
+        if kept.all():
+            return self
+        only_arrays = all(v is None for v in (self.table, self.records, self.offers, self.advice))
+        return self.take(kept if only_arrays else np.flatnonzero(kept))  # a mask is much quicker
 
     def by_offer(self) -> Iterator[tuple[Offer, Ints]]:
         """Each distinct offer, and the rows that had it."""

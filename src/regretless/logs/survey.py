@@ -11,6 +11,7 @@ from regretless.core.errors import InputError, shown
 from regretless.core.kernel import kernel
 from regretless.core.limits import MAX_KNOWN_ACTIONS, MAX_MAGNITUDE
 from regretless.core.sampling import scramble
+from regretless.logs.reward_slice import RewardSlice
 from regretless.logs.rows import PLACE_BITS, Rows
 
 SMALLEST_PROPENSITY = 1e-12
@@ -28,6 +29,7 @@ class Survey:
     smallest: float = 1.0  # of the propensities seen
     content: int = 0  # a hash of the (action, reward) pairs, in any order
     order: int = 0  # a hash of which action is where
+    reward_slice: RewardSlice = field(default_factory=RewardSlice)
 
     def __add__(self, other: "Survey") -> "Survey":
         offered = [each.offered for each in (self, other) if each.offered is not None]
@@ -41,6 +43,7 @@ class Survey:
             min(self.smallest, other.smallest),
             (self.content + other.content) % 2**64,
             (self.order + other.order) % 2**64,
+            self.reward_slice + other.reward_slice,
         )
         _refuse_too_many(len(total.chosen.keys() | (total.offered or ())))
         return total
@@ -90,7 +93,9 @@ def survey(rows: Rows, label: str, least: float | None, missing_reward: float | 
         binary,
         filled,
         smallest,
-        *hashes.tolist(),
+        int(hashes[0]),
+        int(hashes[1]),
+        RewardSlice.of(rows.keys, rows.seed, rewards),
     )
 
 
