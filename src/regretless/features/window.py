@@ -13,6 +13,17 @@ MAX_COLUMNS = 2_000
 SLOT, REWARD, CELLS = 0, 1, 2  # where each part of a row starts
 
 
+def new_columns(known: Layout, layouts: Iterable[Layout]) -> set[Column]:
+    """The columns that these layouts would add; refuses too many."""
+    new = {c for layout in layouts for c in layout.columns if c not in known.position}
+    if len(new) + len(known.columns) > MAX_COLUMNS:
+        raise InputError(
+            f"This learner takes at most {MAX_COLUMNS:,} different columns. If ids or words "
+            'are used as keys or tags, pass them as values instead, such as {"user": "u123"}.'
+        )
+    return new
+
+
 class Window:
     """Rows of (action's slot, reward, cells), over every column seen so far."""
 
@@ -25,14 +36,7 @@ class Window:
         return layout in self._targets
 
     def new_columns(self, layouts: Iterable[Layout]) -> set[Column]:
-        """The columns that these layouts would add; refuses too many."""
-        new = {c for layout in layouts for c in layout.columns if c not in self.layout.position}
-        if len(new) + len(self.layout.columns) > MAX_COLUMNS:
-            raise InputError(
-                f"This learner takes at most {MAX_COLUMNS:,} different columns. If ids or words "
-                'are used as keys or tags, pass them as values instead, such as {"user": "u123"}.'
-            )
-        return new
+        return new_columns(self.layout, layouts)
 
     def targets(self, layout: Layout) -> Ints:
         """Where each column of `layout` goes in a row. New columns are added."""
