@@ -1,15 +1,51 @@
 """The default learner."""
 
-from regretless.core.actions import Actions
-from regretless.exploration.rule import OPTIMISM, Rule
-from regretless.learners.linear import LinearLearner
+from collections.abc import Sequence
+
+from regretless.core.actions import Actions, Offer
+from regretless.core.arrays import Floats
+from regretless.core.contexts import Contexts
+from regretless.core.decision import Draw
+from regretless.core.learner import Learner, Lesson
+from regretless.core.model_file import State
+from regretless.core.options import number
+from regretless.models.bayes.model import BayesModel
 
 
-class Bandit(LinearLearner):
-    """Optimism over a Bayesian linear model, with a little uniform play so that every action
-    keeps a positive probability."""
+class Bandit(Learner):
+    """Learns from raw columns and rewards in any unit, with nothing to tune.
+
+    It uses the context as far as the evidence says that it pays, shares what it learns through
+    the actions' features, and forgets when the world changes.
+
+    `min_exploration` is the share of each decision's probability that is spread evenly over the
+    actions on offer. Raise it to make the logs better for evaluating other policies.
+    """
 
     name = "bandit"
+    generalizes = takes_any_reward = uses_action_features = True
 
-    def __init__(self, actions: Actions, *, seed: int | None = None) -> None:
-        super().__init__(actions, Rule(OPTIMISM, 1.5, 0.005), None, seed)
+    def __init__(
+        self, actions: Actions, *, min_exploration: float = 0.001, seed: int | None = None
+    ) -> None:
+        super().__init__(actions, seed=seed)
+        self._min_exploration = number("min_exploration", min_exploration, 1e-9, 1)
+        self._model = BayesModel()
+
+    def _chances(self, contexts: Contexts, offer: Offer) -> Floats:
+        return self._model.chances(contexts, offer, self._min_exploration)
+
+    def _check(self, lessons: Sequence[Lesson]) -> None:
+        self._model.check([draw for draw, _ in lessons])
+
+    def _learn(self, draw: Draw, rewards: Floats) -> None:
+        self._model.learn(draw, rewards)
+
+    def _options(self) -> State:
+        return {"min_exploration": self._min_exploration}
+
+    def _state(self) -> State:
+        return self._model.state()
+
+    def _restore(self, state: State) -> None:
+        self._model.restore(state)

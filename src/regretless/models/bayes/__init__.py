@@ -1,0 +1,1 @@
+"""The reward model of the default learner."""

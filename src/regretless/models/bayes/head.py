@@ -1,0 +1,176 @@
+"""A head predicts one thing about a reward: its chance, or its size.
+
+It averages a regression on the context with one in which the context moves all actions alike, by
+their evidence. Trees then move the result by as much as their past predictions earned.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from regretless.core.arrays import Floats, Ints, Singles
+from regretless.core.model_file import State
+from regretless.models.bayes import head_kernels as kernels
+from regretless.models.bayes import posterior, trees
+from regretless.models.bayes.head_kernels import BELIEF, LOGISTIC, NOISE, TREE_GAIN, TREE_SIZE
+from regretless.models.bayes.posterior import Prior, Solution, Sums
+from regretless.models.bayes.rows import Rows
+from regretless.models.bayes.sharing import GUESSES, Sharing, fit_sharing
+
+CONTEXT_ODDS = 0.0  # the prior log odds that the context matters
+_RECORD_KEPT = 0.6  # of the trees' record at a refit, since the new trees are not the old
+_MOST_TURNS = 6
+
+
+class Setting(NamedTuple):
+    """What a fit needs to know beyond its rows."""
+
+    terms: list[str]  # the column behind each of the context's straight terms
+    traits: list[str]  # the same for the actions' features
+    members: int  # the actions with a regression of their own; the rest share one more
+    slots: int
+    shares: bool  # whether there are features, or too many actions, to share over
+
+
+@dataclass
+class Head:
+    prior: Prior
+    sharing: Sharing | None
+    weights: Singles  # (members + 1, features)
+    roots: Singles  # (members + 1, features, features)
+    plain: Singles  # the weights if the context moves all actions alike
+    plain_variances: Floats  # of each constant among those
+    splits: Ints
+    cuts: Singles
+    leaves: Singles
+    scalars: Floats
+
+    def predict(self, features: Singles, members: Ints, found: Floats) -> None:
+        kernels.predict_rows(
+            features, members, self.weights, self.roots, self.plain, self.plain_variances,
+            self.splits, self.cuts, self.leaves, self.scalars, found,
+        )  # fmt: skip
+
+    def learn(
+        self,
+        features: Singles,
+        slots: Ints,
+        membership: Ints,
+        notes: Floats,
+        first: int,
+        shared: Floats,
+    ) -> None:
+        kernels.learn_rows(
+            features, slots, membership, notes, first, self.weights, self.roots, self.plain,
+            self.plain_variances, self.splits, self.cuts, self.leaves, self.scalars, shared,
+        )  # fmt: skip
+
+    def state(self) -> State:
+        return {
+            **vars(self),
+            "prior": vars(self.prior),
+            "sharing": self.sharing and vars(self.sharing),
+        }
+
+    @staticmethod
+    def from_state(state: State) -> "Head":
+        sharing = state["sharing"] and Sharing(**state["sharing"])
+        return Head(**{**state, "prior": Prior(**state["prior"]), "sharing": sharing})
+
+
+class HeadFit:
+    """Fits a head, starting from the prior and the record of the one before it."""
+
+    def __init__(self, setting: Setting, scalars: Floats, strength: float, before: Head | None):
+        self.setting, self.scalars, self.logistic = setting, scalars, bool(scalars[LOGISTIC])
+        self.prior = Prior.guess(strength)
+        self.guesses = self.variances = strength * np.array(GUESSES)
+        if before is not None and before.prior.strength == strength:
+            self.prior = before.prior
+            self.variances = before.sharing.variances if before.sharing else self.guesses
+            scalars[NOISE:] = before.scalars[NOISE:]
+            scalars[[TREE_GAIN, TREE_SIZE]] *= _RECORD_KEPT
+
+    def fit(self, rows: Rows, rng: np.random.Generator) -> tuple[Head, Floats]:
+        """The head, and each row's link."""
+        sharing, shared, rows = self._share(rows)
+        members, width = self._members(rows), rows.features.shape[1]
+        for turn in range(_MOST_TURNS):
+            precisions = self.prior.precisions(self.setting.terms, width, members)
+            sums = posterior.sums_of(rows, members, self.logistic, self.scalars[NOISE])
+            solution = posterior.solve(sums, *precisions)
+            links = posterior.links_of(rows, solution.weights)
+            moved = np.average((links - rows.links) ** 2, weights=self._curvature(rows))
+            rows = rows.stepped(links, self.logistic)
+            self._revise(rows, solution)
+            if turn and moved < 0.1:
+                break
+        head = self._assemble(rows, sharing, sums, solution, precisions, rng)
+        return head, rows.links + shared
+
+    def rehearse(self, rows: Rows) -> Floats:
+        """Each row's link by a quick fit, in which rows of weight zero are held out."""
+        _, shared, rows = self._share(rows)
+        members, width = self._members(rows), rows.features.shape[1]
+        contrast, common = self.prior.precisions(self.setting.terms, width, members)
+        sums = posterior.sums_of(rows, members, self.logistic, self.scalars[NOISE])
+        plain, _ = posterior.solve_without_contrasts(sums, contrast, common)
+        weights = plain + self.scalars[BELIEF] * posterior.departures(sums, plain, contrast)
+        return posterior.links_of(rows, weights) + shared
+
+    def _members(self, rows: Rows) -> int:
+        return max(self.setting.members, int(rows.members[-1]) + 1)
+
+    def _curvature(self, rows: Rows) -> Floats:
+        return rows.linearised(self.logistic, 1.0)[0]
+
+    def _share(self, rows: Rows) -> tuple[Sharing | None, Floats, Rows]:
+        """Features get the first say, so that all they can explain carries over to new actions."""
+        setting = self.setting
+        if not setting.shares:
+            return None, np.zeros(len(rows.slots)), rows
+        sharing, shared = fit_sharing(
+            rows, (setting.terms, setting.traits), setting.slots, self.logistic,
+            self.scalars[NOISE], self.guesses, self.variances,
+        )  # fmt: skip
+        return (
+            sharing,
+            shared,
+            rows._replace(shifts=rows.shifts + shared, links=rows.links - shared),
+        )
+
+    def _revise(self, rows: Rows, solution: Solution) -> None:
+        self.prior, used = self.prior.revised(solution, self.setting.terms)
+        if not self.logistic:
+            squares = rows.weights @ (rows.targets - rows.shifts - rows.links) ** 2
+            self.scalars[NOISE] = max((squares + 1) / max(rows.weights.sum() - used + 1, 1), 1e-3)
+
+    def _assemble(
+        self,
+        rows: Rows,
+        sharing: Sharing | None,
+        sums: Sums,
+        solution: Solution,
+        precisions: tuple[Floats, Floats],
+        rng: np.random.Generator,
+    ) -> Head:
+        contrast, members = precisions[0], self.setting.members
+        plain, evidence = posterior.solve_without_contrasts(sums, *precisions)
+        odds = CONTEXT_ODDS + solution.evidence - evidence
+        self.scalars[BELIEF] = expit(odds) if len(contrast) > 1 and len(plain) > 1 else 0.0
+        forest = trees.grow(
+            rows._replace(links=posterior.links_of(rows, plain)),
+            members, len(self.setting.terms), self.logistic, rng,
+        )  # fmt: skip
+        weights, roots = solution.weights, posterior.covariance_roots(solution, *precisions)
+        variances = 1 / (sums.grams[:, 0, 0] + contrast[0])
+        if len(weights) == members:  # no rounds for the last member yet: it starts as the average
+            weights, plain = (np.vstack([w, w.mean(axis=0)]) for w in (weights, plain))
+            roots = np.concatenate([roots, [np.diag(contrast**-0.5)]], dtype=np.float32)
+            variances = np.append(variances, 1 / contrast[0])
+        weights32, plain32 = weights.astype(np.float32), plain.astype(np.float32)
+        return Head(
+            self.prior, sharing, weights32, roots, plain32, variances, *forest, self.scalars
+        )

@@ -1,0 +1,170 @@
+"""A head's work on each round: predicting, and taking in a reward."""
+
+import math
+
+import numpy as np
+
+from regretless.core.arrays import Floats, Ints, Singles
+from regretless.core.kernel import kernel
+from regretless.features.basis import times_matrix
+from regretless.features.history import LINK, REWARD, TIME
+from regretless.models.bayes.trees import forest_sum
+
+# Positions in a head's scalars.
+LOGISTIC = 0  # 1 for the chance of a reward other than ATOM; 0 for the size of such a reward
+ATOM, CENTRE, SPREAD = 1, 2, 3  # a size is modelled as (reward − CENTRE) / SPREAD
+DIRECTION = 4  # +1 if a higher target is a better reward, else −1
+NOISE = 5
+BELIEF = 6  # the chance that the context changes the differences between actions
+TREE_GAIN, TREE_SIZE = 7, 8  # a running regression of residuals on what the trees would add
+CHANGED_AT = 9  # when rewards began to fall short, once that is beyond doubt; else −1
+ALARMS = 10  # for each of _SHORTFALLS: its cumulative sum, and when that was last zero
+SCALARS = 14
+
+ALARM_LEVEL = 12.0  # a log-likelihood ratio
+_SHORTFALLS = (0.6, 0.2)  # the falls watched for, in standard deviations
+WILDEST = 30.0  # standard deviations; the next refit takes a wilder reward in whole
+
+
+@kernel
+def _sigmoid(link: float) -> float:
+    return 1 / (1 + math.exp(-link))
+
+
+@kernel
+def _dot(left: Singles, right: Singles) -> float:
+    total = np.float32(0)
+    for index in range(len(left)):
+        total += left[index] * right[index]
+    return np.float64(total)
+
+
+@kernel
+def tree_weight(scalars: Floats) -> float:
+    """As much as the trees' past predictions earned; less luck, while the context seems idle."""
+    luck = 2 * (1 - scalars[BELIEF]) * math.sqrt(scalars[TREE_SIZE])
+    return min(max((scalars[TREE_GAIN] - luck) / (scalars[TREE_SIZE] + 3), 0.0), 1.0)
+
+
+@kernel
+def predict_rows(
+    features: Singles, members: Ints, weights: Singles, roots: Singles, plain: Singles,
+    plain_variances: Floats, splits: Ints, cuts: Singles, leaves: Singles, scalars: Floats,
+    found: Floats,
+) -> None:  # fmt: skip
+    """`found` is (2, rows, actions): shared links and variances in, means and doubts out."""
+    belief, trust = scalars[BELIEF], tree_weight(scalars)
+    projected = np.empty(features.shape[1], np.float32)
+    own, known = np.empty((2, len(features))), -1
+    # Action by action, so that a root stays in the cache. Neighbours often share a member.
+    for action in range(len(members)):
+        member = members[action]
+        for row in range(len(features) if member != known else 0):
+            x = features[row]
+            times_matrix(x, roots[member], projected)
+            simple = _dot(x, plain[member])
+            link = simple + belief * (_dot(x, weights[member]) - simple)
+            if trust > 0 and member < len(splits):
+                grown = simple + forest_sum(x, splits[member], cuts[member], leaves[member])
+                link += trust * (grown - link)
+            own[0, row] = link
+            own[1, row] = belief * _dot(projected, projected)
+            own[1, row] += (1 - belief) * plain_variances[member]
+        known = member
+        for row in range(len(features)):
+            link = own[0, row] + found[0, row, action]
+            variance = own[1, row] + found[1, row, action]
+            mean, doubt = link, math.sqrt(variance)
+            if scalars[LOGISTIC]:
+                mean = _sigmoid(link / math.sqrt(1 + math.pi / 8 * variance))
+                doubt = (_sigmoid(link + doubt) - _sigmoid(link - doubt)) / 2
+            found[0, row, action], found[1, row, action] = mean, doubt
+
+
+@kernel
+def _assess(
+    target: float, link: float, variance: float, scalars: Floats
+) -> tuple[float, float, float]:
+    """The slope and curvature of the predictive log-likelihood, and the standardised residual."""
+    if not scalars[LOGISTIC]:
+        curvature = 1 / (scalars[NOISE] + variance)
+        return (target - link) * curvature, curvature, (target - link) * math.sqrt(curvature)
+    softening = 1 / math.sqrt(1 + math.pi / 8 * variance)
+    chance = _sigmoid(softening * link)
+    noise = chance * (1 - chance)
+    curvature = min(softening**2 * noise, 0.9 / variance)
+    return softening * (target - chance), curvature, (target - chance) / math.sqrt(noise + 1e-3)
+
+
+@kernel
+def _watch(shortfall: float, time: float, scalars: Floats) -> None:
+    """Page's test for a lasting fall of the rewards below their predictions."""
+    for index in range(len(_SHORTFALLS)):
+        at, size = ALARMS + 2 * index, _SHORTFALLS[index]
+        scalars[at] += size * (min(shortfall, 3.0) - size / 2)
+        if scalars[at] <= 0:
+            scalars[at], scalars[at + 1] = 0.0, time + 1
+        elif scalars[at] > ALARM_LEVEL and scalars[CHANGED_AT] < 0:
+            scalars[CHANGED_AT] = scalars[at + 1]
+
+
+@kernel
+def _absorb(
+    weights: Singles, root: Singles, projected: Singles, variance: float, slope: float,
+    curvature: float,
+) -> None:  # fmt: skip
+    """Potter's square-root update, which keeps a covariance positive in single precision."""
+    shrink = curvature / (1 + math.sqrt(max(1 - curvature * variance, 0.0)))
+    for row in range(len(weights)):
+        gain = np.float32(0)
+        for column in range(len(projected)):
+            gain += root[row, column] * projected[column]
+        weights[row] += slope * gain
+        pull = np.float32(shrink * gain)
+        for column in range(len(projected)):
+            root[row, column] -= pull * projected[column]
+
+
+@kernel
+def learn_rows(
+    features: Singles, slots: Ints, membership: Ints, notes: Floats, first: int, weights: Singles,
+    roots: Singles, plain: Singles, plain_variances: Floats, splits: Ints, cuts: Singles,
+    leaves: Singles, scalars: Floats, shared: Floats,
+) -> None:  # fmt: skip
+    """Learn from the rounds noted from row `first` on.
+
+    `shared` holds a link and a variance to add, then receives the last round's slope and curvature.
+    """
+    projected = np.empty(features.shape[1], np.float32)
+    offset, doubt, belief = shared[0], shared[1], scalars[BELIEF]
+    shared[2] = shared[3] = 0.0
+    for row in range(len(features)):
+        x, member, note = features[row], membership[slots[row]], notes[first + row]
+        if scalars[LOGISTIC]:
+            target = 1.0 if note[REWARD] != scalars[ATOM] else 0.0
+        elif note[REWARD] == scalars[ATOM]:
+            continue
+        else:
+            target = (note[REWARD] - scalars[CENTRE]) / scalars[SPREAD]
+            target = min(max(target, -WILDEST), WILDEST)
+
+        times_matrix(x, roots[member], projected)
+        variance, simple_variance = _dot(projected, projected), plain_variances[member]
+        full, simple = offset + _dot(x, weights[member]), offset + _dot(x, plain[member])
+        link, trust, step = simple + belief * (full - simple), tree_weight(scalars), 0.0
+        if member < len(splits) and splits.shape[1]:
+            step = simple + forest_sum(x, splits[member], cuts[member], leaves[member]) - link
+        blended = doubt + simple_variance + belief * (variance - simple_variance)
+        slope, curvature, residual = _assess(target, link + trust * step, blended, scalars)
+        shared[2], shared[3] = slope, curvature
+        scalars[TREE_GAIN] += step * (slope + curvature * trust * step)
+        scalars[TREE_SIZE] += curvature * step**2
+        _watch(-scalars[DIRECTION] * residual, note[TIME], scalars)
+
+        slope, curvature, _ = _assess(target, simple, simple_variance + doubt, scalars)
+        plain[member, 0] += slope * simple_variance
+        plain_variances[member] -= curvature * simple_variance**2
+        slope, curvature, _ = _assess(target, full, variance + doubt, scalars)
+        _absorb(weights[member], roots[member], projected, variance, slope, curvature)
+        if scalars[LOGISTIC] or math.isnan(scalars[ATOM]):
+            note[LINK] = full + slope * (variance + doubt)

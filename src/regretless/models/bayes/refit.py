@@ -1,0 +1,145 @@
+"""Fit a forecast afresh to the history."""
+
+import numpy as np
+
+from regretless.core.arrays import Floats, Ints
+from regretless.features.basis import Basis, frozen, sample_of, straight_basis, with_curves
+from regretless.features.history import LINK, REWARD, SHIFT, SLOT, TIME, WEIGHT, History
+from regretless.features.matches import find_matches
+from regretless.models.bayes.forecast import Forecast
+from regretless.models.bayes.forgetting import Memory, reconsider
+from regretless.models.bayes.head import Head, HeadFit, Setting
+from regretless.models.bayes.head_kernels import BELIEF, NOISE
+from regretless.models.bayes.reward_shape import RewardShape, shape_of
+from regretless.models.bayes.rows import Rows
+from regretless.models.bayes.sharing import OFFSET
+
+MOST_TERMS, MOST_TRAITS = 256, 64
+MOST_MEMBERS = 128
+MOST_COVARIANCES = 2**22  # members × features²
+HEAD_START = 1.0
+
+# How large effects are first guessed to be. Sizes seldom differ as much as chances do.
+CHANCE_STRENGTH, REWARD_STRENGTH, SIZE_STRENGTH = 1.0, 0.2, 0.02
+_FEWEST_PLAYS = 16  # for a regression of one's own, where not every action can have one
+
+
+class Refit:
+    """`memory` and `unread` are valid once `forecast` has run. It updates the history's notes."""
+
+    def __init__(
+        self, history: History, slots: int, memory: Memory, before: Forecast | None, now: int
+    ) -> None:
+        self.memory, self.unread = memory, 0.0
+        self._history, self._slots, self._before, self._now = history, slots, before, now
+        self._notes = history.notes[: history.filled]
+        self._slot_of = self._notes[:, SLOT].astype(np.int64)
+        self._rng = np.random.default_rng(now)
+
+    def forecast(self) -> Forecast | None:
+        """None while every reward that counts is the same."""
+        notes, before, rewards = self._notes, self._before, self._notes[:, REWARD]
+        weights = self._weights()
+        if not np.ptp(rewards[weights > 0]):
+            # Constant since a change: only the rounds before it give the rewards a scale.
+            weights = notes[:, WEIGHT]
+            if not np.ptp(rewards):
+                return None
+        counted = weights > 0
+        shape = shape_of(rewards[counted], weights[counted], before and before.shape.atom)
+        if before is None or before.shape.atom != shape.atom:
+            notes[:, LINK], notes[:, SHIFT] = np.nan, 0.0
+
+        history = self._history
+        layouts = history.contexts.layout, history.actions.layout
+        contexts, actions = (
+            history.contexts.cells[: len(notes)],
+            history.actions.cells[: len(notes)],
+        )
+        scaled = (rewards - shape.origin) / np.ptp(rewards)
+        basis = straight_basis(layouts[0], contexts, MOST_TERMS, self._slot_of, scaled)
+        relevance = before.heads[0].prior.relevance if before else {}
+        basis = with_curves(basis, layouts[0], contexts, relevance, self._rng)
+        traits = straight_basis(layouts[1], actions, MOST_TRAITS, 0 * self._slot_of, scaled)
+        matches = find_matches(layouts, sample_of(contexts), sample_of(actions))
+
+        membership = self._membership(basis)
+        members = int(membership[0])
+        shares = bool(layouts[1].columns) or members < self._slots - 1
+        setting = Setting(basis.names, traits.names, members, self._slots, shares)
+
+        order = np.argsort(membership[self._slot_of], kind="stable")
+        contexts, actions = frozen(contexts[order]), frozen(actions[order])
+        features, unread = basis.expand(layouts[0], contexts)
+        trait_values, unread_traits = traits.expand(layouts[1], actions)
+        self.unread = (unread + unread_traits) / len(notes)
+        slots = self._slot_of[order]
+        rows = Rows(
+            features, trait_values, matches.between(layouts, contexts, actions), membership[slots],
+            slots, *(notes[order, note] for note in (TIME, REWARD, WEIGHT, SHIFT, LINK)),
+        )  # fmt: skip
+        chance, size = self._heads(rows, order, shape, setting)
+        plays = np.bincount(self._slot_of, self._weights(), self._slots)
+        head_start = _head_start(chance or size, shape)
+        return Forecast(shape, basis, traits, matches, chance, size, membership, plays, head_start)
+
+    def _weights(self) -> Floats:
+        return self._notes[:, WEIGHT] * self.memory.weights(self._notes[:, TIME], self._now)
+
+    def _membership(self, basis: Basis) -> Ints:
+        """The most played of late get a regression each. The last is for the rest, and slot 0."""
+        room = min(MOST_MEMBERS, MOST_COVARIANCES // basis.width**2)
+        chosen = np.arange(1, self._slots)
+        if len(chosen) > room:
+            lateness = np.linspace(0, 1, len(self._slot_of)) ** 2
+            plays = np.bincount(self._slot_of, lateness, self._slots)
+            chosen = np.argsort(-plays, kind="stable")[:room]
+            chosen = np.sort(chosen[plays[chosen] >= _FEWEST_PLAYS])
+        membership = np.full(self._slots, len(chosen))
+        membership[chosen] = np.arange(len(chosen))
+        return membership
+
+    def _heads(
+        self, rows: Rows, order: Ints, shape: RewardShape, setting: Setting
+    ) -> tuple[Head | None, Head | None]:
+        """`rows` hold raw rewards as targets, and are the history's rows in `order`."""
+        before, rewards, logistic = self._before, rows.targets, shape.atom is not None
+        same = before is not None and before.shape.atom == shape.atom
+        chance_before, size_before = (
+            (before.chance, before.size) if before and same else (None, None)
+        )
+        strength = CHANCE_STRENGTH if logistic else REWARD_STRENGTH
+        main = HeadFit(setting, shape.scalars(logistic), strength, chance_before or size_before)
+
+        rows = rows._replace(targets=shape.targets(rewards, logistic))
+        rows.links[np.isnan(rows.links)] = rows.level(logistic)
+        aside = rows.times < self.memory.start
+        self.memory, shift = reconsider(self.memory, rows, self._now, logistic, main.rehearse)
+        rows.shifts[aside] += shift
+        rows.links[aside] -= shift
+        rows = rows._replace(weights=self._weights()[order])
+        if not (counted := rows.weights > 0).all():
+            rows, rewards, order = rows.take(counted), rewards[counted], order[counted]
+        head, self._notes[order, LINK] = main.fit(rows, self._rng)
+        self._notes[order, SHIFT] = rows.shifts
+        if not logistic:
+            return None, head
+
+        sized = shape.is_size(rewards)
+        if not (shape.size_spread and sized.any()):
+            return head, None
+        zeros = np.zeros(np.count_nonzero(sized))
+        targets = shape.targets(rewards[sized], logistic=False)
+        sizes = rows.take(sized)._replace(targets=targets, shifts=zeros, links=zeros)
+        size = HeadFit(setting, shape.scalars(logistic=False), SIZE_STRENGTH, size_before)
+        return head, size.fit(sizes, self._rng)[0]
+
+
+def _head_start(head: Head | None, shape: RewardShape) -> float:
+    """How many plays measure an action as well as the prior does."""
+    assert head is not None
+    variance = head.prior.contrast @ [1, head.scalars[BELIEF], head.scalars[BELIEF]]
+    if head.sharing:
+        variance += head.sharing.variances[OFFSET]
+    noise = head.scalars[NOISE] if shape.atom is None else 1 / (shape.chance * (1 - shape.chance))
+    return float(1 + HEAD_START * noise / variance)
