@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from regretless.core.actions import Actions, Offer
+from regretless.core.actions import Actions, Offer, read_offer
 from regretless.core.arrays import Floats
 from regretless.core.contexts import Contexts
 from regretless.core.decision import Draw
 from regretless.core.learner import Learner, Lesson
 from regretless.core.model_file import State
 from regretless.core.options import number
+from regretless.learners.explanation import Explanation, explain
 from regretless.models.bayes.model import BayesModel
 
 
@@ -31,6 +32,15 @@ class Bandit(Learner):
         super().__init__(actions, seed=seed)
         self._min_exploration = number("min_exploration", min_exploration, 1e-9, 1)
         self._model = BayesModel()
+
+    def explain(self, actions: Actions | None = None) -> Explanation:
+        """Whether the context matters so far, which columns do, and each action's mean reward.
+
+        It describes `actions` if given, and changes nothing.
+        """
+        with self._lock:
+            offer = self._offer if actions is None else self._in_own_order(read_offer(actions))
+            return explain(self._model, offer)
 
     def _chances(self, contexts: Contexts, offer: Offer) -> Floats:
         return self._model.chances(contexts, offer, self._min_exploration)

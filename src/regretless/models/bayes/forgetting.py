@@ -9,7 +9,9 @@ import numpy as np
 from regretless.core.arrays import Floats
 from regretless.models.bayes.rows import Rows
 
-SHORTER_NEEDS = 1.5  # standard errors by which a shorter memory must win
+# Leads in standard errors. A policy's own rounds hide what forgetting costs, so it needs the most.
+SHORTER_NEEDS = 2.0
+HOLDS_NEEDS, RETURN_NEEDS = 1.0, -1.0  # old rounds' lead over a constant, and over leaving them out
 STEP = 2.5  # between the half-lives that are tried
 SHORTEST_HALF_LIFE = 250.0
 _HELD_OUT = 0.2
@@ -21,6 +23,7 @@ _FORGOTTEN = 0.01
 class Memory:
     start: float = 0.0  # when the world last seemed to change
     earlier_start: float = 0.0  # rounds from here to `start` are set aside, and may be taken back
+    noticed: float = 0.0  # when the change at `start` was
     half_life: float | None = None
 
     def weights(self, times: Floats, now: float) -> Floats:
@@ -30,6 +33,9 @@ class Memory:
         """About how many rounds count."""
         return min(now - self.start, 1.5 * (self.half_life or math.inf))
 
+    def forgetful(self, now: float) -> bool:
+        return self.half_life is not None or now < 2 * self.start - self.earlier_start
+
     def worth_keeping(
         self, times: Floats, now: float
     ) -> np.ndarray[tuple[int, ...], np.dtype[np.bool]]:
@@ -37,8 +43,8 @@ class Memory:
         since = self.start if outgrown else self.earlier_start
         return (times >= since) & (self._decay(times, now) > _FORGOTTEN)
 
-    def after_change(self, time: float) -> "Memory":
-        return replace(self, start=time, earlier_start=self.start)
+    def after_change(self, time: float, now: float) -> "Memory":
+        return replace(self, start=time, earlier_start=self.start, noticed=now)
 
     def _decay(self, times: Floats, now: float) -> Floats:
         return np.exp2((times - now) / (self.half_life or math.inf))
@@ -50,32 +56,35 @@ def reconsider(
     """The memory to use from now on, and a shift for the rounds that it takes back, if any."""
     cut = now - _HELD_OUT * memory.span(now)
     held, aside = rows.times >= cut, rows.times < memory.start
-    if np.count_nonzero(~aside) < _FEWEST_ROWS or held.sum() < 2 or (held | aside).all():
+    # Only rounds played since an alarm explore enough to tell whether the old ones still hold.
+    if now - memory.noticed < _FEWEST_ROWS or held.sum() < 2 or (held | aside).all():
         return memory, 0.0
     judged = rows.take(held)
 
     def losses(candidate: Memory, rows: Rows = rows) -> Floats:
         weights = rows.weights * candidate.weights(rows.times, cut) * ~held
-        links = rehearse(rows._replace(weights=weights))[held]
-        if logistic:
-            return judged.weights * (np.logaddexp(0, links) - judged.targets * links)  # type: ignore[no-any-return]
-        return judged.weights * (judged.targets - links) ** 2
+        return _losses(judged, rehearse(rows._replace(weights=weights))[held], logistic)
 
     current = losses(memory)
 
     def lead(candidate: Memory, rows: Rows = rows) -> float:
-        gains = current - losses(candidate, rows)
-        return float(gains.sum() / (math.sqrt(len(gains)) * gains.std() + 1e-12))
+        return _lead(current - losses(candidate, rows))
 
     if aside.any():
         # The alarm may have been false, or all rewards may have fallen alike.
         links = rehearse(rows._replace(weights=rows.weights * aside))
-        shift = -_level_gap(rows._replace(links=links).take(~aside & ~held), logistic)
+        since = rows._replace(links=links).take(rows.times >= memory.noticed)
+        shift = -_level_gap(since, logistic)
+        flat = np.full(len(since.links), since.level(logistic))
+        holds = _lead(
+            _losses(since, flat, logistic) - _losses(since, since.links - shift, logistic)
+        )
         shifted = rows._replace(
             shifts=rows.shifts + shift * aside, links=rows.links - shift * aside
         )
         whole = replace(memory, start=memory.earlier_start)
-        return (whole, shift) if lead(whole, shifted) > SHORTER_NEEDS else (memory, 0.0)
+        if holds > HOLDS_NEEDS and lead(whole, shifted) > RETURN_NEEDS:
+            return whole, shift
 
     age = now - max(memory.start, rows.times.min())
     shorter = min(memory.half_life or math.inf, age / 2) / STEP
@@ -90,6 +99,17 @@ def reconsider(
         if lead(patient) > 0:
             return patient, 0.0
     return memory, 0.0
+
+
+def _losses(rows: Rows, links: Floats, logistic: bool) -> Floats:
+    if logistic:
+        return rows.weights * (np.logaddexp(0, links) - rows.targets * links)  # type: ignore[no-any-return]
+    return rows.weights * (rows.targets - links) ** 2
+
+
+def _lead(gains: Floats) -> float:
+    """Their mean, in standard errors."""
+    return float(gains.sum() / (math.sqrt(len(gains)) * gains.std() + 1e-12))
 
 
 def _level_gap(rows: Rows, logistic: bool) -> float:

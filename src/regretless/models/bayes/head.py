@@ -20,6 +20,10 @@ from regretless.models.bayes.rows import Rows
 from regretless.models.bayes.sharing import GUESSES, Sharing, fit_sharing
 
 CONTEXT_ODDS = 0.0  # the prior log odds that the context matters
+# Past these log odds the question is closed. A good policy plays each action only where it pays,
+# so once its early mistakes are forgotten the context would seem to matter no longer.
+PROOF = 7.0
+KEPT_VARIANCE = 0.95  # for the same reason, the most that a turn shrinks the prior while forgetting
 _RECORD_KEPT = 0.6  # of the trees' record at a refit, since the new trees are not the old
 _MOST_TURNS = 6
 
@@ -31,6 +35,7 @@ class Setting(NamedTuple):
     traits: list[str]  # the same for the actions' features
     members: int  # the actions with a regression of their own; the rest share one more
     slots: int
+    forgetful: bool  # whether some of the past no longer counts
     shares: bool  # whether there are features, or too many actions, to share over
 
 
@@ -142,7 +147,12 @@ class HeadFit:
         )
 
     def _revise(self, rows: Rows, solution: Solution) -> None:
-        self.prior, used = self.prior.revised(solution, self.setting.terms)
+        revised, used = self.prior.revised(solution, self.setting.terms)
+        if self.setting.forgetful:
+            revised.contrast[1:] = np.maximum(
+                revised.contrast[1:], KEPT_VARIANCE * self.prior.contrast[1:]
+            )
+        self.prior = revised
         if not self.logistic:
             squares = rows.weights @ (rows.targets - rows.shifts - rows.links) ** 2
             self.scalars[NOISE] = max((squares + 1) / max(rows.weights.sum() - used + 1, 1), 1e-3)
@@ -159,6 +169,8 @@ class HeadFit:
         contrast, members = precisions[0], self.setting.members
         plain, evidence = posterior.solve_without_contrasts(sums, *precisions)
         odds = CONTEXT_ODDS + solution.evidence - evidence
+        if odds > PROOF or self.scalars[BELIEF] == 1:
+            odds = np.inf
         self.scalars[BELIEF] = expit(odds) if len(contrast) > 1 and len(plain) > 1 else 0.0
         forest = trees.grow(
             rows._replace(links=posterior.links_of(rows, plain)),

@@ -17,12 +17,12 @@ DIRECTION = 4  # +1 if a higher target is a better reward, else −1
 NOISE = 5
 BELIEF = 6  # the chance that the context changes the differences between actions
 TREE_GAIN, TREE_SIZE = 7, 8  # a running regression of residuals on what the trees would add
-CHANGED_AT = 9  # when rewards began to fall short, once that is beyond doubt; else −1
-ALARMS = 10  # for each of _SHORTFALLS: its cumulative sum, and when that was last zero
-SCALARS = 14
+ALARM, CALM_AT = 9, 10  # the log-likelihood ratio for a fall of the rewards; when it was last 0
+CHANGED_AT = 11  # when the fall began, once it is beyond doubt; else −1
+SCALARS = 12
 
-ALARM_LEVEL = 12.0  # a log-likelihood ratio
-_SHORTFALLS = (0.6, 0.2)  # the falls watched for, in standard deviations
+FALL = 0.25  # the one watched for, in standard deviations
+ALARM_LEVEL = 12.0
 WILDEST = 30.0  # standard deviations; the next refit takes a wilder reward in whole
 
 
@@ -99,13 +99,11 @@ def _assess(
 @kernel
 def _watch(shortfall: float, time: float, scalars: Floats) -> None:
     """Page's test for a lasting fall of the rewards below their predictions."""
-    for index in range(len(_SHORTFALLS)):
-        at, size = ALARMS + 2 * index, _SHORTFALLS[index]
-        scalars[at] += size * (min(shortfall, 3.0) - size / 2)
-        if scalars[at] <= 0:
-            scalars[at], scalars[at + 1] = 0.0, time + 1
-        elif scalars[at] > ALARM_LEVEL and scalars[CHANGED_AT] < 0:
-            scalars[CHANGED_AT] = scalars[at + 1]
+    scalars[ALARM] += FALL * (min(shortfall, 3.0) - FALL / 2)
+    if scalars[ALARM] <= 0:
+        scalars[ALARM], scalars[CALM_AT] = 0.0, time + 1
+    elif scalars[ALARM] > ALARM_LEVEL and scalars[CHANGED_AT] < 0:
+        scalars[CHANGED_AT] = scalars[CALM_AT]
 
 
 @kernel

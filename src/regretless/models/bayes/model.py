@@ -20,12 +20,12 @@ from regretless.exploration.optimism import optimism_at, optimistic_chances
 from regretless.features.history import LINK, REWARD, SHIFT, SLOT, TIME, History
 from regretless.models.bayes.forecast import Forecast
 from regretless.models.bayes.forgetting import Memory
-from regretless.models.bayes.head_kernels import ALARMS, CHANGED_AT, TREE_GAIN, TREE_SIZE
+from regretless.models.bayes.head_kernels import ALARM, CALM_AT, CHANGED_AT, TREE_GAIN, TREE_SIZE
 from regretless.models.bayes.refit import Refit
 
 GROWTH = 0.4  # a refit comes once the rounds that count have grown by this share
 REVIEW = 32  # rounds between looks at whether one is needed sooner
-SETTLING = 400  # rounds after a change in which no other is looked for
+SETTLING = 300  # rounds after a change in which no other is looked for
 _SHORTEST_GAP = 8
 _CHUNK_CELLS = 2**14  # rows × actions predicted at once
 
@@ -117,14 +117,13 @@ class BayesModel:
         times = [head.scalars[CHANGED_AT] for head in heads if head.scalars[CHANGED_AT] >= 0]
         if not times:
             return False
-        changed = bool(min(times) - self.memory.start >= SETTLING)
+        changed = bool(min(times) - self.memory.noticed >= SETTLING)
         for head in heads:
-            head.scalars[CHANGED_AT], head.scalars[ALARMS::2] = -1, 0.0
-            head.scalars[ALARMS + 1 :: 2] = self.clock.now
+            head.scalars[[CHANGED_AT, ALARM, CALM_AT]] = -1, 0, self.clock.now
             if changed:
                 head.scalars[[TREE_GAIN, TREE_SIZE]] = 0.0
         if changed:
-            self.memory = self.memory.after_change(float(min(times)))
+            self.memory = self.memory.after_change(float(min(times)), self.clock.now)
             notes = self.history.notes
             notes[notes[:, TIME] >= self.memory.start, LINK] = np.nan
         return changed

@@ -66,7 +66,7 @@ class Refit:
         membership = self._membership(basis)
         members = int(membership[0])
         shares = bool(layouts[1].columns) or members < self._slots - 1
-        setting = Setting(basis.names, traits.names, members, self._slots, shares)
+        setting = Setting(basis.names, traits.names, members, self._slots, False, shares)
 
         order = np.argsort(membership[self._slot_of], kind="stable")
         contexts, actions = frozen(contexts[order]), frozen(actions[order])
@@ -120,6 +120,7 @@ class Refit:
         rows = rows._replace(weights=self._weights()[order])
         if not (counted := rows.weights > 0).all():
             rows, rewards, order = rows.take(counted), rewards[counted], order[counted]
+        main.setting = setting._replace(forgetful=self.memory.forgetful(self._now))
         head, self._notes[order, LINK] = main.fit(rows, self._rng)
         self._notes[order, SHIFT] = rows.shifts
         if not logistic:

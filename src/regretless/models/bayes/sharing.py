@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtri
 
 from regretless.core.arrays import Floats, Ints, Singles
 from regretless.core.kernel import kernel
@@ -41,6 +42,11 @@ class Sharing:
     ) -> None:
         """Take in one round, given the slope and curvature of its log-likelihood."""
         _update(features, traits, matches, slot, self.products, self.matches, self.offsets, step)
+
+    def uses_context(self) -> bool:
+        """Whether some product or match is too far from zero to be luck among so many."""
+        found = np.hstack([self.products[:, 1:, 1:].reshape(2, -1), self.matches])
+        return bool((found[0] ** 2 / found[1] > chdtri(1, 0.001 / (found.shape[1] or 1))).any())
 
     def enrol(self, slots: int) -> None:
         blanks = np.tile(self.offsets[:, :1], slots - self.offsets.shape[1])
