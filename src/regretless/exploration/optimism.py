@@ -6,9 +6,9 @@ from regretless.core.arrays import Floats, Ints
 from regretless.core.kernel import kernel
 from regretless.exploration.chances import mix_uniform
 
-OPTIMISM = 0.6  # standard deviations, at round 5,000
+OPTIMISM = 0.55  # standard deviations, at round 5,000
 LEAST_OPTIMISM = 0.4
-NEGLECT = 1.5  # standard errors of an action's plain mean
+NEGLECT = 1.0  # standard errors of an action's plain mean
 SOFTNESS = 0.07  # the gap, in standard deviations, that divides a probability by e
 
 

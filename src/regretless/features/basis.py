@@ -40,7 +40,7 @@ class Basis:
 
     @property
     def width(self) -> int:
-        return self.mixing.shape[1]
+        return int(self.mixing.shape[1])
 
     @property
     def straight(self) -> int:
@@ -169,8 +169,8 @@ def _telling(encoded: Floats, groups: Ints, rewards: Floats) -> Ints:
         own, values = encoded[groups == group], rewards[groups == group]
         products = (own - own.mean(axis=0)) * (values - values.mean())[:, None]
         scores += products.sum(axis=0) ** 2 / ((products**2).sum(axis=0) + 1e-12)
-    ranked = np.argsort(-scores, kind="stable")
-    return ranked[scores[ranked] > chdtri(max(len(tested), 1), 0.2 / len(scores))]
+    count = np.count_nonzero(scores > chdtri(max(len(tested), 1), 0.2 / len(scores)))
+    return np.argsort(-scores, kind="stable")[:count]
 
 
 def _landmarks(points: Singles, rng: np.random.Generator) -> Singles:
@@ -186,7 +186,7 @@ def _landmarks(points: Singles, rng: np.random.Generator) -> Singles:
 
 
 def _distances(points: Singles, landmarks: Singles) -> Singles:
-    squares = points @ (-2 * landmarks.T)
+    squares: Singles = points @ (-2 * landmarks.T)
     squares += (points**2).sum(axis=1)[:, None]
     squares += (landmarks**2).sum(axis=1)
     return np.maximum(squares, 0, out=squares)

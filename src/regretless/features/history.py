@@ -11,12 +11,13 @@ from regretless.core.model_file import State
 from regretless.features.window import new_columns
 
 # The notes on a round. WEIGHT is how many rounds it stands for, SHIFT how far the level of all
-# rewards stood from today's, and LINK the latest estimate of its mean, both on the model's scale.
+# rewards stood from today's, and LINK the latest estimate of the rest of its mean.
 SLOT, REWARD, WEIGHT, TIME, SHIFT, LINK = range(6)
 _NOTES = 6
 
 MOST_ROWS = 32_768
 MOST_CELLS = 2**22
+_LATEST = 256  # rounds that thinning never drops: after a change they are all there is
 
 
 class Table:
@@ -105,6 +106,7 @@ class History:
         plays = np.bincount(slots, weights)[slots]
         rarity = np.clip(np.sqrt(np.average(plays, weights=weights) / plays), 1, 4)
         worth = weights * rarity * np.sqrt(squares + np.average(squares, weights=weights))
+        worth[-_LATEST:] = worth.sum()
         chances = _inclusion_chances(worth, self.limit // 2)
 
         # Evenly spaced picks through like rows disturb each action's mean the least.
@@ -114,7 +116,9 @@ class History:
         weights, squares = weights[kept] / chances[kept], squares[kept]
         self.keep(kept)
         # A sample holds less evidence than the rounds that it stands for, and must claim no more.
-        self.notes[:, WEIGHT] = weights * min(1.0, weights @ squares / (weights**2 @ squares))
+        self.notes[:, WEIGHT] = weights / max(
+            float(weights**2 @ squares / (weights @ squares)), 1.0
+        )
 
     def state(self) -> State:
         tables = (self.contexts, self.actions)

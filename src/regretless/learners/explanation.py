@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,15 +12,16 @@ from regretless.core.actions import Action, Offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Layout
 from regretless.features.basis import frozen
-from regretless.features.history import TIME, WEIGHT
+from regretless.features.history import REWARD, TIME, WEIGHT
 from regretless.models.bayes.forecast import Forecast
+from regretless.models.bayes.head import Head
 from regretless.models.bayes.head_kernels import BELIEF
 from regretless.models.bayes.model import BayesModel
 
 _FIRM = 0.99
 _LEAST_SHARE = 0.01
 _MOST_SHOWN = 20
-_PREDICTIONS = 2**19  # for each of the two tables, which keeps it to about a second
+_PREDICTIONS = 2**15  # for each of the two tables, which keeps it quick
 
 
 class ActionEstimate(NamedTuple):
@@ -43,6 +45,15 @@ class Explanation:
     columns: dict[str, float]  # shares of the context's effect on the choice, largest first
     actions: dict[Action, ActionEstimate]  # best first
 
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values. `actions` is a list, since an id need not be text; NaN is None."""
+        actions = [
+            {"action": action}
+            | {key: None if math.isnan(value) else value for key, value in found._asdict().items()}
+            for action, found in self.actions.items()
+        ]
+        return {**vars(self), "actions": actions}
+
     def __repr__(self) -> str:
         verdict = "The context matters" if self.context_matters else "No sign that context matters"
         lines = [f"{verdict}, after {self.rounds:,} rounds."]
@@ -61,23 +72,29 @@ def explain(model: BayesModel, offer: Offer) -> Explanation:
 
     notes, rng = history.notes[: history.filled], np.random.default_rng(0)
     weights = notes[:, WEIGHT] * model.memory.weights(notes[:, TIME], model.clock.now)
-    count = min(max(_PREDICTIONS // len(offer), 64), 4096)
+    count = min(max(_PREDICTIONS // len(offer), 64), 2048)
     rows = np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum())
     layout, cells = history.contexts.layout, frozen(history.contexts.cells[rng.permutation(rows)])
-
-    means, doubts = forecast.predict(layout, cells, offer, slots) * forecast.shape.spread
-    values = forecast.shape.origin + means.mean(axis=0)
-    # The mean doubt is that of the mean if the errors at all contexts go the same way.
-    radii = 1.96 * np.hypot(doubts.mean(axis=0), means.std(axis=0) / math.sqrt(len(set(rows))))
-    ranked = np.argsort(-values, kind="stable").tolist()
-    table = np.column_stack([values, values - radii, values + radii]).tolist()
-    plays = np.rint(forecast.plays[slots]).astype(int).tolist()
-    actions = {offer.ids[at]: ActionEstimate._make([*table[at], plays[at]]) for at in ranked}
 
     matters = any(
         head.scalars[BELIEF] > _FIRM or (head.sharing is not None and head.sharing.uses_context())
         for head in forecast.heads
     )
+    if not matters:
+        forecast = _without_contrasts(forecast)
+    means, doubts = forecast.predict(layout, cells, offer, slots) * forecast.shape.spread
+    values = forecast.shape.origin + means.mean(axis=0)
+    # The mean doubt is that of the mean if the errors at all contexts go the same way.
+    radii = 1.96 * np.hypot(doubts.mean(axis=0), means.std(axis=0) / math.sqrt(len(set(rows))))
+    ranked = np.argsort(-values, kind="stable").tolist()
+    table = np.column_stack([values, values - radii, values + radii])
+    if forecast.size is None:  # the rewards have two values, and a mean lies between them
+        table = np.clip(table, notes[:, REWARD].min(), notes[:, REWARD].max())
+    plays = np.rint(forecast.plays[slots]).astype(int).tolist()
+    actions = {
+        offer.ids[at]: ActionEstimate._make([*table[at].tolist(), plays[at]]) for at in ranked
+    }
+
     columns = {}
     if matters:
         rivals = offer.only(list(actions)[:: len(actions) // 32 + 1])
@@ -85,14 +102,24 @@ def explain(model: BayesModel, offer: Offer) -> Explanation:
     return Explanation(model.clock.now, matters, columns, actions)
 
 
+def _without_contrasts(forecast: Forecast) -> Forecast:
+    def plain(head: Head | None) -> Head | None:
+        if head is not None:
+            head = replace(head, scalars=head.scalars.copy())
+            head.scalars[BELIEF] = 0.0
+        return head
+
+    return replace(forecast, chance=plain(forecast.chance), size=plain(forecast.size))
+
+
 def _shares(
     forecast: Forecast, layout: Layout, cells: Floats, offer: Offer, slots: Ints
 ) -> dict[str, float]:
-    """How much shuffling each column moves the differences between actions. A list is one column."""
+    """How much shuffling each column, or whole list, moves the differences between actions."""
     fields = defaultdict(list)
     for index, column in enumerate(layout.columns):
         fields[column.name.partition("[")[0] or column.name].append(index)
-    cells = cells[: min(max(_PREDICTIONS // (16 * len(offer) * len(fields) or 1), 32), 1024)]
+    cells = cells[: min(max(_PREDICTIONS // (len(offer) * len(fields) or 1), 32), 1024)]
 
     def differences(cells: Floats) -> Floats:
         means = forecast.predict(layout, frozen(cells), offer, slots)[0]
@@ -118,9 +145,7 @@ def _shown(estimate: ActionEstimate) -> tuple[str, str, str]:
     return f"{value:.{digits}g}", f"{low:.{digits}g} to {high:.{digits}g}", f"{plays:,}"
 
 
-def _table(
-    header: tuple[str, ...], rows: list[tuple[str, ...]] | list[tuple[str, str]]
-) -> list[str]:
+def _table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> list[str]:
     shown = [header, *rows[:_MOST_SHOWN]]
     first, *others = (max(map(len, column)) for column in zip(*shown, strict=True))
     lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in shown]

@@ -102,7 +102,7 @@ class Forecast:
             head.sharing.update(features[row], traits[row], matches[row], slot, shared[2:])
 
     def has_no_place_for(self, notes: Floats) -> bool:
-        """Whether these rounds bring a new action, or a reward of a kind or size not seen before."""
+        """Whether these rounds bring a new action, or a new kind or size of reward."""
         slots, shape = notes[:, SLOT].astype(np.int64), self.shape
         if not self.heads[0].sharing and (self.membership[slots] == self.membership[0]).any():
             return True

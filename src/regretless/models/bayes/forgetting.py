@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regretless.core.arrays import Floats
+from regretless.core.arrays import Floats, Mask
+from regretless.features.history import MOST_ROWS
 from regretless.models.bayes.rows import Rows
 
 # Leads in standard errors. A policy's own rounds hide what forgetting costs, so it needs the most.
@@ -14,6 +15,7 @@ SHORTER_NEEDS = 2.0
 HOLDS_NEEDS, RETURN_NEEDS = 1.0, -1.0  # old rounds' lead over a constant, and over leaving them out
 STEP = 2.5  # between the half-lives that are tried
 SHORTEST_HALF_LIFE = 250.0
+SETTLING = 300  # rounds after a change in which no other is looked for
 _HELD_OUT = 0.2
 _FEWEST_ROWS = 200
 _FORGOTTEN = 0.01
@@ -23,7 +25,7 @@ _FORGOTTEN = 0.01
 class Memory:
     start: float = 0.0  # when the world last seemed to change
     earlier_start: float = 0.0  # rounds from here to `start` are set aside, and may be taken back
-    noticed: float = 0.0  # when the change at `start` was
+    noticed: float = 0.0  # when rounds were last set aside or taken back
     half_life: float | None = None
 
     def weights(self, times: Floats, now: float) -> Floats:
@@ -34,17 +36,20 @@ class Memory:
         return min(now - self.start, 1.5 * (self.half_life or math.inf))
 
     def forgetful(self, now: float) -> bool:
-        return self.half_life is not None or now < 2 * self.start - self.earlier_start
+        return self.half_life is not None or self._undecided(now)
 
-    def worth_keeping(
-        self, times: Floats, now: float
-    ) -> np.ndarray[tuple[int, ...], np.dtype[np.bool]]:
-        outgrown = now - self.start > self.start - self.earlier_start
-        since = self.start if outgrown else self.earlier_start
+    def worth_keeping(self, times: Floats, now: float) -> Mask:
+        since = self.earlier_start if self._undecided(now) else self.start
         return (times >= since) & (self._decay(times, now) > _FORGOTTEN)
 
-    def after_change(self, time: float, now: float) -> "Memory":
-        return replace(self, start=time, earlier_start=self.start, noticed=now)
+    def after_change(self, time: float, now: float, final: bool) -> "Memory":
+        """Set aside the rounds before `time`; for good if `final` or just taken back."""
+        relapse = self.noticed > 0 and self.start == self.earlier_start
+        final |= relapse and time - self.noticed < 2 * SETTLING
+        return replace(self, start=time, earlier_start=time if final else self.start, noticed=now)
+
+    def _undecided(self, now: float) -> bool:
+        return now - self.start < min(self.start - self.earlier_start, MOST_ROWS)
 
     def _decay(self, times: Floats, now: float) -> Floats:
         return np.exp2((times - now) / (self.half_life or math.inf))
@@ -70,7 +75,7 @@ def reconsider(
     def lead(candidate: Memory, rows: Rows = rows) -> float:
         return _lead(current - losses(candidate, rows))
 
-    if aside.any():
+    if aside.any() and (rows.times >= memory.noticed).any():
         # The alarm may have been false, or all rewards may have fallen alike.
         links = rehearse(rows._replace(weights=rows.weights * aside))
         since = rows._replace(links=links).take(rows.times >= memory.noticed)
@@ -82,7 +87,7 @@ def reconsider(
         shifted = rows._replace(
             shifts=rows.shifts + shift * aside, links=rows.links - shift * aside
         )
-        whole = replace(memory, start=memory.earlier_start)
+        whole = replace(memory, start=memory.earlier_start, noticed=now)
         if holds > HOLDS_NEEDS and lead(whole, shifted) > RETURN_NEEDS:
             return whole, shift
 
@@ -103,7 +108,7 @@ def reconsider(
 
 def _losses(rows: Rows, links: Floats, logistic: bool) -> Floats:
     if logistic:
-        return rows.weights * (np.logaddexp(0, links) - rows.targets * links)  # type: ignore[no-any-return]
+        return rows.weights * (np.logaddexp(0, links) - rows.targets * links)
     return rows.weights * (rows.targets - links) ** 2
 
 

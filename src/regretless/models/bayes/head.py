@@ -72,6 +72,10 @@ class Head:
             self.plain_variances, self.splits, self.cuts, self.leaves, self.scalars, shared,
         )  # fmt: skip
 
+    def reset_alarm(self, now: int) -> None:
+        self.scalars[[kernels.ALARM, kernels.STEEP_ALARM, kernels.CHANGED_AT]] = 0, 0, -1
+        self.scalars[[kernels.CALM_AT, kernels.STEEP_CALM_AT]] = now
+
     def state(self) -> State:
         return {
             **vars(self),
@@ -154,8 +158,10 @@ class HeadFit:
             )
         self.prior = revised
         if not self.logistic:
-            squares = rows.weights @ (rows.targets - rows.shifts - rows.links) ** 2
-            self.scalars[NOISE] = max((squares + 1) / max(rows.weights.sum() - used + 1, 1), 1e-3)
+            squares = float(rows.weights @ (rows.targets - rows.shifts - rows.links) ** 2)
+            self.scalars[NOISE] = max(
+                (squares + 1) / max(float(rows.weights.sum()) - used + 1, 1), 1e-3
+            )
 
     def _assemble(
         self,

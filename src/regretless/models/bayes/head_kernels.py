@@ -18,10 +18,11 @@ NOISE = 5
 BELIEF = 6  # the chance that the context changes the differences between actions
 TREE_GAIN, TREE_SIZE = 7, 8  # a running regression of residuals on what the trees would add
 ALARM, CALM_AT = 9, 10  # the log-likelihood ratio for a fall of the rewards; when it was last 0
-CHANGED_AT = 11  # when the fall began, once it is beyond doubt; else −1
-SCALARS = 12
+STEEP_ALARM, STEEP_CALM_AT = 11, 12  # the same for a steep fall
+CHANGED_AT = 13  # when the fall began, once it is beyond doubt; else −1
+SCALARS = 14
 
-FALL = 0.25  # the one watched for, in standard deviations
+FALL, STEEP_FALL = 0.25, 0.8  # in standard deviations
 ALARM_LEVEL = 12.0
 WILDEST = 30.0  # standard deviations; the next refit takes a wilder reward in whole
 
@@ -99,11 +100,14 @@ def _assess(
 @kernel
 def _watch(shortfall: float, time: float, scalars: Floats) -> None:
     """Page's test for a lasting fall of the rewards below their predictions."""
-    scalars[ALARM] += FALL * (min(shortfall, 3.0) - FALL / 2)
-    if scalars[ALARM] <= 0:
-        scalars[ALARM], scalars[CALM_AT] = 0.0, time + 1
-    elif scalars[ALARM] > ALARM_LEVEL and scalars[CHANGED_AT] < 0:
-        scalars[CHANGED_AT] = scalars[CALM_AT]
+    for at, fall in ((ALARM, FALL), (STEEP_ALARM, STEEP_FALL)):
+        scalars[at] += fall * (min(shortfall, 3.0) - fall / 2)
+        if scalars[at] <= 0:
+            scalars[at], scalars[at + 1] = 0.0, time + 1
+    if scalars[ALARM] > ALARM_LEVEL and scalars[CHANGED_AT] < 0:
+        # The test for a gentle fall would date a steep one too early.
+        steep = scalars[STEEP_ALARM] > scalars[ALARM]
+        scalars[CHANGED_AT] = scalars[STEEP_CALM_AT if steep else CALM_AT]
 
 
 @kernel

@@ -19,13 +19,12 @@ from regretless.core.roster import Roster
 from regretless.exploration.optimism import optimism_at, optimistic_chances
 from regretless.features.history import LINK, REWARD, SHIFT, SLOT, TIME, History
 from regretless.models.bayes.forecast import Forecast
-from regretless.models.bayes.forgetting import Memory
-from regretless.models.bayes.head_kernels import ALARM, CALM_AT, CHANGED_AT, TREE_GAIN, TREE_SIZE
+from regretless.models.bayes.forgetting import SETTLING, Memory
+from regretless.models.bayes.head_kernels import CHANGED_AT, TREE_GAIN, TREE_SIZE
 from regretless.models.bayes.refit import Refit
 
 GROWTH = 0.4  # a refit comes once the rounds that count have grown by this share
 REVIEW = 32  # rounds between looks at whether one is needed sooner
-SETTLING = 300  # rounds after a change in which no other is looked for
 _SHORTEST_GAP = 8
 _CHUNK_CELLS = 2**14  # rows × actions predicted at once
 
@@ -118,12 +117,14 @@ class BayesModel:
         if not times:
             return False
         changed = bool(min(times) - self.memory.noticed >= SETTLING)
+        # Old rounds are tried again on the first head only, which cannot speak for the sizes.
+        final = bool(heads[0].scalars[CHANGED_AT] < 0)
         for head in heads:
-            head.scalars[[CHANGED_AT, ALARM, CALM_AT]] = -1, 0, self.clock.now
+            head.reset_alarm(self.clock.now)
             if changed:
                 head.scalars[[TREE_GAIN, TREE_SIZE]] = 0.0
         if changed:
-            self.memory = self.memory.after_change(float(min(times)), self.clock.now)
+            self.memory = self.memory.after_change(float(min(times)), self.clock.now, final)
             notes = self.history.notes
             notes[notes[:, TIME] >= self.memory.start, LINK] = np.nan
         return changed
@@ -132,17 +133,17 @@ class BayesModel:
         """Whether enough has turned up that the forecast has no place for."""
         clock, history, forecast = self.clock, self.history, self.forecast
         since = clock.now - clock.refitted
-        notes = history.notes[history.filled - since : history.filled]
+        latest = history.notes[max(history.filled - REVIEW, 0) : history.filled]
         if history.filled >= history.limit:
             return True
         if forecast is None:
-            return bool((notes[-REVIEW:, REWARD] != history.notes[0, REWARD]).any())
+            return bool((latest[:, REWARD] != history.notes[0, REWARD]).any())
         if 8 * since < clock.due - clock.refitted:
             return False
         usual = clock.usual_unread * since
         if clock.unread > 16 + 1.1 * usual + 4 * math.sqrt(usual):
             return True
-        return forecast.has_no_place_for(notes[-REVIEW:])
+        return forecast.has_no_place_for(latest)
 
     def _refit(self) -> None:
         self._tidy()

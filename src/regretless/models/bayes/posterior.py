@@ -18,7 +18,7 @@ CONSTANT, STRAIGHT, CURVED = range(3)
 CONTRASTS = (0.08, 0.3, 0.5)  # first guesses at the variances, on the logit scale
 CONVICTION = (3.0, 0.3, 0.3)  # how many well-measured weights each guess counts for
 COMMON_SHARE = 0.1  # the same for the mean's variance, as a share of the contrasts'
-RELEVANCE_CONVICTION = 0.5
+RELEVANCE_CONVICTION = 0.3
 _LEVEL_VARIANCE = 10.0
 
 

@@ -17,7 +17,7 @@ from regretless.models.bayes.sharing import OFFSET
 MOST_TERMS, MOST_TRAITS = 256, 64
 MOST_MEMBERS = 128
 MOST_COVARIANCES = 2**22  # members × features²
-HEAD_START = 1.0
+HEAD_START = 0.5  # the share of the prior's worth in plays that counts against neglect
 
 # How large effects are first guessed to be. Sizes seldom differ as much as chances do.
 CHANCE_STRENGTH, REWARD_STRENGTH, SIZE_STRENGTH = 1.0, 0.2, 0.02
@@ -46,7 +46,7 @@ class Refit:
             if not np.ptp(rewards):
                 return None
         counted = weights > 0
-        shape = shape_of(rewards[counted], weights[counted], before and before.shape.atom)
+        shape = shape_of(rewards[counted], weights[counted], before.shape.atom if before else None)
         if before is None or before.shape.atom != shape.atom:
             notes[:, LINK], notes[:, SHIFT] = np.nan, 0.0
 
@@ -79,7 +79,7 @@ class Refit:
             slots, *(notes[order, note] for note in (TIME, REWARD, WEIGHT, SHIFT, LINK)),
         )  # fmt: skip
         chance, size = self._heads(rows, order, shape, setting)
-        plays = np.bincount(self._slot_of, self._weights(), self._slots)
+        plays = np.bincount(self._slot_of, self._weights(), self._slots).astype(float)
         head_start = _head_start(chance or size, shape)
         return Forecast(shape, basis, traits, matches, chance, size, membership, plays, head_start)
 
@@ -111,7 +111,8 @@ class Refit:
         strength = CHANCE_STRENGTH if logistic else REWARD_STRENGTH
         main = HeadFit(setting, shape.scalars(logistic), strength, chance_before or size_before)
 
-        rows = rows._replace(targets=shape.targets(rewards, logistic))
+        unit = 1.0 if logistic else shape.size_spread  # a shift outlasts the rewards' scale
+        rows = rows._replace(targets=shape.targets(rewards, logistic), shifts=rows.shifts / unit)
         rows.links[np.isnan(rows.links)] = rows.level(logistic)
         aside = rows.times < self.memory.start
         self.memory, shift = reconsider(self.memory, rows, self._now, logistic, main.rehearse)
@@ -122,7 +123,7 @@ class Refit:
             rows, rewards, order = rows.take(counted), rewards[counted], order[counted]
         main.setting = setting._replace(forgetful=self.memory.forgetful(self._now))
         head, self._notes[order, LINK] = main.fit(rows, self._rng)
-        self._notes[order, SHIFT] = rows.shifts
+        self._notes[order, SHIFT] = rows.shifts * unit
         if not logistic:
             return None, head
 

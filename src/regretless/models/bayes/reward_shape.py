@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regretless.core.arrays import Floats
+from regretless.core.arrays import Floats, Mask
 from regretless.models.bayes import head_kernels as kernels
 
 _USUAL_AT_AN_END, _USUAL_WITHIN = 0.2, 0.6  # the share of rounds that makes a value the atom
+_FARTHEST = 1e6  # standard deviations; only a reward that is set aside can be farther out
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,14 @@ class RewardShape:
         """Predictions are in units of `spread`, counted from here."""
         return self.size_centre if self.atom is None else self.atom
 
-    def is_size(self, rewards: Floats) -> np.ndarray[tuple[int, ...], np.dtype[np.bool]]:
+    def is_size(self, rewards: Floats) -> Mask:
         return np.not_equal(rewards, math.nan if self.atom is None else self.atom)
 
     def targets(self, rewards: Floats, logistic: bool) -> Floats:
         if logistic:
             return self.is_size(rewards).astype(float)
-        return (rewards - self.size_centre) / self.size_spread
+        reach = _FARTHEST * self.size_spread
+        return np.clip(rewards - self.size_centre, -reach, reach) / self.size_spread
 
     def scalars(self, logistic: bool) -> Floats:
         """Those of a head that has seen nothing."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from regretless.core.arrays import Floats, Ints, Singles
+from regretless.core.arrays import Floats, Ints, Mask, Singles
 
 
 class Rows(NamedTuple):
@@ -24,7 +24,7 @@ class Rows(NamedTuple):
     shifts: Floats  # a known part of the link
     links: Floats  # a first guess at the rest of it
 
-    def take(self, rows: np.ndarray[Any, Any]) -> "Rows":
+    def take(self, rows: Mask) -> "Rows":
         return Rows._make(part[rows] for part in self)
 
     def spans(self, members: int) -> Iterator[slice]:

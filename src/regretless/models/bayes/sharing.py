@@ -92,7 +92,8 @@ def fit_sharing(
     design = _Design(rows, len(names[0]), slots)
     squares = _Design(rows, len(names[0]), slots, squared=True)
     kinds, groups = _kinds_and_groups(names, rows.matches.shape[1], slots)
-    weights, relevance = np.zeros(len(kinds)), np.ones(len(kinds))
+    weights: Floats = np.zeros(len(kinds))
+    relevance: np.ndarray = np.ones(len(kinds))
     weights[0] = rows.level(logistic)
     rows = rows._replace(links=np.full(len(rows.slots), weights[0]))
     for turn in range(_ROUNDS):

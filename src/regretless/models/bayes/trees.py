@@ -57,14 +57,15 @@ def grow(
 def _edges(ordered: Singles) -> Singles:
     """Cuts near the quantiles, each halfway between two distinct values."""
     distinct = ordered[np.append(True, ordered[1:] > ordered[:-1])]
-    middles = (distinct[1:] + distinct[:-1]) / 2
+    middles: Singles = (distinct[1:] + distinct[:-1]) / 2
     if len(middles) < BINS:
         return middles
     # Half follow the rows and half the distinct values, which a common value cannot crowd out.
     steps = np.arange(1, BINS // 2) / (BINS // 2)
     by_rows = np.searchsorted(middles, ordered[(steps * len(ordered)).astype(np.int64)])
-    by_values = ((np.append(steps, 1) - 1 / BINS) * len(middles)).astype(np.int64)
-    return middles[np.union1d(np.minimum(by_rows, len(middles) - 1), by_values)]
+    by_values: Ints = ((np.append(steps, 1) - 1 / BINS) * len(middles)).astype(np.int64)
+    chosen: Ints = np.union1d(np.minimum(by_rows, len(middles) - 1), by_values)
+    return middles[chosen]
 
 
 @kernel

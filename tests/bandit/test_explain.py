@@ -1,0 +1,51 @@
+import json
+
+import numpy as np
+import pytest
+from bandit_worlds import coins, frame, run, sides
+
+import regretless as rl
+
+
+def test_it_names_the_column_that_matters_and_not_one_that_moves_all_actions_alike():
+    contexts = frame(3000, columns=5)
+    means = sides(contexts, 0.3, 0.6, "x3") + 0.25 * contexts["x1"].to_numpy()[:, None]
+    found = run(contexts, coins(means))[0].explain()
+    assert found.context_matters
+    assert found.columns["x3"] > 0.7
+    assert found.rounds == 3000
+    assert "The context matters" in str(found)
+    assert "x3" in str(found)
+
+
+@pytest.mark.parametrize("common", [0, 0.25])
+def test_intervals_cover_the_truth_and_an_idle_context_is_not_called_useful(common):
+    covered, widths = [], []
+    for seed in range(10):
+        contexts, truth = frame(1500, seed), np.array([0.3, 0.35, 0.4, 0.5])
+        means = truth + common * contexts["x0"].to_numpy()[:, None]
+        found = run(contexts, 40 * coins(means, seed) - 1000)[0].explain()
+        assert not found.context_matters
+        assert found.columns == {}
+        covered += [e.low < 40 * truth[a] - 1000 < e.high for a, e in found.actions.items()]
+        best = next(iter(found.actions.values()))
+        widths.append((best.high - best.low) / 40)
+    assert np.mean(covered) >= 0.85
+    assert np.mean(widths) < 0.08
+
+
+def test_it_is_plain_json_before_and_after_learning():
+    bandit, contexts = rl.Bandit([0, 1], seed=0), frame(400)
+    blank = json.loads(json.dumps(bandit.explain().to_dict(), allow_nan=False))
+    assert blank["actions"][0] == {
+        "action": 0,
+        "value": None,
+        "low": None,
+        "high": None,
+        "plays": 0,
+    }
+    assert "unknown" in str(bandit.explain())
+    run(contexts, sides(contexts, 0.0, 1.0), bandit)
+    found = json.loads(json.dumps(bandit.explain().to_dict(), allow_nan=False))
+    assert found["context_matters"] is True
+    assert all(0 <= a["low"] < 0.5 < a["high"] <= 1 for a in found["actions"])
