@@ -51,6 +51,7 @@ def test_the_demo_learns_and_its_dashboard_shows_text_as_text(launch, sqlite_url
         "Decisions a second",
         "Mean reward",
         "gift wrap",
+        "if always played",
         "(served)",
     ):
         assert part in page

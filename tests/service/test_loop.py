@@ -32,6 +32,7 @@ def test_it_learns_from_successes_alone(either):
     assert (status["decisions"], status["learned"], status["waiting"]) == (300, 300, 0)
     assert status["model_version"] == 7
     assert status["warnings"] == []
+    assert status["findings"]["rounds"] > 0
 
 
 def test_a_decision_is_stored_whole(either):

@@ -89,8 +89,6 @@ def _warm_up() -> None:
     """Compile or load the kernels now, so that no request waits for them."""
     offer = {action: {"length": len(action)} for action in visitors.ACTIONS}
     for actions in (visitors.ACTIONS, offer):
-        if actions is offer and not Bandit.uses_action_features:
-            continue
         bandit, contexts = Bandit(actions), [visitors.visitor() for _ in range(300)]
         for _ in range(2):
             decisions = bandit.decide_many(contexts)

@@ -47,7 +47,7 @@ class Status(Struct):
     reward_range: tuple[float, float] | None
     harm: Lift | None
     warnings: list[str]
-    findings: dict[str, Any] | None
+    findings: dict[str, Any] | None  # what `Bandit.explain` says of the version served
     seconds_behind: float
     settings: Settings
 

@@ -4,6 +4,7 @@ A version records the last batch that it has learned. After a crash the next tra
 head and replays what follows, so no decision is learned twice or missed.
 """
 
+import time
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -11,14 +12,15 @@ import numpy as np
 import sqlalchemy as sa
 from msgspec import json
 
+from regretless.core.actions import Offer
 from regretless.core.decision import Decisions, Draw
 from regretless.core.errors import InputError
 from regretless.core.frames import read_contexts
 from regretless.core.learner import Learner
-from regretless.service.findings import findings_of
+from regretless.learners.bandit import Bandit
 from regretless.service.learning.closing import OUTCOME
 from regretless.service.models import Model
-from regretless.service.offers import menu_from, menu_of
+from regretless.service.offers import menu_from
 from regretless.service.store import bandits as store
 from regretless.service.store.database import Database
 from regretless.service.store.schema import decisions, models
@@ -26,6 +28,8 @@ from regretless.service.store.schema import decisions, models
 # Versions are kept, so they thin out as there is less to gain from each.
 GROWTH = 0.05
 SHORTEST_SECONDS, LONGEST_SECONDS = 1.0, 600.0
+
+_EXPLAINED = 20  # actions, best first
 
 
 class Trainee:
@@ -39,6 +43,8 @@ class Trainee:
         self.batch: int = head.through_batch
         self.learned, self.refused = head.learned, head.refused
         self._published_at, self._published = head.created, head.learned
+        self._findings, self._explain_after = head.findings, 0.0
+        self._latest_offer: Offer | None = None
 
     def learn_batch(self) -> None:
         """Learn the next batch. If this raises, the trainee must be thrown away."""
@@ -65,7 +71,7 @@ class Trainee:
             own = self.model.translated(offer)
             draw = Draw(parsed, own, np.array(_decoded(chances), np.float64), chosen)
             learner.learn_many(Decisions(draw), np.array(rewards, np.float64))
-            self.learned += len(rows)
+            self.learned, self._latest_offer = self.learned + len(rows), own
         except InputError:  # past a limit of the learner's: save what can be saved
             if len(rows) == 1:
                 self.refused += 1
@@ -99,16 +105,15 @@ class Trainee:
         self.head, self._published_at, self._published = head, now, self.learned
 
     def _version(self) -> dict[str, object]:
-        with self._database.reading() as connection:
-            actions = store.settings_of(store.find(connection, self.name)).actions
-        learner = self.model.policy
-        if actions and isinstance(learner, Learner) and learner.takes_new_actions:
-            offer = self.model.translated(menu_of(actions).offer)  # so that findings name these
-            learner.add_actions(offer)
-            if withdrawn := [a for a in learner.actions if a not in offer.position]:
-                learner.remove_actions(withdrawn)
-        found = {"findings": findings_of(learner), "content": self.model.pack()}
-        return {"origin": "learning", "through_batch": self.batch, **found}
+        learner, started = self.model.policy, time.monotonic()
+        if isinstance(learner, Bandit) and self._latest_offer and started >= self._explain_after:
+            found = learner.explain(self._latest_offer).to_dict()
+            found["actions"] = found["actions"][:_EXPLAINED]
+            self._findings = json.encode(found).decode()
+            # Explaining a large model is slow, and may take only a tenth of the learner's time.
+            self._explain_after = started + 10 * (time.monotonic() - started)
+        stored = {"findings": self._findings, "content": self.model.pack()}
+        return {"origin": "learning", "through_batch": self.batch, **stored}
 
 
 def _decoded(texts: Sequence[str]) -> list[object]:

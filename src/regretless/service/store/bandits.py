@@ -83,12 +83,12 @@ def _configure(database: Database, name: str, given: dict[str, Any], start: Mode
             given = {**given, "actions": start.policy.actions}
         settings = msgspec.structs.replace(before, **given)
         encoded = _validated(settings)
-        offer = menu_of(settings.actions).offer if settings.actions else [NO_ACTIONS_YET]
+        ids = menu_of(settings.actions).offer.ids if settings.actions else [NO_ACTIONS_YET]
         baseline = _baseline(settings) if "baseline" in given else row.baseline
 
         imported = hashlib.sha256(start.policy.to_bytes()).hexdigest() if start else row.imported
         if new or imported != row.imported:
-            content = (start or Model(Bandit(offer))).pack()
+            content = (start or Model(Bandit(ids))).pack()
             origin = "file" if start else "new"
             counts = {"through_batch": row.batches, "learned": 0, "refused": 0}
             add_version(connection, row, origin=origin, content=content, **counts)
