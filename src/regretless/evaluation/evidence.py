@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from regretless.core.arrays import Floats
 from regretless.core.errors import InputError
-from regretless.core.kernel import kernel
+from regretless.core.kernel import chunk_kernel
 from regretless.core.limits import MAX_MAGNITUDE
 from regretless.core.options import number, read_range
 from regretless.evaluation.betting import (
@@ -35,7 +35,7 @@ Range = tuple[float, float]
 def scaled(rewards: Floats, reward_range: Range) -> Floats:
     """Rewards cut to the range, on a scale from 0 to 1."""
     low, high = reward_range
-    cut = np.clip(rewards, low, high, dtype=np.float64)
+    cut: Floats = np.clip(rewards, low, high, dtype=np.float64)
     cut -= low
     cut /= high - low
     return cut
@@ -79,7 +79,7 @@ class Sums(NamedTuple):
         return self.weight**2 / self.squared_weight if self.squared_weight else 0.0
 
 
-@kernel
+@chunk_kernel
 def _add_up(weights: Floats, rewards: Floats, low: float, high: float) -> tuple[float, ...]:
     total = squares = plain = weighted = cut = weighted_cut = rows_cut = heaviest = 0.0
     for row in range(len(weights)):

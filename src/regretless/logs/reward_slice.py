@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints
-from regretless.core.kernel import kernel
+from regretless.core.kernel import chunk_kernel
 from regretless.core.sampling import uniform
 
 MOST_REWARDS = 1000
@@ -24,7 +24,7 @@ class RewardSlice:
         """`keys` and `seed` give the draws, as in `draws_for`."""
         found = np.empty((2, len(keys)))
         # Nearly always enough, and far quicker than sorting them all.
-        likely = 1.5 * MOST_REWARDS / max(np.count_nonzero(rewards != 0), 1)
+        likely = 1.5 * MOST_REWARDS / max(int(np.count_nonzero(rewards != 0)), 1)
         count, first_zero = _collect(keys, seed, rewards, likely, found)
         if count < MOST_REWARDS and likely < 1:
             count, first_zero = _collect(keys, seed, rewards, 1.0, found)
@@ -46,7 +46,7 @@ def _lowest(draws: Floats, rewards: Floats, first_zero: float) -> RewardSlice:
     return RewardSlice(draws[order], rewards[order], first_zero)
 
 
-@kernel
+@chunk_kernel
 def _collect(
     keys: Ints, seed: int, rewards: Floats, below: float, found: Floats
 ) -> tuple[int, float]:
