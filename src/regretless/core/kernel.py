@@ -15,12 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
 
-def chunk_kernel(function: Function) -> Function:
-    """A kernel that runs long enough to be worth letting other threads work meanwhile."""
-    return kernel(function, nogil=True)
-
-
-def kernel(function: Function, nogil: bool = False) -> Function:
+def kernel(function: Function) -> Function:
     """Compile `function` on first use, and keep the machine code on disk."""
     # Numba names a cache file after the function and watches only the function's own source
     # file. Naming it after all that it inlines keeps an edited callee from leaving it stale.
@@ -33,9 +28,9 @@ def kernel(function: Function, nogil: bool = False) -> Function:
             inlined.append(repr(value).encode())
     function.__qualname__ += "_" + hashlib.sha256(b"\0".join(inlined)).hexdigest()[:12]
     try:
-        return cast(Function, numba.njit(cache=True, nogil=nogil, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # no folder is writable, as in a read-only container
-        return cast(Function, numba.njit(nogil=nogil, **_OPTIONS)(function))
+        return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
 @cache

@@ -8,7 +8,7 @@ import numpy as np
 
 from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import InputError, listed, shown
-from regretless.core.kernel import chunk_kernel
+from regretless.core.kernel import kernel
 from regretless.core.options import number
 from regretless.core.policy import Policy
 from regretless.evaluation.betting import Estimate
@@ -160,7 +160,7 @@ class _Pass:
         return {"by_fold": sums}
 
 
-@chunk_kernel
+@kernel
 def _sum_by_fold(
     folds: Ints, actions: Ints, rewards: Floats, weights: Floats, sums: Floats
 ) -> None:

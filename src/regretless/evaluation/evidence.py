@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from regretless.core.arrays import Floats
 from regretless.core.errors import InputError
-from regretless.core.kernel import chunk_kernel
+from regretless.core.kernel import kernel
 from regretless.core.limits import MAX_MAGNITUDE
 from regretless.core.options import number, read_range
 from regretless.evaluation.betting import (
@@ -79,7 +79,7 @@ class Sums(NamedTuple):
         return self.weight**2 / self.squared_weight if self.squared_weight else 0.0
 
 
-@chunk_kernel
+@kernel
 def _add_up(weights: Floats, rewards: Floats, low: float, high: float) -> tuple[float, ...]:
     total = squares = plain = weighted = cut = weighted_cut = rows_cut = heaviest = 0.0
     for row in range(len(weights)):

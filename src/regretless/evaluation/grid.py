@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints
-from regretless.core.kernel import chunk_kernel
+from regretless.core.kernel import kernel
 
 # Factor nodes are 0 and the floats of either sign with 4 bits of mantissa, from 2^-10 to 2^41.
 # So a node is at most 1/16 beyond a row, and a row's bits say where it falls.
@@ -66,7 +66,7 @@ class Grid:
         return Grid(np.array(saved["nodes"], np.int64), np.array(saved["counts"], np.float64))
 
 
-@chunk_kernel
+@kernel
 def _spread(factors: Floats, bits: Ints, rewards: Floats, sizes: Floats, table: Floats) -> bool:
     for row in range(len(factors)):
         size, reward = abs(factors[row]), rewards[row]

@@ -13,7 +13,7 @@ import polars as pl
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import token
 from regretless.core.errors import InputError, shown
-from regretless.core.kernel import chunk_kernel
+from regretless.core.kernel import kernel
 from regretless.logs import exports
 from regretless.logs.ids import id_text
 from regretless.logs.rows import Part, Rows
@@ -151,7 +151,7 @@ def _coded(cells: pl.Series) -> tuple[tuple[str, ...], Ints]:
     return tuple(position), codes
 
 
-@chunk_kernel
+@kernel
 def _renumber(physical: np.ndarray, known: Ints, codes: Ints, firsts: Ints) -> int:
     count = 0
     for row in range(len(physical)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints
-from regretless.core.kernel import chunk_kernel
+from regretless.core.kernel import kernel
 from regretless.core.sampling import uniform
 
 MOST_REWARDS = 1000
@@ -46,7 +46,7 @@ def _lowest(draws: Floats, rewards: Floats, first_zero: float) -> RewardSlice:
     return RewardSlice(draws[order], rewards[order], first_zero)
 
 
-@chunk_kernel
+@kernel
 def _collect(
     keys: Ints, seed: int, rewards: Floats, below: float, found: Floats
 ) -> tuple[int, float]:

@@ -14,7 +14,7 @@ from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts, sealed
 from regretless.core.errors import InputError, shown
 from regretless.core.frames import read_contexts
-from regretless.core.kernel import chunk_kernel
+from regretless.core.kernel import kernel
 from regretless.core.sampling import uniform
 
 FOLDS = 4
@@ -175,13 +175,13 @@ def draws_for(keys: Ints, seed: int) -> Floats:
     return draws
 
 
-@chunk_kernel
+@kernel
 def _draw_rows(keys: Ints, seed: int, draws: Floats) -> None:
     for row in range(len(keys)):
         draws[row] = uniform(seed, keys[row])
 
 
-@chunk_kernel
+@kernel
 def _fold_rows(draws: Floats, folds: Ints) -> None:
     for row in range(len(draws)):
         folds[row] = int(draws[row] * 2.0**53) & (FOLDS - 1)

@@ -8,7 +8,7 @@ import numpy as np
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import token
 from regretless.core.errors import InputError, shown
-from regretless.core.kernel import chunk_kernel
+from regretless.core.kernel import kernel
 from regretless.core.limits import MAX_KNOWN_ACTIONS, MAX_MAGNITUDE
 from regretless.core.sampling import scramble
 from regretless.logs.reward_slice import RewardSlice
@@ -128,7 +128,7 @@ def _refuse_too_many(actions: int) -> None:
         )
 
 
-@chunk_kernel
+@kernel
 def _count(
     actions: Ints, rewards: Floats, places: Ints, names: Ints, counts: Ints, hashes: np.ndarray
 ) -> bool:
