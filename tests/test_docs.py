@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -40,8 +41,11 @@ def test_samples_run(page, tmp_path, monkeypatch, request):
             continue
         for line in code.replace("\\\n", " ").splitlines():
             words = shlex.split(line, comments=True)
-            if words[:1] in (["curl"], ["sleep"]):
-                subprocess.run(words + ["--fail"] * (words[0] == "curl"), check=True)
+            if words[:1] == ["curl"]:
+                assert "127.0.0.1:" in line, "a sample may call only the test's own server"
+                subprocess.run([*words, "--fail", "--noproxy", "*"], check=True)
+            elif words[:1] == ["sleep"]:
+                time.sleep(float(words[1]))
             elif words[:1] == ["regretless"] and words[1] not in RUN_ELSEWHERE:
                 ran = regretless(*words[1:])
                 assert ran.status == 0, f"{line}\n{ran.err}"
