@@ -115,3 +115,11 @@ def test_it_warns_when_no_reward_has_ever_arrived(service):
     assert service.status()["warnings"] == []
     service.wait()
     assert "No reward has ever arrived" in service.status()["warnings"][0]
+
+
+def test_shadow_mode_does_not_use_up_the_warm_up(service):
+    service.create(actions=list("abcd"), baseline="a", holdout=1, warm_up=200)
+    service.traffic([{}] * 200, pays("a"))
+    assert service.create(actions=list("abcd"), holdout=0.1)["state"] == "warming up"
+    service.traffic([{}] * 200, pays("a"))
+    assert service.status()["state"] == "live"

@@ -11,6 +11,7 @@ class Progress(Struct):
     finished: int = 0  # with a reward, or the default one
     unanswered: int = 0
     never_activated: int = 0
+    practised: int = 0  # finished, and made while the learner had a share of the traffic
     watch_from: float | None = None  # when the warm-up ended
     monitor: Monitor = field(default_factory=Monitor)
     lifetime: History = field(default_factory=History)

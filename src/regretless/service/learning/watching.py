@@ -83,7 +83,9 @@ def _watch(progress: Progress, row: store.Row, finished: Sequence[store.Row], no
         ).T
         warm = times >= (np.inf if progress.watch_from is None else progress.watch_from)
         progress.monitor.add(weights, rewards, warm, settings.holdout if row.baseline else 0.0)
-    if progress.finished < settings.warm_up:
+    # In shadow mode the learner sees only the baseline's actions, and has yet to explore.
+    progress.practised += sum(each.terms != 0 for each in finished)
+    if progress.practised < settings.warm_up:
         progress.watch_from = None
     elif progress.watch_from is None:
         progress.watch_from = now + _TAKE_UP_SECONDS
