@@ -123,3 +123,14 @@ def test_shadow_mode_does_not_use_up_the_warm_up(service):
     assert service.create(actions=list("abcd"), holdout=0.1)["state"] == "warming up"
     service.traffic([{}] * 200, pays("a"))
     assert service.status()["state"] == "live"
+
+
+@pytest.mark.parametrize("setting", ["baseline", "model"])
+def test_a_fixed_policy_cannot_be_left_with_none_of_its_actions(service, tmp_path, setting):
+    rl.Always("a").save(path := tmp_path / "policy.rgl")
+    given = {setting: str(path)}
+    service.create(**given)
+    for change in ({}, given):
+        response = service.request("PUT", "/bandits/shop", {"actions": ["b", "c"], **change})
+        assert f"The {setting}'s actions, 'a', would not be on offer" in response.json()["error"]
+    assert service.status()["settings"]["actions"] == ["a", "b"]

@@ -21,6 +21,7 @@ class Model:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self._own = {str(action): action for action in policy.actions}
+        self.takes_new_actions = isinstance(policy, Learner) and policy.takes_new_actions
         self._renames = any(text != action for text, action in self._own.items())
 
     @staticmethod
@@ -39,7 +40,7 @@ class Model:
 
     def chances(self, contexts: Contexts, offer: Offer) -> Floats:
         policy = self.policy
-        if isinstance(policy, Learner) and policy.takes_new_actions:
+        if self.takes_new_actions:
             return policy.probabilities(contexts, self.translated(offer))
         # A fixed policy shares out what is on offer, and plays uniformly if it wants none of it.
         chances = np.zeros((len(contexts), len(offer)))

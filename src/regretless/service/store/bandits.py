@@ -3,6 +3,7 @@
 import hashlib
 import re
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -85,6 +86,12 @@ def _configure(database: Database, name: str, given: dict[str, Any], start: Mode
         encoded = _validated(settings)
         ids = menu_of(settings.actions).offer.ids if settings.actions else [NO_ACTIONS_YET]
         baseline = _baseline(settings) if "baseline" in given else row.baseline
+        if settings.actions and baseline:
+            _require_on_offer("baseline", Model.unpack(baseline), ids)
+        if settings.actions and (start or ("actions" in given and row.imported)):
+            served = start or Model.unpack(version_of(connection, row, row.head).content)
+            if not served.takes_new_actions:
+                _require_on_offer("model", served, ids)
 
         imported = hashlib.sha256(start.policy.to_bytes()).hexdigest() if start else row.imported
         if new or imported != row.imported:
@@ -144,11 +151,16 @@ def _baseline(settings: Settings) -> bytes | None:
     except InputError as error:
         among = f" ({listed(offered)})" if offered else ""
         raise InputError(f"baseline must be an action{among} or a policy file. {error}") from None
-    if offered and not set(map(str, model.policy.actions)) & set(offered):
-        raise InputError(
-            f"The baseline's actions, {listed(model.policy.actions)}, are not on offer."
-        )
     return model.pack()
+
+
+def _require_on_offer(setting: str, model: Model, ids: Sequence[str]) -> None:
+    """Or it would play uniformly, and nobody would know."""
+    if set(map(str, model.policy.actions)).isdisjoint(ids):
+        raise InputError(
+            f"The {setting}'s actions, {listed(model.policy.actions)}, would not be on offer among "
+            f"{listed(ids)}. Change `{setting}` and `actions` together."
+        )
 
 
 def pin(database: Database, name: str, version: int | None) -> None:
