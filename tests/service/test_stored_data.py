@@ -10,6 +10,8 @@ from alembic.migration import MigrationContext
 from command import regretless
 
 from regretless.service import export
+from regretless.service.learning import closing
+from regretless.service.store import bandits
 from regretless.service.store.schema import metadata
 
 
@@ -121,3 +123,15 @@ def test_a_database_from_a_later_release_asks_for_an_upgrade(service):
     with service.database.writing() as connection:
         connection.execute(sa.text("UPDATE regretless_version SET version_num = '999'"))
     assert "Upgrade regretless" in regretless("versions", "shop", "--db", service.url).err
+
+
+def test_large_decisions_are_finished_and_exported_a_few_at_a_time(either, monkeypatch):
+    monkeypatch.setattr(closing, "BATCH_SIZE", 1500)
+    monkeypatch.setattr(export, "_PAGE_SIZE", 3500)
+    either.create()
+    either.traffic([{"text": "x" * 1000}] * 9, lambda *_: 1)
+    with either.database.reading() as connection:
+        row = bandits.find(connection, "shop")
+    assert (row.batches, row.learned) == (5, 9)
+    pages = export._pages(either.database, row, [closing.OUTCOME])
+    assert list(map(len, pages)) == [4, 4, 1]

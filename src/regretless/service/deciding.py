@@ -72,6 +72,7 @@ def _decide_alike(asks: Sequence[Ask], now: float) -> list[Insert]:
     stem, inserts = f"{int(now * 1000):012x}{secrets.token_hex(4)}", []
     tails = secrets.token_hex(6 * len(asks))
     for row, (ask, at, own) in enumerate(zip(asks, chosen.tolist(), chances.tolist(), strict=True)):
+        probabilities = json.encode(own).decode()
         record = {
             **shared,
             "id": ask.id or stem + tails[12 * row : 12 * row + 12],
@@ -80,8 +81,9 @@ def _decide_alike(asks: Sequence[Ask], now: float) -> list[Insert]:
             "probability": own[at],
             "rival_probability": rival.item(row, at),
             "own_offer": ask.own_offer,
-            "probabilities": json.encode(own).decode(),
+            "probabilities": probabilities,
             "context": ask.context,
+            "size": len(ask.context) + len(menu.stored) + len(probabilities),
         }
         inserts.append(Insert(record, fresh_id=ask.id is None))
     return inserts

@@ -30,7 +30,7 @@ OWN_COLUMNS: dict[str, Any] = {
 PREFIX = "context."
 MAX_CONTEXT_COLUMNS = 2_000  # any more are only in context_json
 
-_PAGE = 5_000
+_PAGE, _PAGE_SIZE = 5_000, 8_000_000  # rows and characters, each passed by at most one batch
 
 
 def export(database: Database, name: str, path: PathLike) -> int:
@@ -62,9 +62,12 @@ def _pages(
     done, batch = WAITING, decisions.c.batch
     own = decisions.c.bandit == bandit.key
     while done < bandit.batches:
-        ahead = sa.select(batch).where(own, batch > done).order_by(batch).offset(_PAGE).limit(1)
+        ahead = sa.select(batch, decisions.c.size).where(own, batch > done).order_by(batch)
         with database.reading() as connection:
-            last = min(connection.scalar(ahead) or bandit.batches, bandit.batches)
+            last, room = bandit.batches, _PAGE_SIZE
+            for number, size in connection.execute(ahead.limit(_PAGE)).all():
+                if room > 0:
+                    last, room = min(number, bandit.batches), room - size
             page = connection.execute(
                 sa.select(*columns)
                 .where(own, batch.between(done + 1, last), decisions.c.active, OUTCOME.is_not(None))

@@ -1,27 +1,44 @@
 """Ending waits. A decision joins one numbered batch, for good, and its reward is then final."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
 from regretless.service.store import bandits as store
 from regretless.service.store.database import Database
 from regretless.service.store.schema import WAITING, decisions
 
-BATCH = 1_000
+# A batch is rewritten under the write lock, and later read whole, so its size is bounded too.
+BATCH, BATCH_SIZE = 1_000, 4_000_000
 OUTCOME = sa.func.coalesce(decisions.c.reward, decisions.c.default_reward).label("outcome")
+
+_OWN = decisions.c
+_DUE = (
+    sa.select(_OWN.key, _OWN.due, _OWN.size)
+    .where(_OWN.bandit == sa.bindparam("of"), _OWN.batch == WAITING)
+    .where(_OWN.due <= sa.bindparam("now"))
+    .order_by(_OWN.due)
+    .limit(BATCH)
+    .with_for_update(skip_locked=True)  # one that is taking its reward waits a turn
+    .cte(nesting=True)  # PostgreSQL may run a plain subquery again, and so pass its limit
+)
+_AHEAD = sa.func.sum(_DUE.c.size).over(order_by=_DUE.c.due, rows=(None, 0)) - _DUE.c.size
+_QUEUE = sa.select(_DUE.c.key, _AHEAD.label("ahead")).subquery()
+_CLOSE = decisions.update().where(
+    _OWN.key.in_(sa.select(_QUEUE.c.key).where(_QUEUE.c.ahead < sa.bindparam("room")))
+)
 
 
 def close_batch(database: Database, name: str, now: float) -> int:
     """Finish some of the decisions whose wait has ended, and return how many."""
     with database.writing() as connection:
-        row, own = store.find(connection, name, lock=True), decisions.c
-        due = (
-            sa.select(own.key)
-            .where(own.bandit == row.key, own.batch == WAITING, own.due <= now)
-            .order_by(own.due)
-            .limit(BATCH)
-            .with_for_update(skip_locked=True)  # one that is taking its reward waits a turn
-        )
-        close = decisions.update().where(own.key.in_(due)).values(batch=row.batches + 1)
-        if closed := connection.execute(close).rowcount:
+        row = store.find(connection, name, lock=True)
+        values = {"of": row.key, "now": now, "room": BATCH_SIZE, "batch": row.batches + 1}
+        if closed := connection.execute(_CLOSE, values).rowcount:
             store.update(connection, row, batches=row.batches + 1)
     return closed
+
+
+def next_due(bandit: Any, batch: Any = WAITING) -> sa.Select[Any]:
+    """When the first wait in a batch ends."""
+    return sa.select(sa.func.min(_OWN.due)).where(_OWN.bandit == bandit, _OWN.batch == batch)

@@ -5,23 +5,20 @@ import sqlalchemy as sa
 from regretless.service import events
 from regretless.service.errors import UnavailableError
 from regretless.service.learning import retention
-from regretless.service.learning.closing import BATCH, close_batch
+from regretless.service.learning.closing import close_batch, next_due
 from regretless.service.learning.trainee import Trainee
 from regretless.service.learning.watching import watch_batch
 from regretless.service.store import bandits as store
 from regretless.service.store.database import Database
-from regretless.service.store.schema import WAITING, bandits, decisions, tallies
+from regretless.service.store.schema import bandits, tallies
 
 _CHART_SECONDS, _EXPIRY_SECONDS, _RETRY_SECONDS = 1.0, 60.0, 30.0
 
 _MADE = sa.select(sa.func.sum(tallies.c.decisions)).where(tallies.c.bandit == bandits.c.key)
-_NEXT_DUE = sa.select(sa.func.min(decisions.c.due)).where(
-    decisions.c.bandit == bandits.c.key, decisions.c.batch == WAITING
-)
 _OVERVIEW = sa.select(
-    *bandits.c["name", "head", "batches", "watched"],
+    *bandits.c["key", "name", "head", "batches", "watched"],
     _MADE.scalar_subquery().label("made"),
-    _NEXT_DUE.scalar_subquery().label("next_due"),
+    next_due(bandits.c.key).scalar_subquery().label("next_due"),
 )
 
 
@@ -76,4 +73,10 @@ class Trainer:
             if retention.expire(self._database, name, now) == retention.AT_ONCE:
                 return True
             self._expire_at[name] = now + _EXPIRY_SECONDS
-        return closed == BATCH or min(trainee.batch, row.watched + 1) < batches
+        if min(trainee.batch, row.watched + 1) < batches:
+            return True
+        if not closed:
+            return False
+        with self._database.reading() as connection:
+            left = connection.scalar(next_due(row.key))
+        return left is not None and left <= now

@@ -44,9 +44,12 @@ _CHANGING = ("reward", "late_reward", "due", "active")
 _UPDATE = decisions.update().where(
     decisions.c.bandit == sa.bindparam("of"), decisions.c.id == sa.bindparam("named")
 )
+_NAMED = decisions.c.bandit == sa.bindparam("of"), decisions.c.id.in_(sa.bindparam("ids"))
+_WHOLE = sa.select(decisions).where(*_NAMED)
+# A reward needs none of a decision's JSON, which may be a megabyte.
 _STORED = (
-    sa.select(decisions)
-    .where(decisions.c.bandit == sa.bindparam("of"), decisions.c.id.in_(sa.bindparam("ids")))
+    sa.select(*decisions.c[("bandit", "id", "batch", "default_reward", *_CHANGING)])
+    .where(*_NAMED)
     .order_by(decisions.c.id)
     .with_for_update()
 )
@@ -65,7 +68,7 @@ def commit(database: Database, writes: Sequence[Write], now: float) -> list[Any]
             with database.writing() as connection:
                 batch = _Batch(connection, writes, now)
                 answers = [batch.apply(write) for write in writes]
-                batch.flush(connection)
+                batch.flush()
             return answers
         except sa.exc.IntegrityError:  # another replica has just stored one of these ids
             continue
@@ -76,7 +79,7 @@ class _Batch:
     """Works on locked copies of the rows, so that each write sees those before it."""
 
     def __init__(self, connection: sa.Connection, writes: Sequence[Write], now: float) -> None:
-        self.now = now
+        self.now, self.connection = now, connection
         self.new: dict[Key, Record] = {}
         self.changed: dict[Key, Record] = {}
         self.counts: dict[int, Counter[str]] = defaultdict(Counter)
@@ -116,7 +119,11 @@ class _Batch:
         if (stored := self.rows.get(key)) is None:
             self.rows[key] = self.new[key] = stored = dict(record)
             self.counts[key[0]]["decisions"] += 1
-        elif not _same_request(stored, record):
+            return stored
+        if "context" not in stored:
+            whole = self.connection.execute(_WHOLE, {"of": key[0], "ids": [key[1]]})
+            stored = {**whole.mappings().one(), **stored}
+        if not _same_request(stored, record):
             return ConflictError(
                 f"Decision {shown(key[1])} was made with another context or actions."
             )
@@ -140,7 +147,8 @@ class _Batch:
         if (key := (row["bandit"], row["id"])) not in self.new:
             self.changed[key] = {"of": key[0], "named": key[1]} | {c: row[c] for c in _CHANGING}
 
-    def flush(self, connection: sa.Connection) -> None:
+    def flush(self) -> None:
+        connection = self.connection
         if self.new:
             statement, values_of = _insert_for(connection.dialect)
             connection.exec_driver_sql(

@@ -38,6 +38,7 @@ decisions = sa.Table(
     sa.Column("batch", sa.BigInteger, nullable=False),
     sa.Column("time", sa.Double, nullable=False),
     sa.Column("due", sa.Double, nullable=False),  # when the wait ends
+    sa.Column("size", sa.Integer, nullable=False),  # the length of its JSON
     sa.Column("active", sa.Boolean, nullable=False),
     sa.Column("reward", sa.Double),
     sa.Column("late_reward", sa.Double),

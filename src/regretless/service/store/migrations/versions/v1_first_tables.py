@@ -35,6 +35,7 @@ def upgrade() -> None:
         sa.Column("batch", sa.BigInteger, nullable=False),
         sa.Column("time", sa.Double, nullable=False),
         sa.Column("due", sa.Double, nullable=False),
+        sa.Column("size", sa.Integer, nullable=False),
         sa.Column("active", sa.Boolean, nullable=False),
         sa.Column("reward", sa.Double),
         sa.Column("late_reward", sa.Double),
