@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import regretless as rl
+from regretless.service.errors import UnavailableError
 from regretless.service.learning import trainee
 from regretless.service.learning.trainer import Trainer
 from regretless.service.models import Model
@@ -221,3 +222,27 @@ def test_nothing_is_deleted_unless_a_retention_is_set(either):
     assert either.stored(new)["state"] == "defaulted"
     assert [version["version"] for version in either.ok("GET", "shop/versions")] == [3]
     assert either.status()["decisions"] == 2
+
+
+@pytest.mark.parametrize("fault", [MemoryError, UnavailableError])
+def test_a_bandit_that_cannot_learn_says_so_and_holds_up_no_other(
+    either, monkeypatch, caplog, fault
+):
+    report = trainee.Trainee.report
+
+    def failing(self, now):
+        if self.name == "broken":
+            raise fault
+        report(self, now)
+
+    for name in ("broken", "shop"):
+        either.create(name)
+        either.reward(either.decide(name)["id"], 1, name)
+    with monkeypatch.context() as patch:
+        patch.setattr(trainee.Trainee, "report", failing)
+        either.wait(700)
+    assert "seconds behind" in either.status("broken")["warnings"][0]
+    assert [record.fields["bandit"] for record in caplog.records[-1:]] == ["broken"]
+    assert (either.status()["learned"], either.status()["warnings"]) == (1, [])
+    either.wait(31)
+    assert (either.status("broken")["learned"], either.status("broken")["warnings"]) == (1, [])

@@ -11,8 +11,10 @@ from regretless.core.errors import shown
 from regretless.service.engine import ID_PATTERN
 from regretless.service.errors import NotFoundError
 from regretless.service.events import iso
+from regretless.service.learning.closing import next_due
 from regretless.service.learning.monitor import Lift
 from regretless.service.learning.progress import Progress, progress_from
+from regretless.service.learning.trainee import LONGEST_SECONDS
 from regretless.service.settings import ActionId, Settings
 from regretless.service.store import bandits as store
 from regretless.service.store.database import Database
@@ -79,8 +81,7 @@ def status_of(database: Database, name: str) -> tuple[Status, Progress]:
         made, rewards, late = map(
             int, connection.execute(sa.select(*sums).where(tallies.c.bandit == row.key)).one()
         )
-        waiting = decisions.c.bandit == row.key, decisions.c.batch == WAITING
-        next_due = connection.scalar(sa.select(sa.func.min(decisions.c.due)).where(*waiting))
+        behind = _seconds_behind(connection, row)
         served = models.c.bandit == row.key, models.c.version == (row.pinned or row.head)
         findings = connection.scalar(sa.select(models.c.findings).where(*served))
     settings, progress = store.settings_of(row), progress_from(row.progress)
@@ -105,13 +106,24 @@ def status_of(database: Database, name: str) -> tuple[Status, Progress]:
         harm=current.harm if current else None,
         warnings=[],
         findings=json.decode(findings) if findings else None,
-        seconds_behind=0.0 if next_due is None else max(time.time() - next_due, 0.0),
+        seconds_behind=behind,
         settings=settings,
     )
     if row.baseline and (row.fell_back or settings.holdout == 1):
         status.state = "fallen back" if row.fell_back else "shadow"
     status.warnings = _warnings(status, row, current.share_cut if current else 0.0)
     return status, progress
+
+
+def _seconds_behind(connection: sa.Connection, row: store.Row) -> float:
+    """How overdue the end of a wait is, or the version that should follow it."""
+    head = models.c.bandit == row.key, models.c.version == row.head
+    unlearned = sa.select(models.c.through_batch + 1).where(*head).scalar_subquery()
+    now, behind = time.time(), 0.0
+    for batch, allowed in ((WAITING, 0.0), (unlearned, LONGEST_SECONDS)):
+        if (due := connection.scalar(next_due(row.key, batch))) is not None:
+            behind = max(behind, now - due - allowed)
+    return behind
 
 
 def _warnings(status: Status, row: store.Row, share_cut: float) -> list[str]:
@@ -132,7 +144,7 @@ def _warnings(status: Status, row: store.Row, share_cut: float) -> list[str]:
         f"The learner refused {status.refused:,} decisions as past its limits.": status.refused,
         f"{share_cut:.0%} of rewards fall outside the reward range, and the lift counts them as "
         "its ends. Set reward_range.": share_cut > 0.01,
-        f"Learning is {status.seconds_behind:,.0f} seconds behind.": (
+        f"Learning is {status.seconds_behind:,.0f} seconds behind. The log may say why.": (
             status.seconds_behind > _BEHIND_SECONDS
         ),
         f"Version {row.pinned} is pinned, so what is being learned is not served.": row.pinned,

@@ -24,7 +24,7 @@ _GAUGES = {
     "learned": "Decisions that the latest model has learned from",
     "waiting": "Decisions whose wait has not ended",
     "model_version": "The version being served",
-    "seconds_behind": "How long ago the oldest unfinished decision's wait ended",
+    "seconds_behind": "How overdue the oldest unfinished or unlearned decision is",
 }
 
 

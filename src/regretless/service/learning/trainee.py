@@ -99,7 +99,8 @@ class Trainee:
                 if self.learned == self._published:  # the head is as good as this trainee
                     own = models.c.bandit == self._key, models.c.version == self.head
                     caught_up = {"through_batch": self.batch, "refused": self.refused}
-                    connection.execute(models.update().where(*own).values(caught_up))
+                    further = models.c.through_batch < self.batch  # a rival may be ahead
+                    connection.execute(models.update().where(*own, further).values(caught_up))
                 return
             head = store.add_version(connection, row, **version, **counts)
         self.head, self._published_at, self._published = head, now, self.learned

@@ -1,5 +1,7 @@
 """One turn of the background work, for every bandit that has any."""
 
+from logging import WARNING
+
 import sqlalchemy as sa
 
 from regretless.service import events
@@ -12,7 +14,7 @@ from regretless.service.store import bandits as store
 from regretless.service.store.database import Database
 from regretless.service.store.schema import bandits, tallies
 
-_CHART_SECONDS, _EXPIRY_SECONDS, _RETRY_SECONDS = 1.0, 60.0, 30.0
+_CHART_SECONDS, _EXPIRY_SECONDS, _RETRY_SECONDS, _OUTAGE_SECONDS = 1.0, 60.0, 30.0, 1.0
 
 _MADE = sa.select(sa.func.sum(tallies.c.decisions)).where(tallies.c.bandit == bandits.c.key)
 _OVERVIEW = sa.select(
@@ -31,6 +33,7 @@ class Trainer:
         self._charted: dict[str, tuple[int, float]] = {}  # how many decisions, and when
         self._expire_at: dict[str, float] = {}
         self._retry_at: dict[str, float] = {}
+        self._quiet_until = 0.0
 
     def turn(self, now: float) -> bool:
         """Whether more work is waiting."""
@@ -42,8 +45,11 @@ class Trainer:
                 continue
             try:
                 busy |= self._serve(row, now)
-            except UnavailableError:
-                raise
+            except UnavailableError as error:  # perhaps for this one alone, as with a huge model
+                if now >= self._quiet_until:
+                    events.event("learning held up", WARNING, bandit=row.name, cause=str(error))
+                    self._quiet_until = now + _RETRY_SECONDS
+                self._retry_at[row.name] = now + _OUTAGE_SECONDS
             except Exception:  # one bandit's fault must not stop the others
                 events.failure("learning failed", bandit=row.name)
                 self._trainees.pop(row.name, None)
