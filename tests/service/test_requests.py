@@ -151,3 +151,17 @@ def test_metrics_count_requests_and_decisions(service):
         == 1
     )
     assert samples["regretless_request_seconds_count", "decide", "200"] == 1
+
+
+def test_a_broken_model_fails_no_other_request_in_its_commit(service, monkeypatch):
+    for name in ("broken", "shop"):
+        service.create(name)
+    engine, id = service.engine, service.decide()["id"]
+    monkeypatch.setattr(engine.catalog.live["broken"].model, "chances", lambda *_: 1 / 0)
+
+    async def together():
+        calls = engine.decide("broken", {}), engine.reward("shop", id, 1.0)
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    failed, rewarded = service.loop.run_until_complete(together())
+    assert (type(failed), rewarded) == (ZeroDivisionError, ("accepted", 1))

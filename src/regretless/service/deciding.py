@@ -9,7 +9,6 @@ import numpy as np
 from msgspec import json
 
 from regretless.core.contexts import Contexts, stacked
-from regretless.core.errors import InputError
 from regretless.core.sampling import pick_rows, settle_seed
 from regretless.service.catalog import Live
 from regretless.service.offers import Menu
@@ -28,16 +27,16 @@ class Ask:
     active: bool
 
 
-def decide(asks: Sequence[Ask], now: float) -> dict[Ask, Insert | InputError]:
+def decide(asks: Sequence[Ask], now: float) -> dict[Ask, Insert | Exception]:
     groups = defaultdict(list)
     for ask in asks:
         groups[ask.bandit, ask.menu].append(ask)
-    results: dict[Ask, Insert | InputError] = {}
+    results: dict[Ask, Insert | Exception] = {}
     for group in groups.values():
         try:
             results.update(zip(group, _decide_alike(group, now), strict=True))
-        except InputError as error:
-            for ask in group:  # one caller's bad request must not refuse another's
+        except Exception as error:
+            for ask in group:  # a bad request or a broken model must not fail the others
                 results |= decide([ask], now) if len(group) > 1 else {ask: error}
     return results
 

@@ -93,13 +93,13 @@ class Engine:
         now = time.time()
         decided = decide([job for job in jobs if type(job) is Ask], now)
         steps = [decided[job] if type(job) is Ask else job for job in jobs]
-        writes = [step for step in steps if not isinstance(step, InputError)]
+        writes = [step for step in steps if not isinstance(step, Exception)]
         try:
             answers = iter(journal.commit(self.database, writes, now))
         except UnavailableError as error:
             self._note(error)
             raise
-        return [step if isinstance(step, InputError) else next(answers) for step in steps]
+        return [step if isinstance(step, Exception) else next(answers) for step in steps]
 
     def _note(self, error: UnavailableError) -> None:
         if time.monotonic() - self._failed > _UNHEALTHY_SECONDS:  # once an outage
