@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import threading
+import time
 
 import pytest
 from command import regretless
@@ -165,3 +166,16 @@ def test_a_broken_model_fails_no_other_request_in_its_commit(service, monkeypatc
 
     failed, rewarded = service.loop.run_until_complete(together())
     assert (type(failed), rewarded) == (ZeroDivisionError, ("accepted", 1))
+
+
+def test_no_request_waits_for_ever_behind_slow_commits(monkeypatch):
+    monkeypatch.setattr(batcher, "MAX_BATCH", 1)
+    monkeypatch.setattr(batcher, "PATIENCE_SECONDS", 0.2)
+    done = []
+
+    async def scenario():
+        queue = batcher.Batcher(lambda jobs: time.sleep(0.01) or done.extend(jobs) or jobs)
+        return await asyncio.gather(*map(queue.submit, range(50)), return_exceptions=True)
+
+    assert isinstance(asyncio.run(scenario())[-1], UnavailableError)
+    assert 49 not in done

@@ -12,6 +12,7 @@ MAX_WAITING, MAX_WAITING_BYTES = 10_000, 64 * 2**20
 MAX_BATCH = 256
 PATIENCE_SECONDS = 10.0
 
+_TOO_MANY = "Too many requests are waiting. Nothing was stored; retry soon."
 _QUIET_TURNS = 4  # of the event loop: enough to send a reply and read the next request
 
 
@@ -19,6 +20,7 @@ class _Waiting(NamedTuple):
     job: object
     size: int
     answer: asyncio.Future[Any]
+    since: float
 
 
 class Batcher:
@@ -35,10 +37,10 @@ class Batcher:
 
     def submit(self, job: object, size: int = 0) -> asyncio.Future[Any]:
         if len(self._queue) >= MAX_WAITING or self._bytes + size > MAX_WAITING_BYTES:
-            raise OverloadedError("Too many requests are waiting. Nothing was stored; retry soon.")
+            raise OverloadedError(_TOO_MANY)
         loop = asyncio.get_running_loop()
         answer = loop.create_future()
-        self._queue.append(_Waiting(job, size, answer))
+        self._queue.append(_Waiting(job, size, answer, loop.time()))
         self._bytes += size
         if self._pump is None or self._pump.done():
             self._pump = loop.create_task(self._drain())
@@ -57,7 +59,9 @@ class Batcher:
     async def _gather(self) -> list[_Waiting]:
         """Let in the requests that are already on their way. It never sleeps, so a lone one is
         not delayed, and a busy server makes half as many commits."""
-        quiet = 0
+        quiet, oldest = 0, asyncio.get_running_loop().time() - PATIENCE_SECONDS
+        while self._queue and self._queue[0].since < oldest:  # behind many slow commits
+            _fail(self._take(1), OverloadedError(_TOO_MANY))
         while quiet < _QUIET_TURNS and len(self._queue) < MAX_BATCH:
             before = len(self._queue)
             await asyncio.sleep(0)
