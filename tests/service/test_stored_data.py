@@ -3,15 +3,18 @@
 import json
 
 import polars as pl
+import psycopg
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from command import regretless
 
+from regretless import InputError
 from regretless.service import export
 from regretless.service.learning import closing
 from regretless.service.store import bandits
+from regretless.service.store.database import Database
 from regretless.service.store.schema import metadata
 
 
@@ -135,3 +138,37 @@ def test_large_decisions_are_finished_and_exported_a_few_at_a_time(either, monke
     assert (row.batches, row.learned) == (5, 9)
     pages = export._pages(either.database, row, [closing.OUTCOME])
     assert list(map(len, pages)) == [4, 4, 1]
+
+
+@pytest.mark.parametrize(
+    "db",
+    [
+        "postgresql://me:p@hunter2@127.0.0.1/db",
+        "postgresql:/me:hunter2@127.0.0.1/db",
+        "host=127.0.0.1 password=hunter2",
+    ],
+)
+def test_a_password_in_a_malformed_url_is_not_shown(db):
+    ran = regretless("versions", "shop", "--db", db)
+    assert (ran.status, "must look like" in ran.err, "hunter2" in ran.err) == (2, True, False)
+
+
+def test_only_serving_puts_tables_in_a_database(url):
+    database = Database(url, create=True)
+    assert "never used" in regretless("versions", "shop", "--db", url).err
+    assert sa.inspect(database.engine).get_table_names() == []
+    database.close()
+
+
+def test_postgres_must_be_able_to_hold_any_text(start, postgres):
+    server = postgres.new_database().rpartition("/")[0]
+    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+        for name in ("latin1", "sql_ascii"):
+            connection.execute(
+                f"CREATE DATABASE {name} ENCODING '{name}' LOCALE 'C' TEMPLATE template0"
+            )
+    with pytest.raises(InputError, match="is in LATIN1"):
+        start(f"{server}/latin1")
+    service = start(f"{server}/sql_ascii")
+    service.create()
+    assert service.stored(service.decide(context={"a": "🎁"})["id"])["context"] == {"a": "🎁"}

@@ -1,5 +1,6 @@
 """Opening SQLite or PostgreSQL so that a commit means synced, and upgrading its tables."""
 
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 from regretless.core.errors import InputError
 from regretless.core.files import writable_path
 from regretless.service.errors import UnavailableError
+from regretless.service.store.schema import bandits
 
 _MIGRATING = 0x7265677265746C  # an advisory lock's number
 _BUSY_SECONDS = 5
@@ -82,21 +84,37 @@ class Database:
 def open_database(url: str, *, create: bool = False) -> Database:
     database = Database(url, create=create)
     try:
+        with database.reading() as connection:
+            _require_usable(database, connection, create)
         database.upgrade()
     except UnavailableError as error:
         raise InputError(f"Cannot open {database}. {error}") from None
     return database
 
 
+def _require_usable(database: Database, connection: sa.Connection, create: bool) -> None:
+    if not create and not sa.inspect(connection).has_table(bandits.name):
+        raise InputError(f"regretless serve has never used {database}. Name yours with --db.")
+    if not database.is_sqlite:  # or one context with an emoji would fail a whole commit
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise InputError(f"{database} is in {encoding}. Create it with ENCODING 'UTF8'.")
+
+
 def _settled(text: str, create: bool) -> sa.URL:
     try:
-        url = sa.make_url(text) if "://" in text else sa.URL.create("sqlite", database=text)
+        meant_as_url = "://" in text or re.search(r"^postgres\S*:|\b(host|password) *=", text)
+        url = sa.make_url(text) if meant_as_url else sa.URL.create("sqlite", database=text)
     except (sa.exc.ArgumentError, ValueError):
+        url = None
+    # Part of a password would otherwise pass for a host or a file, and be shown as one.
+    if url is None or (url.host and "@" in f"{url.host}{url.database}"):
         raise InputError(
-            "--db must look like sqlite:///file.db or postgresql://user@host/db."
-        ) from None
+            "--db must look like sqlite:///file.db or postgresql://user:password@host/db, with "
+            "any @ in the password written as %40."
+        )
     if url.get_backend_name() in ("postgres", "postgresql"):
-        query = {**_POSTGRES_DEFAULTS, **url.query}
+        query = {**_POSTGRES_DEFAULTS, **url.query, "client_encoding": "utf8"}
         return url.set(drivername="postgresql+psycopg", query=query)
     if url.get_backend_name() != "sqlite":
         raise InputError(f"The database must be SQLite or PostgreSQL, not {url.drivername}.")
