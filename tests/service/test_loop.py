@@ -246,3 +246,15 @@ def test_a_bandit_that_cannot_learn_says_so_and_holds_up_no_other(
     assert (either.status()["learned"], either.status()["warnings"]) == (1, [])
     either.wait(31)
     assert (either.status("broken")["learned"], either.status("broken")["warnings"]) == (1, [])
+
+
+def test_a_numeric_id_is_its_text(service):
+    service.create()
+    assert service.decide(id=0) == service.decide(id="0")
+    assert service.reward(0, 1) == "accepted"
+
+
+def test_a_deferred_id_cannot_be_repeated_as_if_shown(service):
+    service.create()
+    assert service.decide(id="x", defer=True) == service.decide(id="x", defer=True)
+    assert service.request("POST", "/bandits/shop/decisions", {"id": "x"}).status_code == 409

@@ -21,7 +21,7 @@ _LISTED_VERSIONS = 1_000
 class Request(Struct, forbid_unknown_fields=True):
     context: dict[str, Any] | None = None
     actions: Offered | None = None
-    id: Annotated[str, Meta(extra_json_schema={"pattern": ID_PATTERN})] | None = None
+    id: Annotated[str, Meta(extra_json_schema={"pattern": ID_PATTERN})] | int | None = None
     defer: bool = False
 
 
@@ -52,7 +52,8 @@ class Health(Struct):
 
 async def decide(engine: Engine, name: str, body: Request) -> Decided:
     """Choose an action. The same id again returns the same decision."""
-    made = await engine.decide(name, body.context or {}, body.actions, body.id, body.defer)
+    id = None if body.id is None else str(body.id)  # as it will be in the reward's path
+    made = await engine.decide(name, body.context or {}, body.actions, id, body.defer)
     return Decided(
         made["id"], json.decode(made["action"]), made["probability"], made["model_version"]
     )

@@ -127,6 +127,8 @@ class _Batch:
             return ConflictError(
                 f"Decision {shown(key[1])} was made with another context or actions."
             )
+        if record["active"] and not stored["active"]:  # it would never be learned from
+            return ConflictError(f"Decision {shown(key[1])} was deferred. Activate it instead.")
         return stored
 
     def _reward(self, row: Record, value: float, waiting: bool) -> str:
