@@ -134,3 +134,9 @@ def test_a_fixed_policy_cannot_be_left_with_none_of_its_actions(service, tmp_pat
         response = service.request("PUT", "/bandits/shop", {"actions": ["b", "c"], **change})
         assert f"The {setting}'s actions, 'a', would not be on offer" in response.json()["error"]
     assert service.status()["settings"]["actions"] == ["a", "b"]
+
+
+def test_a_vanishing_holdout_does_not_stop_the_monitor():
+    monitor = Monitor(1, (0, 1))
+    monitor.add(np.ones(9), np.ones(9), np.ones(9, bool), 1e-320)
+    assert str(monitor.lift.value) == "0.0"

@@ -77,6 +77,7 @@ class Monitor(Struct):
         if self.reward_range is None:
             self.reward_range = self.early.add(rewards)
             return
+        holdout = holdout if holdout * MAX_FACTOR >= 1 else 0.0  # too small to bound a weight
         weights = np.minimum(weights, 1 / holdout if holdout else MAX_FACTOR)
         overall = _merged(self.overall, Evidence.of(weights, rewards, self.reward_range))
         self.overall, self.lift = overall.to_dict(), _lift(overall, holdout, ALPHA)
@@ -105,6 +106,7 @@ def _lift(evidence: Evidence, holdout: float, alpha: float) -> Lift:
     rival = evidence.lift(1 / holdout if holdout else None, alpha=alpha, monitoring=True)
     span = evidence.reward_range[1] - evidence.reward_range[0]
     value, low, high = (
-        min(max(-end / (1 - holdout), -span), span) for end in (rival.value, rival.high, rival.low)
+        min(max(0.0 - end / (1 - holdout), -span), span)
+        for end in (rival.value, rival.high, rival.low)
     )
     return Lift(value, low, high, int(evidence.sums.rows))
