@@ -9,7 +9,7 @@ import pytest
 from command import regretless
 from prometheus_client.parser import text_string_to_metric_families
 
-from regretless.service import batcher
+from regretless.service import batcher, engine, offers
 from regretless.service.errors import OverloadedError, UnavailableError
 from regretless.service.http.access import ADMIN_KEY, DECIDE_KEY, Role
 
@@ -157,11 +157,11 @@ def test_metrics_count_requests_and_decisions(service):
 def test_a_broken_model_fails_no_other_request_in_its_commit(service, monkeypatch):
     for name in ("broken", "shop"):
         service.create(name)
-    engine, id = service.engine, service.decide()["id"]
-    monkeypatch.setattr(engine.catalog.live["broken"].model, "chances", lambda *_: 1 / 0)
+    id = service.decide()["id"]
+    monkeypatch.setattr(service.engine.catalog.live["broken"].model, "chances", lambda *_: 1 / 0)
 
     async def together():
-        calls = engine.decide("broken", {}), engine.reward("shop", id, 1.0)
+        calls = service.engine.decide("broken", {}), service.engine.reward("shop", id, 1.0)
         return await asyncio.gather(*calls, return_exceptions=True)
 
     failed, rewarded = service.loop.run_until_complete(together())
@@ -179,3 +179,23 @@ def test_no_request_waits_for_ever_behind_slow_commits(monkeypatch):
 
     assert isinstance(asyncio.run(scenario())[-1], UnavailableError)
     assert 49 not in done
+
+
+def test_health_returns_only_once_the_database_takes_a_write(service, monkeypatch):
+    monkeypatch.setattr(engine, "_UNHEALTHY_SECONDS", 0)
+    monkeypatch.setattr(engine, "REFRESH_SECONDS", 0.01)
+    service.create()
+
+    def health():
+        with pytest.raises(TimeoutError):
+            service.loop.run_until_complete(asyncio.wait_for(service.engine.keep_fresh(), 0.3))
+        return service.request("GET", "/health").status_code
+
+    def full():
+        raise UnavailableError("The disk is full.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(service.database, "writing", full)
+        assert service.request("POST", DECISIONS).status_code == 503
+        assert health() == 503
+    assert health() == 200

@@ -31,11 +31,13 @@ class Engine:
         self.database, self.catalog = database, Catalog(database)
         self.batcher = Batcher(self._write)
         self._refreshed, self._failed = time.monotonic(), -_UNHEALTHY_SECONDS
+        self._broken = False  # whether the database has failed since it last took a write
 
     @property
     def healthy(self) -> bool:
         now = time.monotonic()
-        return now - self._failed > _UNHEALTHY_SECONDS and now - self._refreshed < 30
+        recovered = not self._broken and now - self._failed > _UNHEALTHY_SECONDS
+        return recovered and now - self._refreshed < 30
 
     async def decide(
         self,
@@ -74,6 +76,9 @@ class Engine:
             try:
                 await asyncio.to_thread(self.catalog.refresh)
                 self._refreshed = time.monotonic()
+                if self._broken:  # a full disk still reads, and no caller may be left to try it
+                    await asyncio.to_thread(self.database.try_writing)
+                    self._broken = False
             except UnavailableError as error:
                 self._note(error)
             except Exception:
@@ -104,7 +109,7 @@ class Engine:
     def _note(self, error: UnavailableError) -> None:
         if time.monotonic() - self._failed > _UNHEALTHY_SECONDS:  # once an outage
             events.event("database unavailable", logging.ERROR, cause=str(error))
-        self._failed = time.monotonic()
+        self._failed, self._broken = time.monotonic(), True
 
 
 def _described(actions: Any, live: Live) -> Any:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from regretless.core.errors import InputError
 from regretless.core.files import writable_path
 from regretless.service.errors import UnavailableError
-from regretless.service.store.schema import bandits
+from regretless.service.store.schema import bandits, lease
 
 _MIGRATING = 0x7265677265746C  # an advisory lock's number
 _BUSY_SECONDS = 5
@@ -61,6 +61,11 @@ class Database:
             if self.is_sqlite:
                 _lock_sqlite(connection.connection.driver_connection)
             yield connection
+
+    def try_writing(self) -> None:
+        """Commit a change that means nothing. SQLite would skip one that changed nothing."""
+        with self.writing() as connection:
+            connection.execute(lease.update().values(expires=lease.c.expires + 1e-6))
 
     def upgrade(self) -> None:
         from alembic import command, config, util
