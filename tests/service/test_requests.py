@@ -199,3 +199,13 @@ def test_health_returns_only_once_the_database_takes_a_write(service, monkeypatc
         assert service.request("POST", DECISIONS).status_code == 503
         assert health() == 503
     assert health() == 200
+
+
+def test_sparse_action_features_cannot_fill_the_memory(service):
+    service.create()
+    sparse = {f"a{n}": {"tags": [f"t{n}"]} for n in range(2001)}
+    response = service.request("POST", DECISIONS, {"actions": sparse})
+    assert "at most 1,999 distinct features" in response.json()["error"]
+    short, bulky = (dict(list(sparse.items())[:count]) for count in (10, 200))
+    assert offers.menu_of(short) is offers.menu_of(short)
+    assert offers.menu_of(bulky) is not offers.menu_of(bulky)

@@ -57,7 +57,7 @@ class Engine:
             )
         parsed, text = read_context(context), json.encode(context).decode()
         ask = Ask(live, text, parsed, menu, actions is not None, id, not defer)
-        size = len(text) + len(menu.stored)
+        size = len(text) + (len(menu.stored) if actions is None else menu.size)
         record: journal.Record = await self.batcher.submit(ask, size)
         return record
 

@@ -1,12 +1,17 @@
 """The actions on offer, as a request gives them, as they are stored, and as models read them."""
 
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 from msgspec import json
 
 from regretless.core.actions import Offer, read_offer
+from regretless.core.contexts import Contexts, stacked
+from regretless.core.errors import InputError, shown
+from regretless.core.single import read_context
+
+MAX_CELLS = 4_000_000  # actions × distinct features: models read them as one dense table
+
+_KEPT, _KEPT_SIZE = 512, 65_536
 
 
 class Menu:
@@ -15,16 +20,39 @@ class Menu:
     def __init__(self, stored: str) -> None:
         self.stored, given = stored, json.decode(stored)
         self.ids: list[Any] = list(given)
-        self.features = list(given.values()) if isinstance(given, dict) else None
-        self.offer: Offer = read_offer(given if self.features else [str(a) for a in self.ids])
+        self.offer = read_offer([str(action) for action in self.ids])
+        self.size = len(stored) + 16 * len(self.ids)  # roughly, in memory
+        if isinstance(given, dict) and (features := _features(given)) is not None:
+            self.offer = Offer(self.offer.ids, features)
+            self.size += features.cells.nbytes
 
 
-_recent: Callable[[str], Menu] = lru_cache(maxsize=512)(Menu)
+def _features(actions: dict[str, Any]) -> Contexts | None:
+    rows = []
+    for action, features in actions.items():
+        try:
+            rows.append(read_context(features))
+        except InputError as error:
+            raise InputError(f"In the features of action {shown(action)}: {error}") from None
+    columns = len({column for layout in {row.layout for row in rows} for column in layout.columns})
+    if len(rows) * columns > MAX_CELLS:
+        raise InputError(
+            f"{len(rows):,} actions can have at most {MAX_CELLS // len(rows):,} distinct features "
+            f"between them, not {columns:,}. If ids or words are used as keys, pass them as values."
+        )
+    return stacked(rows) if columns else None
+
+
+_recent: dict[str, Menu] = {}
 
 
 def menu_from(stored: str) -> Menu:
-    """Most requests repeat a short menu, and equal ones then share an object and a model call."""
-    return _recent(stored) if len(stored) < 16_384 else Menu(stored)
+    """Most requests repeat a small menu, and equal ones then share an object and a model call."""
+    if (menu := _recent.get(stored)) is None and (menu := Menu(stored)).size < _KEPT_SIZE:
+        if len(_recent) >= _KEPT:
+            _recent.clear()
+        _recent[stored] = menu
+    return menu
 
 
 def menu_of(actions: object) -> Menu:
