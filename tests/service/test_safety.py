@@ -140,3 +140,9 @@ def test_a_vanishing_holdout_does_not_stop_the_monitor():
     monitor = Monitor(1, (0, 1))
     monitor.add(np.ones(9), np.ones(9), np.ones(9, bool), 1e-320)
     assert str(monitor.lift.value) == "0.0"
+
+
+def test_the_dashboard_gives_no_figure_for_a_lift_that_is_not_clear(service):
+    service.create(reward_range=[0, 1])
+    service.traffic([{}] * 10, lambda *_: 1)
+    assert "Not yet clear (-" in service.request("GET", "/dashboard/shop").text
