@@ -48,7 +48,9 @@ _recent: dict[str, Menu] = {}
 
 def menu_from(stored: str) -> Menu:
     """Most requests repeat a small menu, and equal ones then share an object and a model call."""
-    if (menu := _recent.get(stored)) is None and (menu := Menu(stored)).size < _KEPT_SIZE:
+    if known := _recent.get(stored):
+        return known
+    if (menu := Menu(stored)).size < _KEPT_SIZE:
         if len(_recent) >= _KEPT:
             _recent.clear()
         _recent[stored] = menu
