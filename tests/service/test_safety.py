@@ -115,3 +115,34 @@ def test_it_warns_when_no_reward_has_ever_arrived(service):
     assert service.status()["warnings"] == []
     service.wait()
     assert "No reward has ever arrived" in service.status()["warnings"][0]
+
+
+def test_shadow_mode_does_not_use_up_the_warm_up(service):
+    service.create(actions=list("abcd"), baseline="a", holdout=1, warm_up=200)
+    service.traffic([{}] * 200, pays("a"))
+    assert service.create(actions=list("abcd"), holdout=0.1)["state"] == "warming up"
+    service.traffic([{}] * 200, pays("a"))
+    assert service.status()["state"] == "live"
+
+
+@pytest.mark.parametrize("setting", ["baseline", "model"])
+def test_a_fixed_policy_cannot_be_left_with_none_of_its_actions(service, tmp_path, setting):
+    rl.Always("a").save(path := tmp_path / "policy.rgl")
+    given = {setting: str(path)}
+    service.create(**given)
+    for change in ({}, given):
+        response = service.request("PUT", "/bandits/shop", {"actions": ["b", "c"], **change})
+        assert f"The {setting}'s actions, 'a', would not be on offer" in response.json()["error"]
+    assert service.status()["settings"]["actions"] == ["a", "b"]
+
+
+def test_a_vanishing_holdout_does_not_stop_the_monitor():
+    monitor = Monitor(1, (0, 1))
+    monitor.add(np.ones(9), np.ones(9), np.ones(9, bool), 1e-320)
+    assert str(monitor.lift.value) == "0.0"
+
+
+def test_the_dashboard_gives_no_figure_for_a_lift_that_is_not_clear(service):
+    service.create(reward_range=[0, 1])
+    service.traffic([{}] * 10, lambda *_: 1)
+    assert "Not yet clear (-" in service.request("GET", "/dashboard/shop").text

@@ -31,11 +31,13 @@ class Engine:
         self.database, self.catalog = database, Catalog(database)
         self.batcher = Batcher(self._write)
         self._refreshed, self._failed = time.monotonic(), -_UNHEALTHY_SECONDS
+        self._broken = False  # whether the database has failed since it last took a write
 
     @property
     def healthy(self) -> bool:
         now = time.monotonic()
-        return now - self._failed > _UNHEALTHY_SECONDS and now - self._refreshed < 30
+        recovered = not self._broken and now - self._failed > _UNHEALTHY_SECONDS
+        return recovered and now - self._refreshed < 30
 
     async def decide(
         self,
@@ -55,7 +57,7 @@ class Engine:
             )
         parsed, text = read_context(context), json.encode(context).decode()
         ask = Ask(live, text, parsed, menu, actions is not None, id, not defer)
-        size = len(text) + len(menu.stored)
+        size = len(text) + (len(menu.stored) if actions is None else menu.size)
         record: journal.Record = await self.batcher.submit(ask, size)
         return record
 
@@ -74,6 +76,9 @@ class Engine:
             try:
                 await asyncio.to_thread(self.catalog.refresh)
                 self._refreshed = time.monotonic()
+                if self._broken:  # a full disk still reads, and no caller may be left to try it
+                    await asyncio.to_thread(self.database.try_writing)
+                    self._broken = False
             except UnavailableError as error:
                 self._note(error)
             except Exception:
@@ -93,18 +98,18 @@ class Engine:
         now = time.time()
         decided = decide([job for job in jobs if type(job) is Ask], now)
         steps = [decided[job] if type(job) is Ask else job for job in jobs]
-        writes = [step for step in steps if not isinstance(step, InputError)]
+        writes = [step for step in steps if not isinstance(step, Exception)]
         try:
             answers = iter(journal.commit(self.database, writes, now))
         except UnavailableError as error:
             self._note(error)
             raise
-        return [step if isinstance(step, InputError) else next(answers) for step in steps]
+        return [step if isinstance(step, Exception) else next(answers) for step in steps]
 
     def _note(self, error: UnavailableError) -> None:
         if time.monotonic() - self._failed > _UNHEALTHY_SECONDS:  # once an outage
             events.event("database unavailable", logging.ERROR, cause=str(error))
-        self._failed = time.monotonic()
+        self._failed, self._broken = time.monotonic(), True
 
 
 def _described(actions: Any, live: Live) -> Any:
