@@ -162,3 +162,15 @@ def test_the_command_prints_the_stated_fields(tmp_path):
     ):
         ran = regretless(*words, *more)
         assert (ran.status, ran.out, ran.err.count("Error")) == (2, "", 1)
+
+
+def test_choices_missing_from_a_greedy_log_are_not_given_the_mean_of_the_others():
+    rng = np.random.default_rng(0)
+    side, early = rng.integers(2, size=600), np.arange(600) < 100
+    action = np.where(early, rng.integers(2, size=600), side)
+    chance = np.where(early, 0.5, 0.9995)
+    table = pl.DataFrame({"side": side, "a": action, "r": action == side, "p": chance})
+    columns = {"action": "a", "reward": "r", "propensity": "p", "context": ["side"]}
+    result = rl.evaluate(rl.read_log(table, min_propensity=0.0005, **columns), rl.Uniform([0, 1]))
+    assert result.estimators["snips"] > 0.8
+    assert (result.value, result.lift.value) == pytest.approx((0.5, 0.5 - result.logged), abs=0.05)

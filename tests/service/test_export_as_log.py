@@ -27,3 +27,16 @@ def test_an_export_comes_back_whole(service, sqlite_url, tmp_path, name):
     assert regretless("evaluate", path, "--uniform", "--json").json["rows"] == 82
     assert regretless("analyze", path, "--out", tmp_path, "--json").json["rows"] == 82
     assert regretless("learn", tmp_path / "m.rgl", path, "--actions", "1,2.0").status == 0
+
+
+def test_a_short_export_whose_rare_actions_never_came_up_gets_a_wide_interval(service, tmp_path):
+    learner = rl.EpsilonGreedy(["a", "b"], epsilon=1e-9, seed=0)
+    learner.learn_many([rl.Decision({}, action, 0.5) for action in "ab"], [1, 0])
+    learner.save(path := tmp_path / "sure.rgl")
+    service.create(model=str(path))
+    assert service.traffic([{}] * 500, lambda _, action: action == "a") == ["a"] * 500
+    regretless("export", "shop", "--db", service.url, "--out", tmp_path / "log.csv")
+    found = regretless("evaluate", tmp_path / "log.csv", "--uniform", "--json").json
+    assert found["low"] < 0.5 < found["high"]
+    assert found["estimator"] == "dr"
+    assert found["diagnostics"]["mean_weight"] == pytest.approx(0.5, abs=0.001)

@@ -64,7 +64,10 @@ def evaluate(
     sums, (low, high) = tally.sums, scope.reward_range
     untried = sorted({*found["untried"], *(log.survey.offered or ())} - log.survey.chosen.keys())
     unseen = max(1 - found["covered"] / sums.rows, 0)
-    _refuse_unsupported(log, tally, units, unseen, sorted(found["untried"]))
+    # Where every action's chance was recorded, `unseen` is exact. Light weights then mean only
+    # that the rare actions have not come up yet, which the intervals allow for.
+    known = log.randomized or found["recorded"] == sums.rows
+    _refuse_unsupported(log, tally, units, unseen, sorted(found["untried"]), known)
     if log.recorded_propensities:
         tally.refuse_excess("this policy", units)
     slack = unseen * (high - low) if unseen > 1e-9 else 0.0
@@ -85,12 +88,18 @@ def evaluate(
     notes += range_notes(log, scope, sums, tally.evidence.sums.rows) + design_notes(log, units)
     snips, ips = sums.snips(cut=False), sums.ips(cut=False)
     direct, residual = _direct_sums(found) / sums.rows
+    robust, estimator = direct + ips - residual, "snips"
+    if not _balanced(diagnostics.mean_weight):
+        # SNIPS would give choices missing from the log the others' mean, or follow a single row.
+        value, estimator = _moved(value, robust), "dr"
+        lift = _moved(lift, value.value - sums.logger())
     return Evaluation(
         int(sums.rows),
         *value,
         lift=lift,
         logged=sums.logger(),
-        estimators={"snips": snips, "ips": ips, "dm": direct, "dr": direct + ips - residual},
+        estimators={"snips": snips, "ips": ips, "dm": direct, "dr": robust},
+        estimator=estimator,
         reward_range=scope.reward_range,
         capped=sums.rows_cut > 0,
         capped_share=sums.rows_cut / sums.rows,
@@ -102,6 +111,14 @@ def evaluate(
         notes=notes,
         style=Style.of(log, value),
     )
+
+
+def _balanced(mean_weight: float) -> bool:
+    return 0.8 < mean_weight < 1.25
+
+
+def _moved(estimate: Estimate, point: float) -> Estimate:
+    return estimate._replace(value=float(min(max(point, estimate.low), estimate.high)))
 
 
 @dataclass(frozen=True)
@@ -129,6 +146,7 @@ class _Pass:
             "tally": Tally.of(rows, weights, kept, kept_weights, self.scope.reward_range),
             "units": Units.sums_in(kept, self.scope.reward_range),
             "covered": covered,
+            "recorded": sum(offered.chances is not None for offered in rows.offers or ()),
             "untried": dict.fromkeys(untried, 1),
             **self._direct(rows, choices.chances, weights),
         }
@@ -207,7 +225,7 @@ def _unseen_from(log: Log, policy: object) -> float:
 
 
 def _refuse_unsupported(
-    log: Log, tally: Tally, units: Units | None, unseen: float, untried: list[str]
+    log: Log, tally: Tally, units: Units | None, unseen: float, untried: list[str], known: bool
 ) -> None:
     sums = tally.sums
     if unseen > _MOST_UNSEEN:
@@ -216,11 +234,12 @@ def _refuse_unsupported(
         cause += f"{which}. The log's actions are {listed(log.actions)}"
     elif not sums.weight:
         cause = "in no row did the logger take the action that the policy would"
-    elif not log.randomized and tally.falls_short(log.min_propensity or log.survey.smallest, units):
+    elif not known and tally.falls_short(log.min_propensity or log.survey.smallest, units):
         cause = (
             f"its weights average {sums.weight / sums.rows:.2g}, not 1. Either the policy often "
             "picks an action that the logger could not pick in that context, or rows were "
-            "removed by action, or the propensities are too high"
+            "removed by action, or the propensities are too high. If every action had a small "
+            "chance that has not come up yet, give it as --min-propensity"
         )
     else:
         return
@@ -236,8 +255,10 @@ def _weight_notes(found: Diagnostics, rows: float) -> list[str]:
         f"{found.mean_weight:.3g}"
         + (
             ", near 1 as it should be."
-            if 0.8 < found.mean_weight < 1.25
-            else ". It should be near 1: a few rows dominate, or the propensities are wrong."
+            if _balanced(found.mean_weight)
+            else ". It should be near 1: the log is short of rare actions, a few rows dominate, or "
+            "the propensities are wrong. So the estimate is the doubly robust one; go by the "
+            "interval."
         ),
     ]
     if found.untried_actions:

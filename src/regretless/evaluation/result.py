@@ -19,7 +19,7 @@ class Diagnostics:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A policy's mean reward on a log. `value` is the SNIPS estimate."""
+    """A policy's mean reward on a log."""
 
     rows: int
     value: float
@@ -28,6 +28,7 @@ class Evaluation:
     lift: Estimate  # against the policy that made the log
     logged: float  # that policy's mean reward
     estimators: dict[str, float]  # on rewards as they are, never cut
+    estimator: str  # the one behind `value`
     reward_range: tuple[float, float]
     capped: bool  # the range cut some reward, and so `value`, `lift` and their intervals
     capped_share: float  # of rows
