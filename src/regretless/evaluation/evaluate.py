@@ -89,10 +89,11 @@ def evaluate(
     snips, ips = sums.snips(cut=False), sums.ips(cut=False)
     direct, residual = _direct_sums(found) / sums.rows
     robust, estimator = direct + ips - residual, "snips"
-    if not _balanced(diagnostics.mean_weight):
+    if not _balanced(diagnostics.mean_weight) and sums.rows >= _FEW_ROWS:  # enough for a model
         # SNIPS would give choices missing from the log the others' mean, or follow a single row.
         value, estimator = _moved(value, robust), "dr"
         lift = _moved(lift, value.value - sums.logger())
+        notes.append("The estimate shown is the doubly robust one, as the weights are uneven.")
     return Evaluation(
         int(sums.rows),
         *value,
@@ -257,8 +258,7 @@ def _weight_notes(found: Diagnostics, rows: float) -> list[str]:
             ", near 1 as it should be."
             if _balanced(found.mean_weight)
             else ". It should be near 1: the log is short of rare actions, a few rows dominate, or "
-            "the propensities are wrong. So the estimate is the doubly robust one; go by the "
-            "interval."
+            "the propensities are wrong. Go by the interval."
         ),
     ]
     if found.untried_actions:
