@@ -29,7 +29,7 @@ _OPTIONS: list[tuple[str, Any, Any, str | None, str]] = [
     ("reward_range", str | None, None, "LOW,HIGH", "By default, fixed from a slice of the rows."),
     ("missing_reward", float | None, None, "X", "The reward of a row that has none, such as 0."),
     ("unit", str | None, None, "COLUMN", "The customer or household, if rows share one."),
-    ("format", str, "table", "NAME", "How the log is written."),
+    ("format", str, "table", "NAME", "table, vw (Vowpal Wabbit text) or dsjson."),
     ("seed", int, 0, "N", "Fixes which rows are held out."),
 ]
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from regretless.core.errors import InputError, listed, shown
@@ -85,4 +86,14 @@ def _actual(name: str, names: list[str]) -> str:
     return next((n for n in names if name not in names and loose(n) == loose(name)), name)
 
 
-FORMATS: dict[str, Callable[[object, Wanted], Opened]] = {"table": _open_table}
+def _open_events(format: str, source: object, wanted: Wanted) -> Opened:
+    from regretless.logs.vw.opening import open_events
+
+    return open_events(format, source, wanted)
+
+
+FORMATS: dict[str, Callable[[object, Wanted], Opened]] = {
+    "table": _open_table,
+    "vw": partial(_open_events, "vw"),
+    "dsjson": partial(_open_events, "dsjson"),
+}

@@ -71,7 +71,7 @@ def survey(rows: Rows, label: str, least: float | None, missing_reward: float | 
         smallest, floor = float(chances.min()), (least or SMALLEST_PROPENSITY) * (1 - ROUNDING)
         if not floor <= smallest <= chances.max() <= 1 + ROUNDING:
             row = int(np.argmin((chances >= floor) & (chances <= 1 + ROUNDING)))
-            raise InputError(f"{at(row)} {_propensity_fault(chances[row], least)}")
+            raise InputError(f"{at(row)} {propensity_fault(chances[row], least)}")
 
     for row, (offer, given) in enumerate(rows.offers or ()):
         name = rows.names[rows.actions[row]]
@@ -98,7 +98,7 @@ def name_hashes(rows: Rows) -> Ints:
     return np.array([token(name) for name in rows.names]).astype(np.int64)
 
 
-def _propensity_fault(value: float, least: float | None) -> str:
+def propensity_fault(value: float, least: float | None) -> str:
     if np.isnan(value):
         return "has no propensity."
     if value < 0:

@@ -1,0 +1,220 @@
+"""DSJSON: one JSON object an event, as Decision Service and Azure Personalizer wrote them."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from regretless.core.errors import InputError, shown
+from regretless.core.limits import MAX_NESTING
+from regretless.features.personalizer import merged_features
+from regretless.logs.ids import id_text
+from regretless.logs.vw.events import (
+    UNLABELLED,
+    Event,
+    Features,
+    Parsed,
+    check_offer_size,
+    checked_propensity,
+    on_line,
+    reward_of,
+    unsupported,
+)
+
+_SUM_TOLERANCE = 0.01
+_CHANCE_TOLERANCE = 0.01  # relative: `p` and the label may be rounded differently
+
+
+def read_dsjson(lines: Iterable[str]) -> Iterator[Parsed]:
+    for number, line in enumerate(lines, 1):
+        if line.isspace():
+            continue
+        try:
+            yield _event(number, _decoded(line))
+        except InputError as error:
+            raise on_line(number, error) from None
+
+
+def _decoded(line: str) -> Any:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        raise InputError(f"is not one JSON object ({error.msg}: column {error.colno})") from None
+    except (ValueError, RecursionError):
+        raise InputError("is nested too deeply, or has a number that is too long") from None
+
+
+def _event(number: int, entry: Any) -> Parsed:
+    if not isinstance(entry, dict):
+        raise InputError("is not a JSON object; DSJSON has one event on each line")
+    if "c" not in entry and "RewardValue" in entry:
+        return "holding only a late reward"
+    shared = entry.get("c")
+    _refuse_other_kinds(entry, shared if isinstance(shared, dict) else {})
+    if not isinstance(shared, dict):
+        raise InputError("has no object 'c', where DSJSON keeps the context and the actions")
+    if _flag(entry, "_skipLearn"):
+        return "marked _skipLearn"
+    if _flag(entry, "DeferredAction") and not _activated(entry.get("o")):
+        return "deferred and never activated"
+    if entry.get("_label_cost") is None:
+        return UNLABELLED
+
+    ranked = _list(entry, "a", int)
+    actions = _list(shared, "_multi", dict)
+    count = len(actions) or max(ranked, default=0)
+    if count < 1:
+        raise InputError("has a label but no actions")
+    check_offer_size(count)
+    chosen, chances = _chosen(entry, ranked, count), _chances(entry, ranked, count)
+    propensity = _propensity(entry, chances[chosen])
+    dropped = _number(entry, "pdrop") if entry.get("pdrop") is not None else 0.0
+    if not 0 <= dropped < 1:
+        raise InputError(f"has the pdrop {dropped:g}, which must be at least 0 and below 1")
+    ids = tuple(map(_action_id, actions)) or tuple(str(n + 1) for n in range(count))
+    return Event(
+        number,
+        _features(shared, "FromUrl"),
+        ids if all(ids) and len(set(ids)) == count else None,
+        tuple(map(_action_features, actions)) or None,
+        chosen,
+        reward_of(_number(entry, "_label_cost")),
+        propensity,
+        _complete(chances),
+        1 - dropped,
+    )
+
+
+def _refuse_other_kinds(entry: dict[str, Any], shared: dict[str, Any]) -> None:
+    if "_outcomes" in entry or "_slots" in shared or "_slots" in entry:
+        raise unsupported("slate or multi-slot (CCB)")
+    if "_label_ca" in entry or "pdf" in entry:
+        raise unsupported("continuous-action")
+    if "_label" in entry or "_label" in shared or "_label_cost" in shared:
+        raise InputError("has its label in another form than '_label_cost' beside 'c'")
+
+
+def _activated(outcomes: Any) -> bool:
+    return isinstance(outcomes, list) and any(
+        isinstance(each, dict) and each.get("ActionTaken") is True for each in outcomes
+    )
+
+
+def _flag(entry: dict[str, Any], key: str) -> bool:
+    if not isinstance(value := entry.get(key), bool | None):
+        raise InputError(f"has {shown(value)} for {key!r}, which must be true or false")
+    return bool(value)
+
+
+def _number(entry: dict[str, Any], key: str) -> float:
+    value = entry[key]
+    if type(value) not in (int, float) or not abs(value) < 1e300:
+        raise InputError(f"has {shown(value)} for {key!r}, which must be a finite number")
+    return float(value)
+
+
+def _list(entry: dict[str, Any], key: str, *kinds: type) -> list[Any]:
+    if (values := entry.get(key)) is None:
+        return []
+    if not isinstance(values, list) or not {*map(type, values)} <= {*kinds}:
+        what = "objects" if dict in kinds else "numbers" if float in kinds else "whole numbers"
+        raise InputError(f"has {shown(values)} for {key!r}, which must be a list of {what}")
+    return values
+
+
+def _chosen(entry: dict[str, Any], ranked: list[int], count: int) -> int:
+    """A position in `_multi`. `_labelIndex` counts from 0, and the others from 1."""
+    for key, value, first in (
+        ("_labelIndex", entry.get("_labelIndex"), 0),
+        ("_label_Action", entry.get("_label_Action"), 1),
+        ("a", ranked[0] if ranked else None, 1),
+    ):
+        if value is None:
+            continue
+        if type(value) is not int or not 0 <= value - first < count:
+            raise InputError(f"has {shown(value)} for {key!r}, but {count} actions from {first}")
+        return value - first
+    raise InputError("does not say which action was taken")
+
+
+def _chances(entry: dict[str, Any], ranked: list[int], count: int) -> list[float | None]:
+    """From ranked order to that of `_multi`."""
+    given = _list(entry, "p", int, float)
+    if len(set(ranked)) < len(ranked) or not all(1 <= action <= count for action in ranked):
+        raise InputError(f"has {shown(ranked)} for 'a', which must rank actions from 1 to {count}")
+    chances: list[float | None] = [None] * count
+    if given and ranked:
+        if len(given) != len(ranked) or not all(0 <= chance <= 1.000001 for chance in given):
+            raise InputError(f"has {shown(given)} for 'p', which must be a chance for each of 'a'")
+        for action, chance in zip(ranked, given, strict=True):
+            chances[action - 1] = float(chance)
+    return chances
+
+
+def _complete(chances: list[float | None]) -> list[float] | None:
+    """None if the ranking was cut short, so that some of the probability is not accounted for."""
+    filled = [chance or 0.0 for chance in chances]
+    missing = 1 - sum(filled)
+    if missing < -_SUM_TOLERANCE:
+        raise InputError(f"has chances in 'p' that sum to {sum(filled):g}")
+    return filled if missing < (1e-6 if None in chances else _SUM_TOLERANCE) else None
+
+
+def _propensity(entry: dict[str, Any], ranked_chance: float | None) -> float:
+    if entry.get("_label_probability") is None:
+        return checked_propensity(math.nan if ranked_chance is None else ranked_chance)
+    stated = checked_propensity(_number(entry, "_label_probability"))
+    if ranked_chance is not None and abs(stated - ranked_chance) > _CHANCE_TOLERANCE * stated:
+        raise InputError(
+            f"has the _label_probability {stated:g}, but 'a' and 'p' give that action "
+            f"{ranked_chance:g}"
+        )
+    return stated
+
+
+def _action_id(action: dict[str, Any]) -> str:
+    header = action.get("i")
+    for name in (header.get("id") if isinstance(header, dict) else None, action.get("_tag")):
+        if type(name) in (str, int) and name != "":
+            return id_text(str(name))
+    return ""
+
+
+def _action_features(action: dict[str, Any]) -> Features:
+    header = action.get("i")
+    if isinstance(header, dict) and "id" in header:  # Personalizer's own, which no client sent
+        rest = {key: value for key, value in header.items() if key not in ("id", "constant")}
+        action = {**action, "i": rest or None}
+    return _features(action, "j")
+
+
+def _features(fields: dict[str, Any], client_key: str) -> Features:
+    """The list that a Personalizer client sent is merged just as the service merges it."""
+    sent = fields.get(client_key)
+    if not isinstance(sent, list):
+        return _as_vw_reads(fields, 1)
+    rest = _as_vw_reads({key: value for key, value in fields.items() if key != client_key}, 1)
+    try:
+        return merged_features([*sent, rest])
+    except RecursionError:
+        raise InputError(f"has features nested more than {MAX_NESTING} levels deep") from None
+
+
+def _as_vw_reads(fields: dict[str, Any], depth: int) -> Features:
+    """Names that start with _ are not features, but for `_text`. Objects in a list merge."""
+    if depth > MAX_NESTING:
+        raise InputError(f"has features nested more than {MAX_NESTING} levels deep")
+    kept: Features = {}
+    for key, value in fields.items():
+        if key == "_text" and isinstance(value, str):
+            kept[key] = dict(Counter(value.split()))
+        elif key.startswith("_") or value is None:
+            continue
+        elif isinstance(value, dict):
+            kept[key] = _as_vw_reads(value, depth + 1)
+        elif isinstance(value, list) and value and all(isinstance(v, dict) for v in value):
+            kept[key] = merged_features(_as_vw_reads(each, depth + 1) for each in value)
+        else:
+            kept[key] = value
+    return kept

@@ -1,0 +1,66 @@
+"""One logged event, as both of Vowpal Wabbit's formats give it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+from regretless.core.errors import InputError, shown
+from regretless.core.limits import MAX_ACTIONS, MAX_MAGNITUDE
+from regretless.logs.survey import ROUNDING, SMALLEST_PROPENSITY, propensity_fault
+
+Features: TypeAlias = dict[str, Any]
+
+UNLABELLED = "with no label"
+
+
+class Event(NamedTuple):
+    line: int
+    context: Features
+    ids: tuple[str, ...] | None  # of the actions; None if the event does not name them all
+    features: tuple[Features, ...] | None  # of the actions
+    chosen: int  # a position among the actions
+    reward: float
+    propensity: float
+    chances: list[float] | None = None  # in the actions' order
+    survival: float = 1.0  # its chance of being written to the log
+    whole_offer: bool = True  # false where `ids` holds only the action that was chosen
+
+
+# In place of an event that is left out: why, in words that follow a count.
+Parsed: TypeAlias = Event | str
+
+
+def on_line(number: int, error: Exception) -> InputError:
+    return InputError(f"line {number} {error}")
+
+
+@contextmanager
+def features_of_line(number: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        cause = str(error).rstrip(".")
+        raise InputError(f"line {number} has features that cannot be used. {cause}") from None
+
+
+def reward_of(cost: float) -> float:
+    if not abs(cost) <= MAX_MAGNITUDE:
+        raise InputError(f"has the cost {shown(cost)}, which is not a finite number")
+    return 0.0 - cost  # never -0.0
+
+
+def checked_propensity(value: float) -> float:
+    if not SMALLEST_PROPENSITY <= value <= 1 + ROUNDING:
+        raise InputError(propensity_fault(value, None).rstrip("."))
+    return value
+
+
+def check_offer_size(actions: int) -> None:
+    if actions > MAX_ACTIONS:
+        raise InputError(f"brings an event past the limit of {MAX_ACTIONS:,} actions")
+
+
+def unsupported(kind: str) -> InputError:
+    return InputError(
+        f"is a {kind} event, which is not supported: each event must choose one action from a list"
+    )

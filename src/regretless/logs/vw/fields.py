@@ -1,0 +1,67 @@
+"""Which of a log's context features are read. Text logs may have a feature for every word."""
+
+from collections import Counter
+from typing import Any
+
+from regretless.core.contexts import Layout
+from regretless.core.limits import MAX_FEATURES
+from regretless.logs.vw.events import Features
+
+_KEPT_OF_MANY, _MOST_COUNTED = 2000, 1_000_000
+
+
+class Fields:
+    """Those that the user named, or all; and of too many to hold, the commonest."""
+
+    def __init__(self, asked: tuple[str, ...] | None) -> None:
+        self._asked = None if asked is None else frozenset(asked)
+        self._counts: Counter[Any] = Counter()
+        self._commonest: frozenset[str] | None = None
+
+    def asked_of(self, context: Features) -> Features:
+        return context if self._asked is None else _only(context, self._asked, "")
+
+    def see(self, layout: Layout) -> None:
+        full = len(self._counts) >= _MOST_COUNTED
+        self._counts.update(
+            [column for column in layout.columns if column in self._counts]
+            if full
+            else layout.columns
+        )
+
+    def settle(self) -> list[str]:
+        """Call it once all contexts were seen. It returns notes for the user."""
+        self.width = len(self._counts)
+        if self.width <= MAX_FEATURES:
+            return []
+        commonest = self._counts.most_common(_KEPT_OF_MANY)
+        self._commonest = frozenset(column.name for column, _ in commonest)
+        self.width = _KEPT_OF_MANY
+        self._counts.clear()
+        return [
+            f"The contexts have more than {MAX_FEATURES:,} different features, so only the "
+            f"{_KEPT_OF_MANY:,} commonest are read. To choose others, pass --context."
+        ]
+
+    def kept_of(self, context: Features) -> Features:
+        return context if self._commonest is None else _only(context, self._commonest, "")
+
+
+def _only(fields: Features, names: frozenset[str], path: str) -> Features:
+    kept = {}
+    for key, value in fields.items():
+        name = path + key
+        if name in names:
+            kept[key] = value
+        elif isinstance(value, dict) and (inner := _only(value, names, name + ".")):
+            kept[key] = inner
+        elif isinstance(value, list) and (inner := _only(_items(key, value), names, path)):
+            kept.update(inner)
+    return kept
+
+
+def _items(key: str, values: list[Any]) -> Features:
+    """A list's items under their flattened names."""
+    if all(isinstance(value, str) for value in values):
+        return {f"{key}[{tag}]": 1.0 for tag in values}
+    return {f"{key}[{at}]": value for at, value in enumerate(values)}

@@ -1,0 +1,122 @@
+"""One line of Vowpal Wabbit's text: `label 'tag |namespace:weight feature:value ...`."""
+
+import re
+from typing import NamedTuple
+
+from regretless.core.errors import InputError, shown
+from regretless.core.limits import MAX_MAGNITUDE
+from regretless.features.personalizer import merged_features
+from regretless.logs.ids import id_text
+from regretless.logs.vw.events import Features, checked_propensity, reward_of, unsupported
+
+_WORD = re.compile(r"[^ \t\r\n]+")  # other white space is part of a name
+_NUMBER = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?|[+-]?(?i:nan|inf)", re.ASCII)
+_OTHER_KINDS = {
+    "slates": "slate",
+    "ccb": "multi-slot (CCB, slate)",
+    "ca": "continuous-action",
+}
+
+
+class Label(NamedTuple):
+    shared: bool = False
+    actions: tuple[str, ...] = ()  # all that it lists
+    outcome: tuple[int, float, float] | None = None  # a position in those, reward, propensity
+    tag: str = ""
+
+
+def read_label(line: str) -> Label:
+    head, bar, _ = line.partition("|")
+    words = _WORD.findall(head)
+    if words and words[0] in _OTHER_KINDS:
+        raise unsupported(_OTHER_KINDS[words[0]])
+    if line.startswith("{"):
+        raise InputError("looks like JSON; pass --format dsjson")
+    if not bar:
+        raise InputError(f"has no | before its features: {shown(line.strip())}")
+    tag = ""
+    if words and (words[-1][0] == "'" or head[-1] not in " \t"):
+        tag = words.pop()
+        if not words and (tag == "shared" or _is_outcome(tag)):
+            raise InputError(
+                f"has no space between {shown(tag)} and |, which makes it a tag and not a label"
+            )
+        tag = id_text(tag.removeprefix("'"))
+    if words[:1] == ["shared"]:
+        if len(words) > 1:
+            raise InputError(f"has {shown(words[1])} after 'shared', which takes no label")
+        return Label(shared=True)
+    return Label(False, *_read_costs(words), tag)
+
+
+def _is_outcome(word: str) -> bool:
+    return word.count(":") == 2 and all(map(_NUMBER.fullmatch, word.split(":")))
+
+
+def _read_costs(words: list[str]) -> tuple[tuple[str, ...], tuple[int, float, float] | None]:
+    actions: list[str] = []
+    costed = []
+    for word in words:
+        action, *numbers = word.split(":")
+        if not action or len(numbers) > 2 or not all(map(_NUMBER.fullmatch, numbers)):
+            raise InputError(f"has the label {shown(word)}; expected action:cost:probability")
+        if numbers:
+            costed.append((len(actions), *map(float, numbers)))
+        actions.append((action.lstrip("0") or "0") if action.isdigit() else id_text(action))
+    if not costed:
+        return tuple(actions), None
+    # Other actions may be listed with costs too. The one with a probability was taken.
+    taken = [each for each in costed if len(each) == 3]
+    taken = [each for each in taken if each[2] != 0] or taken[:1]
+    if not taken:
+        raise InputError("has a cost but no probability; expected action:cost:probability")
+    if len(taken) > 1:
+        raise InputError("gives a probability to more than one action, but only one was taken")
+    position, cost, chance = taken[0]
+    return tuple(actions), (int(position), reward_of(cost), checked_propensity(chance))
+
+
+def read_features(line: str) -> Features:
+    """Each namespace is a nested dict. `name=text` and `name:text` are text, the rest numbers."""
+    spaces: dict[str, Features] = {}
+    for section in line.split("|")[1:]:
+        words, name, scale = _WORD.findall(section), "", 1.0
+        if words and section[0] not in " \t":
+            name, colon, weight = words.pop(0).partition(":")
+            if not name or (colon and not _NUMBER.fullmatch(weight)):
+                given = shown(name + colon + weight)
+                raise InputError(f"has the namespace {given}; expected a name, or name:weight")
+            scale = float(weight) if colon else 1.0
+        _add_features(spaces.setdefault(name, {}), words, scale)
+    plain = spaces.pop("", {})
+    return merged_features([spaces, plain]) if plain and spaces else plain or spaces
+
+
+def _add_features(space: Features, words: list[str], scale: float) -> None:
+    unnamed = 0
+    for word in words:
+        name, colon, value = word.partition(":")
+        if not colon:
+            key, _, text = word.partition("=")
+        elif _NUMBER.fullmatch(value):
+            if not name:
+                name, unnamed = f"[{unnamed}]", unnamed + 1
+            _add_number(space, name, scale * float(value))
+            continue
+        elif value:
+            key, text, name = name, value, f"{name}={value}"
+        else:
+            raise InputError(f"has the feature {shown(word)}, with nothing after its colon")
+        if key and text and scale == 1 and key not in space:
+            space[key] = text
+        else:  # a field holds one text, with no weight
+            _add_number(space, name, scale)
+
+
+def _add_number(space: Features, name: str, value: float) -> None:
+    before = space.get(name, 0.0)
+    if isinstance(before, str):
+        space[f"{name}={before}"], before = 1.0, 0.0
+    if abs(before + value) > MAX_MAGNITUDE:
+        raise InputError(f"gives the feature {shown(name)} the value {value:g}, which is too large")
+    space[name] = before + value  # a repeated feature adds up, and NaN is a missing value
