@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from regretless.cli.log_options import LogOptions, LogPath, reads_log
+from regretless.cli.log_options import Cluster, LogOptions, LogPath, reads_log
 from regretless.cli.output import Json, print_json, print_table, print_wrapped, progress_bar
 from regretless.core.errors import InputError
 
@@ -25,6 +25,7 @@ def analyze(
         typer.Option(metavar="DIR", help="Where to write. By default, the log's name + -analysis."),
     ] = None,
     alpha: Annotated[float, typer.Option(metavar="P", help="The chance of a miss.")] = 0.05,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Say whether personalizing is worth it, and write the policy to use."""
@@ -37,7 +38,7 @@ def analyze(
     if Path(log).resolve() in [path.resolve() for path in output_paths(out).values()]:
         raise InputError("--out would overwrite the log. Give another folder.")
     with progress_bar("Reading"):
-        read = rl.read_log(log, **options)
+        read = rl.read_log(log, cluster=cluster, **options)
     with progress_bar("Analyzing") as progress:
         result = rl.analyze(read, progress=progress, alpha=alpha)
     files = write_analysis(result, out, name)

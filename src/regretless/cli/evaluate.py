@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from regretless.cli.log_options import LogOptions, LogPath, reads_log
+from regretless.cli.log_options import Cluster, LogOptions, LogPath, reads_log
 from regretless.cli.output import Json, print_json, print_wrapped, progress_bar
 from regretless.core.errors import InputError
 
@@ -30,6 +30,7 @@ def evaluate(
     monitoring: Annotated[
         bool, typer.Option("--monitoring", help="Intervals that hold however often you look.")
     ] = False,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Estimate what a policy would have earned on a log."""
@@ -42,7 +43,14 @@ def evaluate(
     target = always if policy is None else rl.load(policy)
     needed, text = columns_read_by(target)
     with progress_bar("Evaluating"):
-        read = open_log(log, advice=policy_column, text=text, columns_if_unnamed=needed, **options)
+        read = open_log(
+            log,
+            advice=policy_column,
+            text=text,
+            columns_if_unnamed=needed,
+            cluster=cluster,
+            **options,
+        )
         if uniform:  # where offers are logged, each row's takes the place of this list
             target = rl.Uniform(read.actions[: 1 if read.survey.offered else None])
         result = rl.evaluate(read, target, column=policy_column, alpha=alpha, monitoring=monitoring)

@@ -16,6 +16,10 @@ LogPath = Annotated[
         metavar="LOG", help="CSV, Parquet (a file, folder or glob), JSON Lines or a workbook."
     ),
 ]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers read a Parquet folder."),
+]
 LogOptions = dict[str, Any]  # the keyword arguments of `read_log`
 
 _OPTIONS: list[tuple[str, Any, Any, str | None, str]] = [

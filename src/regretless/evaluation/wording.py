@@ -69,7 +69,7 @@ def design_notes(log: Log, units: Units | None) -> list[str]:
             "intervals allow for any. Pass --min-propensity, or --randomized for fixed odds, to "
             "narrow them."
         )
-    if units is not None:
+    if units is not None and log.unit is not None:
         notes.append(
             f"The intervals treat each of {len(units.ids):,} units of {log.unit} as one "
             f"observation. The largest has {units.largest:,.0f} rows."

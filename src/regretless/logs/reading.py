@@ -11,6 +11,7 @@ from regretless.core.errors import InputError, listed, shown
 from regretless.core.limits import MAX_MAGNITUDE
 from regretless.core.options import number, read_range, whole_number
 from regretless.logs import influence
+from regretless.logs.cluster import OnCluster
 from regretless.logs.formats import FORMATS, Wanted, source_label
 from regretless.logs.log import Log, Reading, Run
 from regretless.logs.propensities import ESTIMATE_FLOOR, ESTIMATED_FROM, Estimated, Shares
@@ -38,6 +39,7 @@ def read_log(
     unit: str | None = None,
     format: str = "table",
     seed: int = 0,
+    cluster: Any = None,
     run: Run = map,
 ) -> Log:
     """Read and check a log of decisions, or raise an `InputError` that names the cause.
@@ -55,8 +57,11 @@ def read_log(
         reward_range: The lowest and highest reward. By default it is fixed from a slice of rows.
         missing_reward: The reward of a row that has none. By default such a row is refused.
         unit: The column of the customer or household, where rows repeat or were assigned together.
-        format: How the source is written. A table from `regretless export` needs no columns named.
+        format: `table`, or Vowpal Wabbit's `vw` or `dsjson`. Those two, and a table from
+            `regretless export`, need no columns named.
         seed: Fixes which rows are held out.
+        cluster: A Dask scheduler's address, or a client. Its workers then read the Parquet files,
+            here and in `evaluate` and `analyze`.
         run: Like `map`; it runs each pass over the log's files, and may do so elsewhere.
     """
     return open_log(**locals())
@@ -69,6 +74,7 @@ def open_log(
     text: tuple[str, ...] = (),
     columns_if_unnamed: tuple[str, ...] | None = None,
     check_influence: bool = True,
+    cluster: Any = None,
     run: Run = map,
     **options: Any,
 ) -> Log:
@@ -94,6 +100,8 @@ def open_log(
     wanted = Wanted(
         action, reward, propensity, unit, advice, context, text, not any(ways), columns_if_unnamed
     )
+    if cluster is not None:
+        run = OnCluster.for_source(cluster, source, options["format"])
     opened = FORMATS[options["format"]](source, wanted)
     work = partial(_survey_part, reading, least, opened.own_contexts)
     found = sum(run(work, list(enumerate(opened.parts))), Survey())

@@ -4,7 +4,7 @@ import glob
 import gzip
 import os
 import zlib
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from pathlib import Path
 
 from regretless.core.errors import InputError
@@ -24,20 +24,20 @@ def local_path(name: str) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
+def is_bookkeeping(names: Iterable[str]) -> bool:
+    """Spark and Hive keep their own records, and unfinished parts, under such names."""
+    return any(name.startswith((".", "_")) and "=" not in name for name in names)
+
+
 def find_files(name: str) -> list[Path]:
     """The file of that name, else the Parquet files of that folder or pattern."""
     if "://" in name:
-        raise InputError("only local files are read; download it first")
+        raise InputError("only local files and s3://, gs:// or az:// are read; download it first")
     if not name:
         raise InputError("the path is empty")
     path = local_path(name)
     if path.is_dir():
-        # Spark and Hive keep their bookkeeping, and unfinished parts, under such names.
-        files = [
-            file
-            for file in path.rglob("*")
-            if not any(part[0] in "._" and "=" not in part for part in file.relative_to(path).parts)
-        ]
+        files = [f for f in path.rglob("*") if not is_bookkeeping(f.relative_to(path).parts)]
     elif path.exists():
         return [path]
     else:

@@ -13,6 +13,7 @@ from regretless.tables.conversion import choose_converters
 from regretless.tables.delimited import read_delimited
 from regretless.tables.json_lines import read_json_lines
 from regretless.tables.names import Request, Selection
+from regretless.tables.remote import is_remote, remote_files
 from regretless.tables.survey import Survey
 from regretless.tables.typed import (
     ParquetFile,
@@ -94,6 +95,8 @@ def parquet_files(source: object) -> list[ParquetFile] | None:
         return None
     name = os.fsdecode(source)
     try:
+        if is_remote(name):
+            return split_parquet(urls := remote_files(name), named_alone=urls == [name])
         files = paths.find_files(name)
     except (InputError, OSError) as error:
         raise InputError(f"Cannot read {shown(name)}: {error}.") from None
@@ -131,6 +134,8 @@ def _opened(source: object, request: Request) -> Iterator[Cells | Typed]:
 
 
 def _open_path(name: str, request: Request, cleanup: ExitStack) -> Cells | Typed:
+    if is_remote(name):
+        return open_parquet(urls := remote_files(name), named_alone=urls == [name])
     files = paths.find_files(name)
     path, extension = files[0], paths.extension(files[0])
     if extension in paths.PARQUET:

@@ -1,9 +1,9 @@
 """Tables that bring their own types: Parquet and data frames."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import unquote
 
@@ -33,9 +33,14 @@ class Typed:
         return names
 
 
-def open_parquet(files: list[Path], *, named_alone: bool) -> Typed:
-    files = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100
-    folders = () if named_alone else files[0].parent.parts
+def _absolute(files: Sequence[Path | str]) -> list[str]:
+    """Text is an address on object storage, and stays as it is."""
+    return [f if isinstance(f, str) else os.path.abspath(f) for f in files]  # noqa: PTH100
+
+
+def open_parquet(found: Sequence[Path | str], *, named_alone: bool) -> Typed:
+    files = _absolute(found)
+    folders = () if named_alone else PurePath(files[0]).parent.parts
     keys = dict.fromkeys((part.split("=")[0] for part in folders if "=" in part), pl.String)
     frame = pl.scan_parquet(
         files, glob=False, hive_partitioning=bool(keys), hive_schema=keys or None
@@ -47,7 +52,7 @@ def open_parquet(files: list[Path], *, named_alone: bool) -> Typed:
 class ParquetFile:
     """One file of a folder, and what the names of its folders say, typed as for the whole."""
 
-    path: Path
+    path: str
     partitions: pl.DataFrame  # one row, or no columns
 
     def open(self) -> Typed:
@@ -57,9 +62,9 @@ class ParquetFile:
         return Typed(frame.with_columns(pl.lit(c[0], c.dtype).alias(c.name) for c in extra))
 
 
-def split_parquet(files: list[Path], *, named_alone: bool) -> list[ParquetFile]:
-    files = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100
-    pairs = [dict(p.split("=", 1) for p in file.parent.parts if "=" in p) for file in files]
+def split_parquet(found: Sequence[Path | str], *, named_alone: bool) -> list[ParquetFile]:
+    files = _absolute(found)
+    pairs = [dict(p.split("=", 1) for p in PurePath(f).parent.parts if "=" in p) for f in files]
     columns = []
     for key in () if named_alone else pairs[0]:
         cells = pl.Series([unquote(each.get(key, _HIVE_NULL)) for each in pairs])

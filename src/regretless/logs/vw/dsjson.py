@@ -30,6 +30,9 @@ def read_dsjson(lines: Iterable[str]) -> Iterator[Parsed]:
     for number, line in enumerate(lines, 1):
         if line.isspace():
             continue
+        if line.startswith("[") and '"c"' not in line:
+            yield "holding only a checkpoint"
+            continue
         try:
             yield _event(number, _decoded(line))
         except InputError as error:
@@ -56,7 +59,7 @@ def _event(number: int, entry: Any) -> Parsed:
         raise InputError("has no object 'c', where DSJSON keeps the context and the actions")
     if _flag(entry, "_skipLearn"):
         return "marked _skipLearn"
-    if _flag(entry, "DeferredAction") and not _activated(entry.get("o")):
+    if _flag(entry, "_deferred") or (_flag(entry, "DeferredAction") and not _activated(entry)):
         return "deferred and never activated"
     if entry.get("_label_cost") is None:
         return UNLABELLED
@@ -76,7 +79,7 @@ def _event(number: int, entry: Any) -> Parsed:
     return Event(
         number,
         _features(shared, "FromUrl"),
-        ids if all(ids) and len(set(ids)) == count else None,
+        _distinct(ids) if all(ids) else None,
         tuple(map(_action_features, actions)) or None,
         chosen,
         reward_of(_number(entry, "_label_cost")),
@@ -95,9 +98,11 @@ def _refuse_other_kinds(entry: dict[str, Any], shared: dict[str, Any]) -> None:
         raise InputError("has its label in another form than '_label_cost' beside 'c'")
 
 
-def _activated(outcomes: Any) -> bool:
-    return isinstance(outcomes, list) and any(
-        isinstance(each, dict) and each.get("ActionTaken") is True for each in outcomes
+def _activated(entry: dict[str, Any]) -> bool:
+    """Older logs mark an activation as an outcome that is not deferred."""
+    return any(
+        each.get("ActionTaken") is True or each.get("DeferredAction") is False
+        for each in _list(entry, "o", dict)
     )
 
 
@@ -179,6 +184,13 @@ def _action_id(action: dict[str, Any]) -> str:
         if type(name) in (str, int) and name != "":
             return id_text(str(name))
     return ""
+
+
+def _distinct(ids: tuple[str, ...]) -> tuple[str, ...]:
+    """An id that an event lists again is numbered, as `id#2`."""
+    if len(set(ids)) == len(ids):
+        return ids
+    return tuple(merged_features({name: None} for name in ids))
 
 
 def _action_features(action: dict[str, Any]) -> Features:

@@ -17,6 +17,7 @@ class Fields:
         self._asked = None if asked is None else frozenset(asked)
         self._counts: Counter[Any] = Counter()
         self._commonest: frozenset[str] | None = None
+        self.width = 0
 
     def asked_of(self, context: Features) -> Features:
         return context if self._asked is None else _only(context, self._asked, "")
@@ -32,14 +33,14 @@ class Fields:
     def settle(self) -> list[str]:
         """Call it once all contexts were seen. It returns notes for the user."""
         self.width = len(self._counts)
-        if self.width <= MAX_FEATURES:
+        if self.width <= (_KEPT_OF_MANY if self._asked is None else MAX_FEATURES):
             return []
         commonest = self._counts.most_common(_KEPT_OF_MANY)
         self._commonest = frozenset(column.name for column, _ in commonest)
-        self.width = _KEPT_OF_MANY
+        found, self.width = self.width, _KEPT_OF_MANY
         self._counts.clear()
         return [
-            f"The contexts have more than {MAX_FEATURES:,} different features, so only the "
+            f"The contexts have at least {found:,} different features, so only the "
             f"{_KEPT_OF_MANY:,} commonest are read. To choose others, pass --context."
         ]
 

@@ -38,7 +38,9 @@ class Naming:
             return []
         if self._distinct and self._moved:
             return ["Actions with no tag change places, so they are named by their features."]
-        return [f"Actions with no tag are named by their position in the event, from {self._first}."]
+        return [
+            f"Actions with no tag are named by their position in the event, from {self._first}."
+        ]
 
 
 def _name(features: Features) -> str:

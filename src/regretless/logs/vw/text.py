@@ -43,6 +43,8 @@ def _preview(lines: Iterator[Numbered]) -> tuple[list[Numbered], bool]:
             label = _label(number, line)
             if label.shared or (label.outcome and label.actions == ("0",)):  # --cb counts from 1
                 return seen, True
+            if len(label.actions) > 1:
+                return seen, False
             labelled = label.outcome is not None
             labels, in_group = labels + labelled, in_group + labelled
             crowds += labelled and in_group == 2
