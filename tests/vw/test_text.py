@@ -136,4 +136,4 @@ def test_windows_gzip_and_small_chunks_change_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr("regretless.logs.vw.part._EVENTS_PER_CHUNK", 7)
     log = rl.read_log(tmp_path / "b.vw.gz", format="vw")
     assert len(list(log.chunks())) == 8
-    assert log.survey == expected.survey
+    assert (log.fingerprint, log.context) == (expected.fingerprint, expected.context)

@@ -116,7 +116,8 @@ def _add_features(space: Features, words: list[str], scale: float) -> None:
 def _add_number(space: Features, name: str, value: float) -> None:
     before = space.get(name, 0.0)
     if isinstance(before, str):
-        space[f"{name}={before}"], before = 1.0, 0.0
+        _add_number(space, f"{name}={before}", 1.0)
+        before = 0.0
     if abs(before + value) > MAX_MAGNITUDE:
         raise InputError(f"gives the feature {shown(name)} the value {value:g}, which is too large")
     space[name] = before + value  # a repeated feature adds up, and NaN is a missing value
