@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from made_events import as_adf, as_dsjson, write
 
 from regretless.analysis.example import shop_test
 
@@ -43,4 +44,6 @@ STAND_INS = {
     "offers.csv": offers,
     "customers.csv": mailing_list,
     "hillstrom.csv": hillstrom,
+    "drinks.vw": lambda path: write(path, as_adf, 600),
+    "drinks.json": lambda path: write(path, as_dsjson, 600),
 }

@@ -104,7 +104,8 @@ class EventsPart:
             with self._lock:
                 self._file.seek(start)
                 packed = self._file.read(size)
-            rows, copies = self._rows(*marshal.loads(zlib.decompress(packed)), context)
+            described, events = marshal.loads(zlib.decompress(packed))
+            rows, copies = self._rows(described, events, context)
             ends = np.cumsum(copies)
             for first in range(0, ends[-1], step):
                 wanted = np.arange(first, min(first + step, ends[-1]))
@@ -116,7 +117,7 @@ class EventsPart:
             *events, strict=True
         )
         shared: dict[bytes, Offer] = {}
-        listings = [self._listing(*each, shared) for each in described]
+        listings = [self._listing(each, shared) for each in described]
         taken = [listings[at][0][position] for at, position in zip(which, chosen, strict=True)]
         offers = None
         if self._has_offers:
@@ -141,12 +142,13 @@ class EventsPart:
         return rows, self._thinning.copies(np.array(survivals), np.array(lines, np.int64))
 
     def _listing(
-        self, ids: Any, features: Any, whole_offer: bool, shared: dict[bytes, Offer]
+        self, described: tuple[Any, ...], shared: dict[bytes, Offer]
     ) -> tuple[tuple[str, ...], Offer, Any]:
         """The ids as listed, their offer, and where each of its actions was listed.
 
         The offer is sorted, so that events which differ only in their order share it.
         """
+        ids, features, whole_offer = described
         ids = ids or self._naming.ids(features)
         offered = ids if whole_offer or not self._has_offers else tuple(self._ids_without_offer)
         order = sorted(range(len(offered)), key=offered.__getitem__)

@@ -1,0 +1,34 @@
+"""A Personalizer loop's logs warm-start the bandit that then serves the same clients."""
+
+import numpy as np
+from command import regretless
+from made_events import BEST, DRINKS, as_dsjson, client_request, events, write
+
+import regretless as rl
+from regretless.logs.rows import joined
+
+
+def test_old_logs_teach_what_clients_ask(service, tmp_path):
+    old, model = write(tmp_path / "old.json", as_dsjson, 1500), tmp_path / "model.rgl"
+    learned = regretless("learn", model, old, "--format", "dsjson", "--actions", ",".join(DRINKS))
+    assert learned.status == 0, learned.err
+    service.create(actions=list(DRINKS), model=str(model))
+    visits, chances = list(events(20, seed=1)), []
+    for visit in visits:
+        ranked = service.ok("POST", "shop/personalizer/v1.0/rank", client_request(visit))
+        by_id = {each["id"]: each["probability"] for each in ranked["ranking"]}
+        chances.append(by_id[BEST[visit.weather]])
+        service.wait(0.01)  # so that the export has them in this order
+    assert min(chances) > 0.8
+
+    service.wait()
+    export = tmp_path / "export.parquet"
+    assert regretless("export", "shop", "--db", service.url, "--out", export).status == 0
+    logs = rl.read_log(export), rl.read_log(write(old, as_dsjson, 20, seed=1), format="dsjson")
+    served, logged = (joined(list(log.chunks())) for log in logs)
+    assert served.contexts.layout.columns == logged.contexts.layout.columns
+    assert np.array_equal(served.contexts.cells, logged.contexts.cells)
+    for (one, _), (other, _) in zip(served.offers, logged.offers, strict=True):
+        assert sorted(one.ids) == list(other.ids)
+        assert one.features.layout.columns == other.features.layout.columns
+        assert np.array_equal(one.only(other.ids).features.cells, other.features.cells)
