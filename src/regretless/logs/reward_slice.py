@@ -24,7 +24,7 @@ class RewardSlice:
         """`keys` and `seed` give the draws, as in `draws_for`."""
         found = np.empty((2, len(keys)))
         # Nearly always enough, and far quicker than sorting them all.
-        likely = 1.5 * MOST_REWARDS / max(np.count_nonzero(rewards != 0), 1)
+        likely = 1.5 * MOST_REWARDS / max(int(np.count_nonzero(rewards != 0)), 1)
         count, first_zero = _collect(keys, seed, rewards, likely, found)
         if count < MOST_REWARDS and likely < 1:
             count, first_zero = _collect(keys, seed, rewards, 1.0, found)
