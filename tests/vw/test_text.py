@@ -1,9 +1,11 @@
 import gzip
 
+import numpy as np
 import pytest
 from made_events import as_adf, write
 
 import regretless as rl
+from regretless.core.frames import read_contexts
 
 
 def taken(rows):
@@ -116,6 +118,16 @@ def test_context_and_unit_name_features(read):
         read(text + "1:0:1 | a", unit="u.id")
     with pytest.raises(rl.InputError, match="No context in the log has 'w'"):
         read(text, context=["w"])
+
+
+def test_stored_cells_are_those_of_the_records(read, monkeypatch):
+    monkeypatch.setattr("regretless.logs.vw.part._EVENTS_PER_CHUNK", 3)
+    features = ["a:2 b=x", "", "b:3", "a:4 b=y", "c", "a:nan c:5", "b=x"]
+    log, rows = read("".join(f"1:0:1 | {each}\n" for each in features))
+    for some in (rows, rows.take(slice(2, 5)), log.sample(4)):
+        again = read_contexts(some.records).columns(some.contexts.layout.columns)
+        assert np.array_equal(some.contexts.cells, again, equal_nan=True)
+        assert [some.contexts.records[row] for row in range(len(some))] == some.records
 
 
 def test_of_very_many_features_the_commonest_are_read(read):

@@ -11,7 +11,7 @@ import polars as pl
 
 from regretless.core.actions import Offer
 from regretless.core.arrays import Floats, Ints
-from regretless.core.contexts import Contexts, sealed
+from regretless.core.contexts import Contexts, sealed, stacked
 from regretless.core.errors import InputError, shown
 from regretless.core.frames import read_contexts
 from regretless.core.kernel import kernel
@@ -38,6 +38,7 @@ class Rows:
     propensities: Floats | None = None
     table: pl.DataFrame | None = None  # the contexts as columns,
     records: list[Any] | None = None  # or one by one
+    flattened: Contexts | None = None  # those records, if the source has read them already
     offers: list[Offered] | None = None
     units: Ints | None = None  # a hash of each row's unit
     advice: pl.Series | None = None  # the action ids in a column that holds a policy
@@ -55,6 +56,8 @@ class Rows:
 
     @cached_property
     def contexts(self) -> Contexts:
+        if self.flattened is not None and self.records is not None:
+            return self.flattened
         given = self.table if self.table is not None and self.table.width else self.records
         if given is None:
             return sealed((), np.empty((len(self), 0)), [{}] * len(self))
@@ -92,6 +95,9 @@ class Rows:
                 changes[name] = [values[row] for row in rows.tolist()]
             elif values is not None:
                 changes[name] = values[rows]
+        if (read := self.flattened) is not None:  # its own `take` would keep every record alive
+            records = changes.get("records", ())
+            changes["flattened"] = sealed(read.layout.columns, read.cells[rows], records)
         return replace(self, **changes)
 
     def where(self, kept: Any) -> "Rows":
@@ -148,6 +154,9 @@ def joined(chunks: Sequence[Rows]) -> Rows:
             changes[name] = pl.concat(values, how="vertical_relaxed")
         elif values[0] is not None:
             changes[name] = pl.concat(values)
+    flattened = [chunk.flattened for chunk in chunks if chunk.flattened and chunk.records]
+    whole = flattened and sum(map(len, flattened)) == len(changes["actions"])
+    changes["flattened"] = stacked(flattened) if whole else None
     return replace(chunks[0], **changes)
 
 

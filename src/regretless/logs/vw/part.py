@@ -6,13 +6,14 @@ import weakref
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import numpy as np
 
 from regretless.core.actions import Offer, read_offer
-from regretless.core.contexts import token
+from regretless.core.contexts import Column, Contexts, Layout, sealed, token
 from regretless.core.errors import InputError, shown
 from regretless.core.limits import MAX_ACTIONS
 from regretless.core.single import read_context
@@ -24,6 +25,7 @@ from regretless.logs.vw.thinning import Thinning
 
 _BYTES_KEPT_IN_MEMORY = 20_000_000
 _EVENTS_PER_CHUNK, _VALUES_PER_CHUNK, _CELLS_PER_CHUNK = 10_000, 1_000_000, 4_000_000
+_WIDEST_UNPACKED = 400  # wider contexts are flattened again, in smaller chunks
 
 
 class EventsPart:
@@ -65,7 +67,7 @@ class EventsPart:
         self._thinning.see(event.survival)
         unit = event.line if self._unit is None else self._unit_of(event.context)
         context = self._fields.asked_of(event.context)
-        layout = read_context(context).layout
+        layout = chunk.keep_cells(read_context(context))
         self._fields.see(layout)
         described = (event.ids, event.features, event.whole_offer)
         key = marshal.dumps(described, 2)  # later versions differ with how objects are shared
@@ -95,7 +97,7 @@ class EventsPart:
         raise InputError(f"The context has no {shown(self._unit)}, which --unit names.")
 
     def _store(self, chunk: "_Chunk") -> None:
-        packed = zlib.compress(marshal.dumps((chunk.offers, chunk.events)), 1)
+        packed = zlib.compress(marshal.dumps((chunk.offers, chunk.events, chunk.packed_cells())), 1)
         self._spans.append((self._file.tell(), self._file.write(packed)))
 
     def read(self, context: bool) -> Iterator[Rows]:
@@ -104,8 +106,10 @@ class EventsPart:
             with self._lock:
                 self._file.seek(start)
                 packed = self._file.read(size)
-            described, events = marshal.loads(zlib.decompress(packed))
+            described, events, cells = marshal.loads(zlib.decompress(packed))
             rows, copies = self._rows(described, events, context)
+            if rows.records is not None and self._fields.width <= _WIDEST_UNPACKED:
+                rows = replace(rows, flattened=_unpacked(cells, rows.records))
             ends = np.cumsum(copies)
             for first in range(0, ends[-1], step):
                 wanted = np.arange(first, min(first + step, ends[-1]))
@@ -166,3 +170,27 @@ class _Chunk:
         self.offers: list[tuple[Any, ...]] = []
         self.offer_at: dict[bytes, int] = {}
         self.values = 0
+        self._cells: dict[Layout, tuple[list[int], bytearray]] = {}
+
+    def keep_cells(self, context: Contexts) -> Layout:
+        """The next event's. Flattening is the slowest step, so later passes reuse it."""
+        rows, cells = self._cells.setdefault(context.layout, ([], bytearray()))
+        rows.append(len(self.events))
+        cells += context.cells.tobytes()
+        return context.layout
+
+    def packed_cells(self) -> list[Any]:
+        return [
+            (list(map(tuple, layout.columns)), rows, bytes(cells))
+            for layout, (rows, cells) in self._cells.items()
+        ]
+
+
+def _unpacked(packed: list[Any], records: list[Any]) -> Contexts:
+    columns = sorted({column for own, _, _ in packed for column in own})
+    position = {column: at for at, column in enumerate(columns)}
+    cells = np.full((len(records), len(columns)), np.nan)
+    for own, rows, values in packed:
+        where = np.ix_(rows, [position[column] for column in own])
+        cells[where] = np.frombuffer(values).reshape(len(rows), len(own))
+    return sealed([Column(*column) for column in columns], cells, records)
