@@ -5,6 +5,7 @@ python benchmarks/their_logs.py thinning [LOGS]             # coverage with an u
 python benchmarks/their_logs.py cluster [ROWS]
 """
 
+import os
 import pickle
 import random
 import statistics
@@ -33,9 +34,11 @@ def formats(folder, name, sizes):
     for count in sizes or (100_000, 1_000_000):
         with (path := folder / "log").open("w") as file:
             file.writelines(islice(cycle(lines), count))
-        found, took, peak = command("evaluate", path, *options)
+        before = sum(os.times()[2:4])
+        found, _, peak = command("evaluate", path, *options)
+        took = sum(os.times()[2:4]) - before  # of the processor, which other work barely moves
         size = path.stat().st_size / 1e6
-        print(f"{name}: {found['rows']:,} events, {size:.0f} MB: {took:.1f} s, {peak:.2f} GB")
+        print(f"{name}: {found['rows']:,} events, {size:.0f} MB: {took:.1f} CPU s, {peak:.2f} GB")
 
 
 def thinning(folder, logs=200):

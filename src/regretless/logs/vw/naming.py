@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from regretless.logs.ids import id_text
 from regretless.logs.vw.events import Features
 
 _MOST_NAMES, _LONGEST_NAME = 1000, 200
@@ -44,7 +45,7 @@ class Naming:
 
 
 def _name(features: Features) -> str:
-    return " ".join(sorted(_words(features))).strip()
+    return id_text(" ".join(sorted(_words(features))))
 
 
 def _words(features: Features) -> Iterator[str]:
