@@ -3,12 +3,13 @@
 import asyncio
 import base64
 import threading
+import time
 
 import pytest
 from command import regretless
 from prometheus_client.parser import text_string_to_metric_families
 
-from regretless.service import batcher
+from regretless.service import batcher, engine, offers
 from regretless.service.errors import OverloadedError, UnavailableError
 from regretless.service.http.access import ADMIN_KEY, DECIDE_KEY, Role
 
@@ -151,3 +152,60 @@ def test_metrics_count_requests_and_decisions(service):
         == 1
     )
     assert samples["regretless_request_seconds_count", "decide", "200"] == 1
+
+
+def test_a_broken_model_fails_no_other_request_in_its_commit(service, monkeypatch):
+    for name in ("broken", "shop"):
+        service.create(name)
+    id = service.decide()["id"]
+    monkeypatch.setattr(service.engine.catalog.live["broken"].model, "chances", lambda *_: 1 / 0)
+
+    async def together():
+        calls = service.engine.decide("broken", {}), service.engine.reward("shop", id, 1.0)
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    failed, rewarded = service.loop.run_until_complete(together())
+    assert (type(failed), rewarded) == (ZeroDivisionError, ("accepted", 1))
+
+
+def test_no_request_waits_for_ever_behind_slow_commits(monkeypatch):
+    monkeypatch.setattr(batcher, "MAX_BATCH", 1)
+    monkeypatch.setattr(batcher, "PATIENCE_SECONDS", 0.2)
+    done = []
+
+    async def scenario():
+        queue = batcher.Batcher(lambda jobs: time.sleep(0.01) or done.extend(jobs) or jobs)
+        return await asyncio.gather(*map(queue.submit, range(50)), return_exceptions=True)
+
+    assert isinstance(asyncio.run(scenario())[-1], UnavailableError)
+    assert 49 not in done
+
+
+def test_health_returns_only_once_the_database_takes_a_write(service, monkeypatch):
+    monkeypatch.setattr(engine, "_UNHEALTHY_SECONDS", 0)
+    monkeypatch.setattr(engine, "REFRESH_SECONDS", 0.01)
+    service.create()
+
+    def health():
+        with pytest.raises(TimeoutError):
+            service.loop.run_until_complete(asyncio.wait_for(service.engine.keep_fresh(), 0.3))
+        return service.request("GET", "/health").status_code
+
+    def full():
+        raise UnavailableError("The disk is full.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(service.database, "writing", full)
+        assert service.request("POST", DECISIONS).status_code == 503
+        assert health() == 503
+    assert health() == 200
+
+
+def test_sparse_action_features_cannot_fill_the_memory(service):
+    service.create()
+    sparse = {f"a{n}": {"tags": [f"t{n}"]} for n in range(2001)}
+    response = service.request("POST", DECISIONS, {"actions": sparse})
+    assert "at most 1,999 distinct features" in response.json()["error"]
+    short, bulky = (dict(list(sparse.items())[:count]) for count in (10, 200))
+    assert offers.menu_of(short) is offers.menu_of(short)
+    assert offers.menu_of(bulky) is not offers.menu_of(bulky)

@@ -9,7 +9,6 @@ import numpy as np
 from msgspec import json
 
 from regretless.core.contexts import Contexts, stacked
-from regretless.core.errors import InputError
 from regretless.core.sampling import pick_rows, settle_seed
 from regretless.service.catalog import Live
 from regretless.service.offers import Menu
@@ -28,16 +27,16 @@ class Ask:
     active: bool
 
 
-def decide(asks: Sequence[Ask], now: float) -> dict[Ask, Insert | InputError]:
+def decide(asks: Sequence[Ask], now: float) -> dict[Ask, Insert | Exception]:
     groups = defaultdict(list)
     for ask in asks:
         groups[ask.bandit, ask.menu].append(ask)
-    results: dict[Ask, Insert | InputError] = {}
+    results: dict[Ask, Insert | Exception] = {}
     for group in groups.values():
         try:
             results.update(zip(group, _decide_alike(group, now), strict=True))
-        except InputError as error:
-            for ask in group:  # one caller's bad request must not refuse another's
+        except Exception as error:
+            for ask in group:  # a bad request or a broken model must not fail the others
                 results |= decide([ask], now) if len(group) > 1 else {ask: error}
     return results
 
@@ -72,6 +71,7 @@ def _decide_alike(asks: Sequence[Ask], now: float) -> list[Insert]:
     stem, inserts = f"{int(now * 1000):012x}{secrets.token_hex(4)}", []
     tails = secrets.token_hex(6 * len(asks))
     for row, (ask, at, own) in enumerate(zip(asks, chosen.tolist(), chances.tolist(), strict=True)):
+        probabilities = json.encode(own).decode()
         record = {
             **shared,
             "id": ask.id or stem + tails[12 * row : 12 * row + 12],
@@ -80,8 +80,9 @@ def _decide_alike(asks: Sequence[Ask], now: float) -> list[Insert]:
             "probability": own[at],
             "rival_probability": rival.item(row, at),
             "own_offer": ask.own_offer,
-            "probabilities": json.encode(own).decode(),
+            "probabilities": probabilities,
             "context": ask.context,
+            "size": len(ask.context) + len(menu.stored) + len(probabilities),
         }
         inserts.append(Insert(record, fresh_id=ask.id is None))
     return inserts
