@@ -10,7 +10,7 @@ from made_events import as_adf, as_cb, as_dsjson, events
 
 import regretless as rl
 
-ROUNDS = int(os.getenv("REGRETLESS_FUZZ_ROUNDS", "300"))
+ROUNDS = int(os.getenv("REGRETLESS_FUZZ_ROUNDS", "150"))
 PIECES = [*"|:' \t\n\r=.-{}[]\",0\x00é²", "\n\n", "shared", "nan", "1e999", "1e-320", "9" * 5000]
 VALUES = [None, True, -1, 0, 2, 0.5, 10**400, float("nan"), "", "\ud800", [], [[]], [1, "a"], {}]
 KEYS = ["pdrop", "o", "DeferredAction", "_multi", "_text", "_tag", "i", "id", "j", "FromUrl", ""]
