@@ -16,6 +16,10 @@ LogPath = Annotated[
         metavar="LOG", help="CSV, Parquet (a file, folder or glob), JSON Lines or a workbook."
     ),
 ]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers read a Parquet folder."),
+]
 LogOptions = dict[str, Any]  # the keyword arguments of `read_log`
 
 _OPTIONS: list[tuple[str, Any, Any, str | None, str]] = [
@@ -29,7 +33,7 @@ _OPTIONS: list[tuple[str, Any, Any, str | None, str]] = [
     ("reward_range", str | None, None, "LOW,HIGH", "By default, fixed from a slice of the rows."),
     ("missing_reward", float | None, None, "X", "The reward of a row that has none, such as 0."),
     ("unit", str | None, None, "COLUMN", "The customer or household, if rows share one."),
-    ("format", str, "table", "NAME", "How the log is written."),
+    ("format", str, "table", "NAME", "table, vw (Vowpal Wabbit text) or dsjson."),
     ("seed", int, 0, "N", "Fixes which rows are held out."),
 ]
 
