@@ -48,7 +48,9 @@ class OnCluster:
         try:
             import distributed
         except ImportError:
-            raise InputError("--cluster needs Dask: pip install 'regretless[cluster]'") from None
+            raise InputError(
+                '--cluster needs Dask. In the clone: pip install ".[cluster]"'
+            ) from None
         if isinstance(self.cluster, distributed.Client):
             return nullcontext(self.cluster)
         # Given no address, Dask would start a cluster of its own.
