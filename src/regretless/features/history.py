@@ -17,6 +17,7 @@ _NOTES = 6
 
 MOST_ROWS = 32_768
 MOST_CELLS = 2**22
+_LARGE = 128  # rows
 _LATEST = 256  # rounds that thinning never drops: after a change they are all there is
 
 
@@ -104,7 +105,7 @@ class History:
         slots, weights = notes[:, SLOT].astype(np.int64), notes[:, WEIGHT]
         squares = residuals**2 + 1e-12
         plays = np.bincount(slots, weights)[slots]
-        rarity = np.clip(np.sqrt(np.average(plays, weights=weights) / plays), 1, 4)
+        rarity = np.clip(np.sqrt(np.average(plays, weights=weights) / plays), 1, 8)
         worth = weights * rarity * np.sqrt(squares + np.average(squares, weights=weights))
         worth[-_LATEST:] = worth.sum()
         chances = _inclusion_chances(worth, self.limit // 2)
@@ -116,9 +117,11 @@ class History:
         weights, squares = weights[kept] / chances[kept], squares[kept]
         self.keep(kept)
         # A sample holds less evidence than the rounds that it stands for, and must claim no more.
-        self.notes[:, WEIGHT] = weights / max(
-            float(weights**2 @ squares / (weights @ squares)), 1.0
-        )
+        # Each large action answers for itself, so that one which lost no rows loses no evidence.
+        slots = slots[kept]
+        _, groups = np.unique(slots * (np.bincount(slots)[slots] >= _LARGE), return_inverse=True)
+        claimed = np.bincount(groups, weights**2 * squares) / np.bincount(groups, weights * squares)
+        self.notes[:, WEIGHT] = weights / np.maximum(claimed, 1)[groups]
 
     def state(self) -> State:
         tables = (self.contexts, self.actions)

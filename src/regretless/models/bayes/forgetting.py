@@ -91,7 +91,7 @@ def reconsider(
         if holds > HOLDS_NEEDS and lead(whole, shifted) > RETURN_NEEDS:
             return whole, shift
 
-    age = now - max(memory.start, rows.times.min())
+    age = now - max(memory.start, float(rows.times.min()))
     shorter = min(memory.half_life or math.inf, age / 2) / STEP
     if (
         shorter >= SHORTEST_HALF_LIFE

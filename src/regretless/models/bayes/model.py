@@ -24,7 +24,7 @@ from regretless.models.bayes.head_kernels import CHANGED_AT, TREE_GAIN, TREE_SIZ
 from regretless.models.bayes.refit import Refit
 
 GROWTH = 0.4  # a refit comes once the rounds that count have grown by this share
-REVIEW = 32  # rounds between looks at whether one is needed sooner
+REVIEW = 50  # rounds between looks at whether one is needed sooner
 _SHORTEST_GAP = 8
 _CHUNK_CELLS = 2**14  # rows × actions predicted at once
 

@@ -92,7 +92,7 @@ def fit_sharing(
     design = _Design(rows, len(names[0]), slots)
     squares = _Design(rows, len(names[0]), slots, squared=True)
     kinds, groups = _kinds_and_groups(names, rows.matches.shape[1], slots)
-    weights: Floats = np.zeros(len(kinds))
+    weights: np.ndarray = np.zeros(len(kinds))
     relevance: np.ndarray = np.ones(len(kinds))
     weights[0] = rows.level(logistic)
     rows = rows._replace(links=np.full(len(rows.slots), weights[0]))
@@ -114,8 +114,8 @@ def fit_sharing(
             size = np.bincount(kinds, weights**2 / relevance, 6) + _CONVICTION * guesses
             variances = np.clip(size / (np.bincount(kinds, used, 6) + _CONVICTION), 1e-5, 1e3)
             variances[LEVEL] = GUESSES[LEVEL]
-            size = np.bincount(groups, weights**2 / variances[kinds]) + _CONVICTION
-            relevance = (size / (np.bincount(groups, used) + _CONVICTION))[groups]
+            sizes = np.bincount(groups, weights**2 / variances[kinds]) + _CONVICTION
+            relevance = (sizes / (np.bincount(groups, used) + _CONVICTION))[groups]
     parts = design.parts(np.stack([weights, 1 / precision]))
     products, matches, offsets = (part.copy() for part in parts)
     return Sharing(products, matches, offsets, variances), links

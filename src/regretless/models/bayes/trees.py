@@ -71,12 +71,13 @@ def _edges(ordered: Singles) -> Singles:
 @kernel
 def forest_sum(features: Singles, splits: Ints, cuts: Singles, leaves: Singles) -> float:
     """What one action's trees add to the link."""
-    total = 0.0
+    total, two = 0.0, np.uint64(2)  # unsigned, to spare each step a check for a negative index
     for tree in range(len(splits)):
-        node = 1
+        node = np.uint64(1)
         for _ in range(DEPTH):
-            node = 2 * node + int(features[splits[tree, node]] > cuts[tree, node])
-        total += leaves[tree, node - LEAVES]
+            right = features[np.uint64(splits[tree, node])] > cuts[tree, node]
+            node = two * node + np.uint64(right)
+        total += leaves[tree, node - np.uint64(LEAVES)]
     return total
 
 
