@@ -74,7 +74,7 @@ def forest_sum(features: Singles, splits: Ints, cuts: Singles, leaves: Singles) 
     total, two = 0.0, np.uint64(2)  # unsigned, to spare each step a check for a negative index
     for tree in range(len(splits)):
         node = np.uint64(1)
-        for _ in range(DEPTH):
+        while node < np.uint64(LEAVES):  # a counted loop compiles to gathers, five times slower
             right = features[np.uint64(splits[tree, node])] > cuts[tree, node]
             node = two * node + np.uint64(right)
         total += leaves[tree, node - np.uint64(LEAVES)]
