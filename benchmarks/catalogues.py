@@ -4,7 +4,6 @@ python benchmarks/catalogues.py
 """
 
 import argparse
-import time
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -72,32 +71,22 @@ def regret(kind: type[rl.Learner], batches: Iterator[Batch], features: bool, see
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20_000)
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=10_000)
+    parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
+    seeds = range(args.seeds)
     players = {
         "Bandit": (rl.Bandit, True),
         "ids only": (rl.Bandit, False),
         "LinUCB": (rl.LinUCB, False),
     }
-    for world, live in [
-        (stories, 30),
-        (stories, 1000),
-        (embeddings, 200),
-        (qualities, 50),
-        (qualities, 300),
-    ]:
+    worlds = [(stories, 30), (stories, 1000), (embeddings, 200), (qualities, 50), (qualities, 300)]
+    for world, live in worlds:
         print(f"{world.__name__:11}{live:5} on offer", end="")
         for name, (kind, features) in players.items():
-            started = time.process_time()
-            found = fmean(
-                regret(
-                    kind, world(np.random.default_rng([seed, 1]), args.rounds, live), features, seed
-                )
-                for seed in range(args.seeds)
-            )
-            each = (time.process_time() - started) / args.rounds / args.seeds * 1e6
-            print(f"  {name} {found:.2f} ({each:4.0f} µs)", end="")
+            plays = (world(np.random.default_rng([s, 1]), args.rounds, live) for s in seeds)
+            found = fmean(regret(kind, play, features, seed) for seed, play in enumerate(plays))
+            print(f"  {name} {found:.2f}", end="")
         print(flush=True)
 
 

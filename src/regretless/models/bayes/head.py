@@ -19,9 +19,8 @@ from regretless.models.bayes.posterior import Prior, Solution, Sums
 from regretless.models.bayes.rows import Rows
 from regretless.models.bayes.sharing import GUESSES, Sharing, fit_sharing
 
-CONTEXT_ODDS = 0.0  # the prior log odds that the context matters
-# Past these log odds the question is closed. A good policy plays each action only where it pays,
-# so once its early mistakes are forgotten the context would seem to matter no longer.
+# At these log odds the context matters for good. A good policy plays each action only where it
+# pays, so once its early mistakes are forgotten the context would seem to matter no longer.
 PROOF = 7.0
 KEPT_VARIANCE = 0.95  # for the same reason, the most that a turn shrinks the prior while forgetting
 _RECORD_KEPT = 0.6  # of the trees' record at a refit, since the new trees are not the old
@@ -35,7 +34,6 @@ class Setting(NamedTuple):
     traits: list[str]  # the same for the actions' features
     members: int  # the actions with a regression of their own; the rest share one more
     slots: int
-    forgetful: bool  # whether some of the past no longer counts
     shares: bool  # whether there are features, or too many actions, to share over
 
 
@@ -109,8 +107,8 @@ class HeadFit:
             scalars[NOISE:] = before.scalars[NOISE:]
             scalars[[TREE_GAIN, TREE_SIZE]] *= _RECORD_KEPT
 
-    def fit(self, rows: Rows, rng: np.random.Generator) -> tuple[Head, Floats]:
-        """The head, and each row's link."""
+    def fit(self, rows: Rows, forgetful: bool, rng: np.random.Generator) -> tuple[Head, Floats]:
+        """The head, and each row's link. `forgetful` is whether some of the past is left out."""
         sharing, shared, rows = self._share(rows)
         members, width = self._members(rows), rows.features.shape[1]
         for turn in range(_MOST_TURNS):
@@ -120,7 +118,7 @@ class HeadFit:
             links = posterior.links_of(rows, solution.weights)
             moved = np.average((links - rows.links) ** 2, weights=self._curvature(rows))
             rows = rows.stepped(links, self.logistic)
-            self._revise(rows, solution)
+            self._revise(rows, solution, forgetful)
             if turn and moved < 0.1:
                 break
         head = self._assemble(rows, sharing, sums, solution, precisions, rng)
@@ -157,9 +155,9 @@ class HeadFit:
             rows._replace(shifts=rows.shifts + shared, links=rows.links - shared),
         )
 
-    def _revise(self, rows: Rows, solution: Solution) -> None:
+    def _revise(self, rows: Rows, solution: Solution, forgetful: bool) -> None:
         revised, used = self.prior.revised(solution, self.setting.terms)
-        if self.setting.forgetful:
+        if forgetful:
             revised.contrast[1:] = np.maximum(
                 revised.contrast[1:], KEPT_VARIANCE * self.prior.contrast[1:]
             )
@@ -181,7 +179,7 @@ class HeadFit:
     ) -> Head:
         contrast, members = precisions[0], self.setting.members
         plain, evidence = posterior.solve_without_contrasts(sums, *precisions)
-        odds = CONTEXT_ODDS + solution.evidence - evidence
+        odds = solution.evidence - evidence
         if odds > PROOF or self.scalars[BELIEF] == 1:
             odds = np.inf
         self.scalars[BELIEF] = expit(odds) if len(contrast) > 1 and len(plain) > 1 else 0.0

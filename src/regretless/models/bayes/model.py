@@ -154,9 +154,8 @@ class BayesModel:
     def _tidy(self) -> None:
         """Drop what is forgotten, thin the rest, and free the slots of actions with no rounds."""
         history, now = self.history, self.clock.now
-        history.keep(
-            np.flatnonzero(self.memory.worth_keeping(history.notes[: history.filled, TIME], now))
-        )
+        times = history.notes[: history.filled, TIME]
+        history.keep(np.flatnonzero(self.memory.worth_keeping(times, now)))
         if history.filled > history.limit // 2:
             history.thin(self._residuals(), np.random.default_rng([now, 1]))
         used, slots = np.unique(history.notes[:, SLOT], return_inverse=True)

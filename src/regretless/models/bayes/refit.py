@@ -34,31 +34,21 @@ class Refit:
         self._history, self._slots, self._before, self._now = history, slots, before, now
         self._notes = history.notes[: history.filled]
         self._slot_of = self._notes[:, SLOT].astype(np.int64)
+        self._heads_before = (before.chance, before.size) if before else (None, None)
         self._rng = np.random.default_rng(now)
 
     def forecast(self) -> Forecast | None:
-        """None while every reward that counts is the same."""
-        notes, before, rewards = self._notes, self._before, self._notes[:, REWARD]
-        weights = self._weights()
-        if not np.ptp(rewards[weights > 0]):
-            # Constant since a change: only the rounds before it give the rewards a scale.
-            weights = notes[:, WEIGHT]
-            if not np.ptp(rewards):
-                return None
-        counted = weights > 0
-        shape = shape_of(rewards[counted], weights[counted], before.shape.atom if before else None)
-        if before is None or before.shape.atom != shape.atom:
-            notes[:, LINK], notes[:, SHIFT] = np.nan, 0.0
-
-        history = self._history
+        """None while every reward is the same."""
+        notes, history, rewards = self._notes, self._history, self._notes[:, REWARD]
+        if not np.ptp(rewards):
+            return None
+        shape = self._shape()
         layouts = history.contexts.layout, history.actions.layout
-        contexts, actions = (
-            history.contexts.cells[: len(notes)],
-            history.actions.cells[: len(notes)],
-        )
+        contexts = history.contexts.cells[: len(notes)]
+        actions = history.actions.cells[: len(notes)]
         scaled = (rewards - shape.origin) / np.ptp(rewards)
         basis = straight_basis(layouts[0], contexts, MOST_TERMS, self._slot_of, scaled)
-        relevance = before.heads[0].prior.relevance if before else {}
+        relevance = self._before.heads[0].prior.relevance if self._before else {}
         basis = with_curves(basis, layouts[0], contexts, relevance, self._rng)
         traits = straight_basis(layouts[1], actions, MOST_TRAITS, 0 * self._slot_of, scaled)
         matches = find_matches(layouts, sample_of(contexts), sample_of(actions))
@@ -66,7 +56,7 @@ class Refit:
         membership = self._membership(basis)
         members = int(membership[0])
         shares = bool(layouts[1].columns) or members < self._slots - 1
-        setting = Setting(basis.names, traits.names, members, self._slots, False, shares)
+        setting = Setting(basis.names, traits.names, members, self._slots, shares)
 
         order = np.argsort(membership[self._slot_of], kind="stable")
         contexts, actions = frozen(contexts[order]), frozen(actions[order])
@@ -82,6 +72,17 @@ class Refit:
         plays = np.bincount(self._slot_of, self._weights(), self._slots).astype(float)
         head_start = _head_start(chance or size, shape)
         return Forecast(shape, basis, traits, matches, chance, size, membership, plays, head_start)
+
+    def _shape(self) -> RewardShape:
+        notes, weights = self._notes, self._weights()
+        if not np.ptp(notes[weights > 0, REWARD]):
+            weights = notes[:, WEIGHT]  # constant since a change: only older rounds give a scale
+        atom = self._before.shape.atom if self._before else None
+        shape = shape_of(notes[weights > 0, REWARD], weights[weights > 0], atom)
+        if self._before is None or shape.atom != atom:
+            notes[:, LINK], notes[:, SHIFT] = np.nan, 0.0
+            self._heads_before = (None, None)
+        return shape
 
     def _weights(self) -> Floats:
         return self._notes[:, WEIGHT] * self.memory.weights(self._notes[:, TIME], self._now)
@@ -103,11 +104,8 @@ class Refit:
         self, rows: Rows, order: Ints, shape: RewardShape, setting: Setting
     ) -> tuple[Head | None, Head | None]:
         """`rows` hold raw rewards as targets, and are the history's rows in `order`."""
-        before, rewards, logistic = self._before, rows.targets, shape.atom is not None
-        same = before is not None and before.shape.atom == shape.atom
-        chance_before, size_before = (
-            (before.chance, before.size) if before and same else (None, None)
-        )
+        rewards, logistic = rows.targets, shape.atom is not None
+        chance_before, size_before = self._heads_before
         strength = CHANCE_STRENGTH if logistic else REWARD_STRENGTH
         main = HeadFit(setting, shape.scalars(logistic), strength, chance_before or size_before)
 
@@ -121,8 +119,8 @@ class Refit:
         rows = rows._replace(weights=self._weights()[order])
         if not (counted := rows.weights > 0).all():
             rows, rewards, order = rows.take(counted), rewards[counted], order[counted]
-        main.setting = setting._replace(forgetful=self.memory.forgetful(self._now))
-        head, self._notes[order, LINK] = main.fit(rows, self._rng)
+        forgetful = self.memory.forgetful(self._now)
+        head, self._notes[order, LINK] = main.fit(rows, forgetful, self._rng)
         self._notes[order, SHIFT] = rows.shifts * unit
         if not logistic:
             return None, head
@@ -134,7 +132,7 @@ class Refit:
         targets = shape.targets(rewards[sized], logistic=False)
         sizes = rows.take(sized)._replace(targets=targets, shifts=zeros, links=zeros)
         size = HeadFit(setting, shape.scalars(logistic=False), SIZE_STRENGTH, size_before)
-        return head, size.fit(sizes, self._rng)[0]
+        return head, size.fit(sizes, False, self._rng)[0]
 
 
 def _head_start(head: Head | None, shape: RewardShape) -> float:
