@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 from bandit_worlds import coins, frame, run, sides
 
@@ -32,6 +33,25 @@ def test_intervals_cover_the_truth_and_an_idle_context_is_not_called_useful(comm
         widths.append((best.high - best.low) / 40)
     assert np.mean(covered) >= 0.85
     assert np.mean(widths) < 0.08
+
+
+def two_countries(seed, low, high):
+    contexts = frame(500, seed, columns=1).select(pl.col("x0").sign())
+    rewards = coins(sides(contexts, low, high), seed)
+    bandit = rl.Bandit([0, 1], seed=seed)
+    return run(contexts.cast(pl.String), rewards, bandit, batch=20 if seed % 2 else 1)[0].explain()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_early_mistakes_prove_that_opposite_countries_matter(seed):
+    found = two_countries(seed, 0.0, 1.0)
+    assert found.context_matters
+    assert [e.value for e in found.actions.values()] == pytest.approx([0.5, 0.5], abs=0.1)
+
+
+def test_intervals_allow_for_the_countries_where_an_action_is_seldom_played():
+    estimates = [e for seed in range(6) for e in two_countries(seed, 0.2, 0.8).actions.values()]
+    assert np.mean([e.low < 0.5 < e.high for e in estimates]) >= 0.8
 
 
 def test_it_is_plain_json_before_and_after_learning():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.linalg import block_diag
 from scipy.special import expit, softmax
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, norm
 from sklearn.tree import DecisionTreeRegressor
 
 from regretless.core.frames import read_contexts
@@ -169,7 +169,7 @@ def test_a_tree_is_the_one_that_scikit_learn_grows(rng, monkeypatch):
 
 def some_head(rng, logistic):
     scalars = RewardShape(0.0, 0.5, 1.0, 2.0, 3.0).scalars(logistic)
-    scalars[[at.NOISE, at.BELIEF, at.TREE_GAIN, at.TREE_SIZE]] = 0.5, 0.75, 8, 16
+    scalars[[at.NOISE, at.ODDS, at.TREE_GAIN, at.TREE_SIZE]] = 0.5, np.log(3), 8, 16
     shape = (2, 4, trees.LEAVES)
     forest = rng.integers(7, size=shape), singles(rng, *shape), singles(rng, *shape)
     parts = singles(rng, 3, 7), singles(rng, 3, 7, 7) / 8, singles(rng, 3, 7), rng.random(3)
@@ -224,9 +224,17 @@ def test_learning_a_round(rng, logistic):
     constant, doubt = head.plain[1, 0], head.plain_variances[1]
     plain = slope_and_curvature(0.3 + x @ head.plain[1], doubt + 0.1)
 
+    def likelihood(link, variance):
+        if logistic:
+            return expit(link / np.sqrt(1 + np.pi / 8 * variance))
+        return norm.pdf(-2, link, np.sqrt(0.5 + variance))
+
+    odds = 3 * likelihood(0.3 + x @ weights, x @ reach + 0.1)
+    odds /= likelihood(0.3 + x @ head.plain[1], doubt + 0.1)
     shared = np.array([0.3, 0.1, 0, 0])
     head.learn(features, np.array([0]), np.array([1]), notes, 0, shared)
     close(shared[2:], blended)
+    close(head.scalars[at.ODDS], np.log(odds))
     close(head.weights[1], weights + slope * reach)
     close(head.roots[1] @ head.roots[1].T, covariance - curvature * np.outer(reach, reach))
     close(head.plain[1, 0], constant + plain[0] * doubt)
@@ -234,6 +242,15 @@ def test_learning_a_round(rng, logistic):
     close(head.scalars[at.TREE_GAIN], 8 + step * (blended[0] + blended[1] * TRUST * step))
     close(head.scalars[at.TREE_SIZE], 16 + blended[1] * step**2)
     close(notes[0, LINK], logistic * (0.3 + x @ head.weights[1] + 0.1 * slope))
+
+
+def test_shortfalls(rng):
+    chance, size = some_head(rng, True).scalars, some_head(rng, False).scalars
+    close(at._shortfall(1.0, 3.0, 0.5, size), 2)
+    close(at._shortfall(0.0, np.log(1 / 9), 0.0, chance), 0.1 / 0.3, 1e-2)
+    close(at._shortfall(0.0, np.log(9), 0.0, chance), 0.9 / 0.5, 1e-2)
+    chance[at.DIRECTION] = -1
+    close(at._shortfall(1.0, np.log(9), 0.0, chance), 0.1 / 0.3, 1e-2)
 
 
 def test_watching_for_a_fall(rng):

@@ -15,17 +15,18 @@ from regretless.features.basis import frozen
 from regretless.features.history import REWARD, TIME, WEIGHT
 from regretless.models.bayes.forecast import Forecast
 from regretless.models.bayes.head import Head
-from regretless.models.bayes.head_kernels import BELIEF
+from regretless.models.bayes.head_kernels import ODDS
 from regretless.models.bayes.model import BayesModel
 
 _FIRM = 0.99
+_PULL = 0.3  # the doubt, as a share of the gap between an action's best contexts and all of them
 _LEAST_SHARE = 0.01
 _MOST_SHOWN = 20
 _PREDICTIONS = 2**15  # for each of the two tables, which keeps it quick
 
 
 class ActionEstimate(NamedTuple):
-    """The mean reward of always playing an action, with a 95% interval by the model's own lights.
+    """The mean reward of always playing an action, with a rough 95% interval from the model.
 
     The three are NaN until two different rewards have been seen.
     """
@@ -77,15 +78,20 @@ def explain(model: BayesModel, offer: Offer) -> Explanation:
     layout, cells = history.contexts.layout, frozen(history.contexts.cells[rng.permutation(rows)])
 
     matters = any(
-        head.scalars[BELIEF] > _FIRM or (head.sharing is not None and head.sharing.uses_context())
+        head.belief > _FIRM or (head.sharing is not None and head.sharing.uses_context())
         for head in forecast.heads
     )
-    if not matters:
-        forecast = _without_contrasts(forecast)
-    means, doubts = forecast.predict(layout, cells, offer, slots) * forecast.shape.spread
-    values = forecast.shape.origin + means.mean(axis=0)
-    # The mean doubt is that of the mean if the errors at all contexts go the same way.
-    radii = 1.96 * np.hypot(doubts.mean(axis=0), means.std(axis=0) / math.sqrt(len(set(rows))))
+    # The two hypotheses can disagree widely about where an action is seldom played.
+    belief = max(head.belief for head in forecast.heads)
+    (simple, simple_doubts), (full, full_doubts) = (
+        _averages(_supposing(forecast, odds), layout, cells, offer, slots, len(set(rows)))
+        for odds in (-math.inf, math.inf)
+    )
+    values = simple + belief * (full - simple)
+    variances = belief * full_doubts**2 + (1 - belief) * simple_doubts**2
+    shape = forecast.shape
+    values = shape.origin + shape.spread * values
+    radii = 1.96 * shape.spread * np.sqrt(variances + belief * (1 - belief) * (full - simple) ** 2)
     ranked = np.argsort(-values, kind="stable").tolist()
     table = np.column_stack([values, values - radii, values + radii])
     if forecast.size is None:  # the rewards have two values, and a mean lies between them
@@ -102,14 +108,34 @@ def explain(model: BayesModel, offer: Offer) -> Explanation:
     return Explanation(model.clock.now, matters, columns, actions)
 
 
-def _without_contrasts(forecast: Forecast) -> Forecast:
-    def plain(head: Head | None) -> Head | None:
+def _supposing(forecast: Forecast, odds: float) -> Forecast:
+    def certain(head: Head | None) -> Head | None:
         if head is not None:
             head = replace(head, scalars=head.scalars.copy())
-            head.scalars[BELIEF] = 0.0
+            head.scalars[ODDS] = odds
         return head
 
-    return replace(forecast, chance=plain(forecast.chance), size=plain(forecast.size))
+    return replace(forecast, chance=certain(forecast.chance), size=certain(forecast.size))
+
+
+def _averages(
+    forecast: Forecast, layout: Layout, cells: Floats, offer: Offer, slots: Ints, distinct: int
+) -> tuple[Floats, Floats]:
+    """Each action's mean reward over these contexts, and its standard deviation."""
+    means, doubts = forecast.predict(layout, cells, offer, slots)
+    values, doubt = means.mean(axis=0), doubts.mean(axis=0)
+    head = forecast.heads[0]
+    if head.belief and head.sharing is None:
+        # Errors in the weights partly cancel from one context to the next.
+        features = forecast.basis.expand(layout, cells)[0]
+        members, own = np.unique(forecast.membership[slots], return_inverse=True)
+        errors = features @ head.roots[members]
+        each = np.linalg.norm(errors, axis=2).mean(axis=1)
+        doubt *= (np.linalg.norm(errors.mean(axis=1), axis=1) / each)[own]
+    # Where an action is seldom played, the prior pulls it towards what it earns where it leads.
+    leads = means == means.max(axis=1, keepdims=True)
+    pull = _PULL * (leads * (means - values)).sum(axis=0) / np.maximum(leads.sum(axis=0), 1)
+    return values, np.sqrt(doubt**2 + pull**2 + means.var(axis=0) / distinct)
 
 
 def _shares(

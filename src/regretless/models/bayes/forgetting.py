@@ -1,13 +1,13 @@
 """How much the past still counts, settled by which memory best predicts the latest rounds."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from regretless.core.arrays import Floats, Mask
 from regretless.features.history import MOST_ROWS
+from regretless.models.bayes.head import HeadFit
 from regretless.models.bayes.rows import Rows
 
 # Leads in standard errors. A policy's own rounds hide what forgetting costs, so it needs the most.
@@ -55,20 +55,21 @@ class Memory:
         return np.exp2((times - now) / (self.half_life or math.inf))
 
 
-def reconsider(
-    memory: Memory, rows: Rows, now: float, logistic: bool, rehearse: Callable[[Rows], Floats]
-) -> tuple[Memory, float]:
+def reconsider(memory: Memory, rows: Rows, now: float, fit: HeadFit) -> tuple[Memory, float]:
     """The memory to use from now on, and a shift for the rounds that it takes back, if any."""
     cut = now - _HELD_OUT * memory.span(now)
     held, aside = rows.times >= cut, rows.times < memory.start
     # Only rounds played since an alarm explore enough to tell whether the old ones still hold.
     if now - memory.noticed < _FEWEST_ROWS or held.sum() < 2 or (held | aside).all():
         return memory, 0.0
+    logistic = fit.logistic
+    if not (fit.fell_short or aside.any() or memory.half_life):
+        return memory, 0.0
     judged = rows.take(held)
 
     def losses(candidate: Memory, rows: Rows = rows) -> Floats:
         weights = rows.weights * candidate.weights(rows.times, cut) * ~held
-        return _losses(judged, rehearse(rows._replace(weights=weights))[held], logistic)
+        return _losses(judged, fit.rehearse(rows._replace(weights=weights))[held], logistic)
 
     current = losses(memory)
 
@@ -77,7 +78,7 @@ def reconsider(
 
     if aside.any() and (rows.times >= memory.noticed).any():
         # The alarm may have been false, or all rewards may have fallen alike.
-        links = rehearse(rows._replace(weights=rows.weights * aside))
+        links = fit.rehearse(rows._replace(weights=rows.weights * aside))
         since = rows._replace(links=links).take(rows.times >= memory.noticed)
         shift = -_level_gap(since, logistic)
         flat = np.full(len(since.links), since.level(logistic))
@@ -94,7 +95,8 @@ def reconsider(
     age = now - max(memory.start, float(rows.times.min()))
     shorter = min(memory.half_life or math.inf, age / 2) / STEP
     if (
-        shorter >= SHORTEST_HALF_LIFE
+        fit.fell_short  # else a policy that is still improving would pass for drift
+        and shorter >= SHORTEST_HALF_LIFE
         and lead(hasty := replace(memory, half_life=shorter)) > SHORTER_NEEDS
     ):
         return hasty, 0.0

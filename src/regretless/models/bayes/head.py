@@ -14,7 +14,15 @@ from regretless.core.arrays import Floats, Ints, Singles
 from regretless.core.model_file import State
 from regretless.models.bayes import head_kernels as kernels
 from regretless.models.bayes import posterior, trees
-from regretless.models.bayes.head_kernels import BELIEF, LOGISTIC, NOISE, TREE_GAIN, TREE_SIZE
+from regretless.models.bayes.head_kernels import (
+    LOGISTIC,
+    NOISE,
+    ODDS,
+    SHORTFALL,
+    TREE_GAIN,
+    TREE_SIZE,
+    WATCHED,
+)
 from regretless.models.bayes.posterior import Prior, Solution, Sums
 from regretless.models.bayes.rows import Rows
 from regretless.models.bayes.sharing import GUESSES, Sharing, fit_sharing
@@ -24,6 +32,7 @@ from regretless.models.bayes.sharing import GUESSES, Sharing, fit_sharing
 PROOF = 7.0
 KEPT_VARIANCE = 0.95  # for the same reason, the most that a turn shrinks the prior while forgetting
 _RECORD_KEPT = 0.6  # of the trees' record at a refit, since the new trees are not the old
+SHORTFALL_NEEDS = 1.0  # standard errors
 _MOST_TURNS = 6
 
 
@@ -56,6 +65,11 @@ class Head:
         aligned = spare[-spare.ctypes.data % 64 // 4 :][: self.roots.size].reshape(self.roots.shape)
         aligned[:] = self.roots
         self.roots = aligned
+
+    @property
+    def belief(self) -> float:
+        """The chance that the context changes the differences between actions."""
+        return float(expit(self.scalars[ODDS]))
 
     def predict(self, features: Singles, members: Ints, found: Floats) -> None:
         kernels.predict_rows(
@@ -101,10 +115,13 @@ class HeadFit:
         self.setting, self.scalars, self.logistic = setting, scalars, bool(scalars[LOGISTIC])
         self.prior = Prior.guess(strength)
         self.guesses = self.variances = strength * np.array(GUESSES)
+        self.fell_short = False  # of the predictions, since the last fit
         if before is not None and before.prior.strength == strength:
             self.prior = before.prior
             self.variances = before.sharing.variances if before.sharing else self.guesses
             scalars[NOISE:] = before.scalars[NOISE:]
+            self.fell_short = bool(scalars[SHORTFALL] > SHORTFALL_NEEDS * scalars[WATCHED] ** 0.5)
+            scalars[[SHORTFALL, WATCHED]] = 0.0
             scalars[[TREE_GAIN, TREE_SIZE]] *= _RECORD_KEPT
 
     def fit(self, rows: Rows, forgetful: bool, rng: np.random.Generator) -> tuple[Head, Floats]:
@@ -116,12 +133,12 @@ class HeadFit:
             sums = posterior.sums_of(rows, members, self.logistic, self.scalars[NOISE])
             solution = posterior.solve(sums, *precisions)
             links = posterior.links_of(rows, solution.weights)
-            moved = np.average((links - rows.links) ** 2, weights=self._curvature(rows))
-            rows = rows.stepped(links, self.logistic)
+            fitted, rows = rows, rows.stepped(links, self.logistic)
             self._revise(rows, solution, forgetful)
-            if turn and moved < 0.1:
+            if turn and self._settled(fitted, links):
                 break
-        head = self._assemble(rows, sharing, sums, solution, precisions, rng)
+        plain = self._weigh_context(fitted, sums, solution, precisions)
+        head = self._assemble(rows, sharing, sums, solution, plain, precisions, rng)
         return head, rows.links + shared
 
     def rehearse(self, rows: Rows) -> Floats:
@@ -131,14 +148,38 @@ class HeadFit:
         contrast, common = self.prior.precisions(self.setting.terms, width, members)
         sums = posterior.sums_of(rows, members, self.logistic, self.scalars[NOISE])
         plain, _ = posterior.solve_without_contrasts(sums, contrast, common)
-        weights = plain + self.scalars[BELIEF] * posterior.departures(sums, plain, contrast)
+        weights = plain + expit(self.scalars[ODDS]) * posterior.departures(sums, plain, contrast)
         return posterior.links_of(rows, weights) + shared
 
     def _members(self, rows: Rows) -> int:
         return max(self.setting.members, int(rows.members[-1]) + 1)
 
-    def _curvature(self, rows: Rows) -> Floats:
-        return rows.linearised(self.logistic, 1.0)[0]
+    def _settled(self, rows: Rows, links: Floats, tolerance: float = 0.1) -> bool:
+        curvature = rows.linearised(self.logistic, 1.0)[0]
+        return bool(np.average((links - rows.links) ** 2, weights=curvature) < tolerance)
+
+    def _weigh_context(
+        self, rows: Rows, sums: Sums, solution: Solution, precisions: tuple[Floats, Floats]
+    ) -> Floats:
+        """Set the odds that the context matters, and return the weights if it does not."""
+        plain, evidence = posterior.solve_without_contrasts(sums, *precisions)
+        if 1 in plain.shape:
+            self.scalars[ODDS] = -np.inf
+        elif self.scalars[ODDS] < np.inf:
+            odds = solution.evidence - evidence
+            if self.logistic and odds < PROOF:
+                # Laplace's approximation holds near a mode, and the two modes can be far apart.
+                odds = solution.evidence + rows.linearisation_constant()
+                for _ in range(_MOST_TURNS):
+                    links = posterior.links_of(rows, plain)
+                    if self._settled(rows, links, 1e-3):
+                        break
+                    rows = rows.stepped(links, logistic=True)
+                    sums = posterior.sums_of(rows, len(plain), True, 1.0)
+                    plain, evidence = posterior.solve_without_contrasts(sums, *precisions)
+                odds -= evidence + rows.linearisation_constant()
+            self.scalars[ODDS] = odds if odds < PROOF else np.inf
+        return plain
 
     def _share(self, rows: Rows) -> tuple[Sharing | None, Floats, Rows]:
         """Features get the first say, so that all they can explain carries over to new actions."""
@@ -174,15 +215,11 @@ class HeadFit:
         sharing: Sharing | None,
         sums: Sums,
         solution: Solution,
+        plain: Floats,
         precisions: tuple[Floats, Floats],
         rng: np.random.Generator,
     ) -> Head:
         contrast, members = precisions[0], self.setting.members
-        plain, evidence = posterior.solve_without_contrasts(sums, *precisions)
-        odds = solution.evidence - evidence
-        if odds > PROOF or self.scalars[BELIEF] == 1:
-            odds = np.inf
-        self.scalars[BELIEF] = expit(odds) if len(contrast) > 1 and len(plain) > 1 else 0.0
         forest = trees.grow(
             rows._replace(links=posterior.links_of(rows, plain)),
             members, len(self.setting.terms), self.logistic, rng,

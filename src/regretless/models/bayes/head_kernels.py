@@ -15,12 +15,13 @@ LOGISTIC = 0  # 1 for the chance of a reward other than ATOM; 0 for the size of 
 ATOM, CENTRE, SPREAD = 1, 2, 3  # a size is modelled as (reward − CENTRE) / SPREAD
 DIRECTION = 4  # +1 if a higher target is a better reward, else −1
 NOISE = 5
-BELIEF = 6  # the chance that the context changes the differences between actions
+ODDS = 6  # the log odds that the context changes the differences between actions
 TREE_GAIN, TREE_SIZE = 7, 8  # a running regression of residuals on what the trees would add
 ALARM, CALM_AT = 9, 10  # the log-likelihood ratio for a fall of the rewards; when it was last 0
 STEEP_ALARM, STEEP_CALM_AT = 11, 12  # the same for a steep fall
 CHANGED_AT = 13  # when the fall began, once it is beyond doubt; else −1
-SCALARS = 14
+SHORTFALL, WATCHED = 14, 15  # the sum of the shortfalls since the last fit, and their number
+SCALARS = 16
 
 FALL, STEEP_FALL = 0.25, 0.8  # in standard deviations
 ALARM_LEVEL = 12.0
@@ -43,7 +44,7 @@ def _dot(left: Singles, right: Singles) -> float:
 @kernel
 def tree_weight(scalars: Floats) -> float:
     """As much as the trees' past predictions earned; less luck, while the context seems idle."""
-    luck = 2 * (1 - scalars[BELIEF]) * math.sqrt(scalars[TREE_SIZE])
+    luck = 2 * (1 - _sigmoid(scalars[ODDS])) * math.sqrt(scalars[TREE_SIZE])
     return min(max((scalars[TREE_GAIN] - luck) / (scalars[TREE_SIZE] + 3), 0.0), 1.0)
 
 
@@ -54,7 +55,7 @@ def predict_rows(
     found: Floats,
 ) -> None:  # fmt: skip
     """`found` is (2, rows, actions): shared links and variances in, means and doubts out."""
-    belief, trust = scalars[BELIEF], tree_weight(scalars)
+    belief, trust = _sigmoid(scalars[ODDS]), tree_weight(scalars)
     projected = np.empty(features.shape[1], np.float32)
     own, known = np.empty((2, len(features))), -1
     # Action by action, so that a root stays in the cache. Neighbours often share a member.
@@ -86,20 +87,34 @@ def predict_rows(
 def _assess(
     target: float, link: float, variance: float, scalars: Floats
 ) -> tuple[float, float, float]:
-    """The slope and curvature of the predictive log-likelihood, and the standardised residual."""
+    """The slope, curvature and value of the predictive log-likelihood."""
     if not scalars[LOGISTIC]:
         curvature = 1 / (scalars[NOISE] + variance)
-        return (target - link) * curvature, curvature, (target - link) * math.sqrt(curvature)
+        slope = (target - link) * curvature
+        return slope, curvature, (math.log(curvature) - slope * (target - link)) / 2
     softening = 1 / math.sqrt(1 + math.pi / 8 * variance)
     chance = _sigmoid(softening * link)
-    noise = chance * (1 - chance)
-    curvature = min(softening**2 * noise, 0.9 / variance)
-    return softening * (target - chance), curvature, (target - chance) / math.sqrt(noise + 1e-3)
+    curvature = min(softening**2 * chance * (1 - chance), 0.9 / variance)
+    likelihood = chance if target else 1 - chance
+    return softening * (target - chance), curvature, math.log(likelihood + 1e-12)
+
+
+@kernel
+def _shortfall(target: float, link: float, variance: float, scalars: Floats) -> float:
+    """How much worse the reward was than predicted, in standard deviations."""
+    if not scalars[LOGISTIC]:
+        return float(scalars[DIRECTION] * (link - target) / math.sqrt(scalars[NOISE] + variance))
+    good = _sigmoid(scalars[DIRECTION] * link / math.sqrt(1 + math.pi / 8 * variance))
+    # Near certainty counts as a toss-up, or a little overconfidence would pass for a change.
+    noise = min(good, 0.5) * (1 - min(good, 0.5)) + 1e-3
+    return (good - (target if scalars[DIRECTION] > 0 else 1 - target)) / math.sqrt(noise)
 
 
 @kernel
 def _watch(shortfall: float, time: float, scalars: Floats) -> None:
     """Page's test for a lasting fall of the rewards below their predictions."""
+    scalars[SHORTFALL] += shortfall
+    scalars[WATCHED] += 1
     for at, fall in ((ALARM, FALL), (STEEP_ALARM, STEEP_FALL)):
         scalars[at] += fall * (min(shortfall, 3.0) - fall / 2)
         if scalars[at] <= 0:
@@ -138,7 +153,7 @@ def learn_rows(
     `shared` holds a link and a variance to add, then receives the last round's slope and curvature.
     """
     projected = np.empty(features.shape[1], np.float32)
-    offset, doubt, belief = shared[0], shared[1], scalars[BELIEF]
+    offset, doubt = shared[0], shared[1]
     shared[2] = shared[3] = 0.0
     for row in range(len(features)):
         x, member, note = features[row], membership[slots[row]], notes[first + row]
@@ -153,20 +168,22 @@ def learn_rows(
         times_matrix(x, roots[member], projected)
         variance, simple_variance = _dot(projected, projected), plain_variances[member]
         full, simple = offset + _dot(x, weights[member]), offset + _dot(x, plain[member])
+        belief = _sigmoid(scalars[ODDS])
         link, trust, step = simple + belief * (full - simple), tree_weight(scalars), 0.0
         if member < len(splits) and splits.shape[1]:
             step = simple + forest_sum(x, splits[member], cuts[member], leaves[member]) - link
         blended = doubt + simple_variance + belief * (variance - simple_variance)
-        slope, curvature, residual = _assess(target, link + trust * step, blended, scalars)
+        slope, curvature, _ = _assess(target, link + trust * step, blended, scalars)
         shared[2], shared[3] = slope, curvature
         scalars[TREE_GAIN] += step * (slope + curvature * trust * step)
         scalars[TREE_SIZE] += curvature * step**2
-        _watch(-scalars[DIRECTION] * residual, note[TIME], scalars)
+        _watch(_shortfall(target, link + trust * step, blended, scalars), note[TIME], scalars)
 
-        slope, curvature, _ = _assess(target, simple, simple_variance + doubt, scalars)
+        slope, curvature, simple_fit = _assess(target, simple, simple_variance + doubt, scalars)
         plain[member, 0] += slope * simple_variance
         plain_variances[member] -= curvature * simple_variance**2
-        slope, curvature, _ = _assess(target, full, variance + doubt, scalars)
+        slope, curvature, fit = _assess(target, full, variance + doubt, scalars)
+        scalars[ODDS] += fit - simple_fit
         _absorb(weights[member], roots[member], projected, variance, slope, curvature)
         if scalars[LOGISTIC] or math.isnan(scalars[ATOM]):
             note[LINK] = full + slope * (variance + doubt)

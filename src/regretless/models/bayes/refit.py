@@ -9,7 +9,7 @@ from regretless.features.matches import find_matches
 from regretless.models.bayes.forecast import Forecast
 from regretless.models.bayes.forgetting import Memory, reconsider
 from regretless.models.bayes.head import Head, HeadFit, Setting
-from regretless.models.bayes.head_kernels import BELIEF, NOISE
+from regretless.models.bayes.head_kernels import NOISE
 from regretless.models.bayes.reward_shape import RewardShape, shape_of
 from regretless.models.bayes.rows import Rows
 from regretless.models.bayes.sharing import OFFSET
@@ -113,7 +113,7 @@ class Refit:
         rows = rows._replace(targets=shape.targets(rewards, logistic), shifts=rows.shifts / unit)
         rows.links[np.isnan(rows.links)] = rows.level(logistic)
         aside = rows.times < self.memory.start
-        self.memory, shift = reconsider(self.memory, rows, self._now, logistic, main.rehearse)
+        self.memory, shift = reconsider(self.memory, rows, self._now, main)
         rows.shifts[aside] += shift
         rows.links[aside] -= shift
         rows = rows._replace(weights=self._weights()[order])
@@ -138,7 +138,7 @@ class Refit:
 def _head_start(head: Head | None, shape: RewardShape) -> float:
     """How many plays measure an action as well as the prior does."""
     assert head is not None
-    variance = head.prior.contrast @ [1, head.scalars[BELIEF], head.scalars[BELIEF]]
+    variance = head.prior.contrast @ [1, head.belief, head.belief]
     if head.sharing:
         variance += head.sharing.variances[OFFSET]
     noise = head.scalars[NOISE] if shape.atom is None else 1 / (shape.chance * (1 - shape.chance))

@@ -41,6 +41,13 @@ class Rows(NamedTuple):
         pull = curvature * self.links + self.targets - chances
         return self.weights * curvature, self.weights * pull
 
+    def linearisation_constant(self) -> float:
+        """What `linearised` leaves out of the logistic log-likelihood, summed over the rows."""
+        curvature, pull = self.linearised(True, 1.0)
+        links = self.links + self.shifts
+        exact = self.weights @ (self.targets * links - np.logaddexp(0, links))
+        return float(exact - (pull - curvature * self.links / 2) @ self.links)
+
     def stepped(self, links: Floats, logistic: bool) -> "Rows":
         """Newton's method overshoots where a chance is near 0 or 1, so its steps are capped."""
         if logistic:
