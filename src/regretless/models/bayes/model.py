@@ -24,7 +24,7 @@ from regretless.models.bayes.head_kernels import CHANGED_AT, TREE_GAIN, TREE_SIZ
 from regretless.models.bayes.refit import Refit
 
 GROWTH = 0.4  # a refit comes once the rounds that count have grown by this share
-REVIEW = 32  # rounds between looks at whether one is needed sooner
+REVIEW = 50  # rounds between looks at whether one is needed sooner
 _SHORTEST_GAP = 8
 _CHUNK_CELLS = 2**14  # rows × actions predicted at once
 
@@ -154,9 +154,8 @@ class BayesModel:
     def _tidy(self) -> None:
         """Drop what is forgotten, thin the rest, and free the slots of actions with no rounds."""
         history, now = self.history, self.clock.now
-        history.keep(
-            np.flatnonzero(self.memory.worth_keeping(history.notes[: history.filled, TIME], now))
-        )
+        times = history.notes[: history.filled, TIME]
+        history.keep(np.flatnonzero(self.memory.worth_keeping(times, now)))
         if history.filled > history.limit // 2:
             history.thin(self._residuals(), np.random.default_rng([now, 1]))
         used, slots = np.unique(history.notes[:, SLOT], return_inverse=True)
