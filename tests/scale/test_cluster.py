@@ -124,4 +124,4 @@ def test_no_scheduler_no_worker_and_no_dask(folder, monkeypatch):
         ran = regretless(*words, empty.scheduler_address)
         monkeypatch.undo()
     assert ran.status == 2
-    assert "regretless[cluster]" in ran.err
+    assert 'pip install ".[cluster]"' in ran.err

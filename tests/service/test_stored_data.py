@@ -1,6 +1,8 @@
 """Exports, the commands that work on the database, and its migrations."""
 
 import json
+import zipfile
+from pathlib import Path
 
 import polars as pl
 import psycopg
@@ -16,6 +18,8 @@ from regretless.service.learning import closing
 from regretless.service.store import bandits
 from regretless.service.store.database import Database
 from regretless.service.store.schema import metadata
+
+FROZEN = Path(__file__).parent.parent / "frozen"
 
 
 def test_an_export_holds_every_finished_decision_and_loses_nothing(either, tmp_path, monkeypatch):
@@ -172,3 +176,21 @@ def test_postgres_must_be_able_to_hold_any_text(start, postgres):
     service = start(f"{server}/sql_ascii")
     service.create()
     assert service.stored(service.decide(context={"a": "🎁"})["id"])["context"] == {"a": "🎁"}
+
+
+@pytest.mark.parametrize(
+    "frozen", sorted(FROZEN.glob("database-*.zip")), ids=lambda path: path.stem
+)
+def test_a_frozen_database_opens_whole_and_goes_on(frozen, start, tmp_path):
+    with zipfile.ZipFile(frozen) as archive:
+        service = start(archive.extract("service.db", tmp_path))
+    status = service.status()
+    assert (status["decisions"], status["learned"], status["model_version"]) == (121, 120, 3)
+    assert (status["settings"]["baseline"], status["lift"]["decisions"]) == ("a", 120)
+    assert service.reward("waiting", 1) == "accepted"
+    right = service.stored(service.decide(context={"side": "right"})["id"])
+    assert right["probabilities"][1] > 0.8
+    service.wait(1000)
+    assert (service.status()["learned"], service.status()["model_version"]) == (122, 4)
+    assert service.ok("POST", "shop/rollback", {"version": 2})["learned"] == 60
+    assert export.export(service.database, "shop", tmp_path / "log.csv") == 122

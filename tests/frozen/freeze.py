@@ -1,0 +1,75 @@
+"""Writes the frozen files of a new format version. Never run it over those of a released one.
+
+PYTHONPATH=tests python tests/frozen/freeze.py
+"""
+
+import json
+import sqlite3
+import tempfile
+import time
+import zipfile
+from contextlib import closing
+from pathlib import Path
+from unittest import mock
+
+from made_logs import ACTIONS, best_rule, made, read
+from serving import Clock, InProcess
+from sklearn.linear_model import Ridge
+from subjects import build, play
+
+import regretless as rl
+from regretless.core.model_file import FORMAT_VERSION
+from regretless.learners.registry import LEARNERS
+
+HERE, COLUMNS = Path(__file__).parent, ["age", "device", "noise"]
+
+
+def models():
+    table = made(3000)
+    rows = table.select(COLUMNS).head(300).to_dicts()
+    found = {name: build(name, table=rows) for name in LEARNERS}
+    found["regressor"] = rl.SquareCB(ACTIONS, regressor=Ridge(), seed=0)
+    found["functions"] = rl.Exp4(ACTIONS, policies=[best_rule], horizon=300, seed=0)
+    for learner in found.values():
+        play(learner, rows, lambda turn, action: float(action == best_rule(rows[turn])))
+    described = {action: {"device": action, "price": ord(action)} for action in ACTIONS}
+    found["action-features"] = sales = rl.Bandit(described, seed=0)
+    play(sales, rows, lambda turn, action: (action == best_rule(rows[turn])) * (5.0 + turn % 7))
+    analysis = rl.analyze(read(table, context=COLUMNS))
+    found |= {name: each.policy for name, each in analysis.contenders.items()}
+    found["tables"] = rl.policies.Member(rl.policies.AllTables(ACTIONS, rows[:5]), [0, 1, 2, 1, 0])
+    found |= {"always": rl.Always("b"), "uniform": rl.Uniform(ACTIONS, seed=0)}
+    found["rule"] = rl.Rule(ACTIONS, best_rule)
+
+    path = HERE / f"models-{FORMAT_VERSION}.zip"
+    with zipfile.ZipFile(path, "x", zipfile.ZIP_DEFLATED) as archive:
+        chances = {name: each.probabilities(rows[:5]).tolist() for name, each in found.items()}
+        archive.writestr("expected.json", json.dumps({"contexts": rows[:5], "chances": chances}))
+        for name, each in found.items():
+            archive.writestr(f"{name}.rgl", each.to_bytes())
+
+
+def database():
+    """120 finished decisions, and one that is still waiting."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(time, "time", Clock()) as clock:
+        service = InProcess(f"{folder}/service.db", clock)
+        service.create(baseline="a", reward_range=[0, 1], warm_up=50)
+        for _ in range(2):
+            sides = [{"side": "left"}, {"side": "right"}] * 30
+            service.traffic(sides, lambda c, action: (action == "a") == (c["side"] == "left"))
+        service.decide(id="waiting", context={"side": "right"})
+        service.close()
+        with closing(sqlite3.connect(f"{folder}/service.db")) as connection:
+            (version,) = connection.execute("SELECT * FROM regretless_version").fetchone()
+        with zipfile.ZipFile(
+            HERE / f"database-{version}.zip", "x", zipfile.ZIP_DEFLATED
+        ) as archive:
+            archive.write(f"{folder}/service.db", "service.db")
+
+
+if __name__ == "__main__":
+    for freeze in (models, database):
+        try:
+            freeze()
+        except FileExistsError as error:
+            print(f"Kept {error.filename}")

@@ -1,0 +1,29 @@
+"""Model files from every released format version open, and choose as they did."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from made_logs import best_rule
+from sklearn.linear_model import Ridge
+from subjects import play
+
+import regretless as rl
+from regretless.core.model_file import FORMAT_VERSION
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_frozen_models_open_and_go_on_learning(version):
+    with zipfile.ZipFile(Path(__file__).with_name(f"models-{version}.zip")) as archive:
+        expected = json.loads(archive.read("expected.json"))
+        files = {name: archive.read(f"{name}.rgl") for name in expected["chances"]}
+    contexts = expected["contexts"]
+    for name, content in files.items():
+        model = rl.load(content, policies=[best_rule], regressor=Ridge())
+        found = model.probabilities(contexts)
+        np.testing.assert_allclose(found, expected["chances"][name], atol=1e-3, err_msg=name)
+        if isinstance(model, rl.Learner):
+            play(model, contexts * 30, lambda turn, _: turn % 2)
+            assert model.probabilities(contexts).sum() == pytest.approx(len(contexts))
