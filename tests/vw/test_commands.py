@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 from command import regretless
-from made_events import ALWAYS_COCOA, HIT, ODDS, as_adf, as_cb, as_dsjson, events, write
+from made_events import ALWAYS_COCOA, BEST, HIT, ODDS, as_adf, as_cb, as_dsjson, events, write
 
 import regretless as rl
 
@@ -32,3 +32,21 @@ def test_evaluate_analyze_and_learn(tmp_path, format, form, cocoa):
         value = regretless("evaluate", *new, "--policy", policy).json["value"]
         assert value == pytest.approx(HIT, abs=0.07)
     assert "already learned" in regretless("learn", model, *old).err
+
+
+def test_actions_with_no_features_take_the_logs(tmp_path):
+    bandit = rl.Bandit(list(ODDS), seed=0)
+    bandit.learn_log(rl.read_log(write(tmp_path / "log", as_adf, 500), format="vw"))
+    bandit.save(tmp_path / "model.rgl")
+    for weather, best in BEST.items():
+        decision = rl.load(tmp_path / "model.rgl").decide(
+            {"Sky": {"weather": weather}, "User": {"age": 40}}
+        )
+        assert decision.probabilities[best] > 0.8
+
+
+def test_actions_keep_their_own_features(read):
+    log, _ = read("0:0:0.5 'a | x:1\n'b | x:2\n\n0:0:0.5 'b | x:3\n'c | x:4\n")
+    bandit = rl.Bandit({"a": {"x": 9}, "b": {}})
+    bandit.learn_log(log)
+    assert (bandit._offer.ids, bandit._offer.features.cells.tolist()) == (("a", "b"), [[9], [3]])

@@ -12,7 +12,7 @@ from regretless.core.arrays import Ints
 from regretless.core.contexts import Column, Contexts, sealed, stacked
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.frames import read_contexts
-from regretless.core.limits import MAX_ACTIONS
+from regretless.core.limits import MAX_ACTIONS, MAX_FEATURES
 
 # Text, a number or a boolean. Any, so that callers get back the type that they put in.
 Action: TypeAlias = Any
@@ -115,6 +115,16 @@ def merged(old: Offer, new: Offer) -> Offer:
     before = read_contexts([None] * len(old)) if old.features is None else old.features
     rows = [len(old) + new.position[a] if a in new.position else old.position[a] for a in ids]
     return Offer(ids, stacked([before, new.features]).take(np.array(rows)))
+
+
+def described(own: Offer, shown_in: Mapping[Action, Offer]) -> Offer:
+    """Each action of `own` that has no features takes them from its offer in `shown_in`."""
+    bare = [True] * len(own) if own.features is None else np.isnan(own.features.cells).all(axis=1)
+    ids = [a for a, blank in zip(own.ids, bare, strict=True) if blank and a in shown_in]
+    rows = [row for a in ids if (row := shown_in[a].only([a]).features) is not None]
+    if not rows or len({c for row in rows for c in row.layout.columns}) > MAX_FEATURES // 2:
+        return own  # too many to hold as one offer, so they must come with each decision
+    return merged(own, Offer(tuple(ids), stacked(rows)))
 
 
 def with_features_from(known: Offer, offer: Offer) -> Offer:

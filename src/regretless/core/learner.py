@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from regretless.core import model_file
-from regretless.core.actions import Actions, merged, read_offer
+from regretless.core.actions import Action, Actions, Offer, described, merged, read_offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
 from regretless.core.decision import Decision, Decisions, Draw
@@ -65,8 +65,13 @@ class Learner(Policy):
         with self._lock:
             before = model_file.encode(self._state())
             try:
+                latest: dict[Action, Offer] = {}
                 for decisions, rewards in log.lessons(self):
                     self.learn_many(decisions, rewards)
+                    if (offer := decisions._draw.offer).features is not None:
+                        latest |= {a: offer for a in offer.ids if a in self._offer.position}
+                # What was learned of an action's features is lost on it if it has none.
+                self._offer = described(self._offer, latest)
             except BaseException:
                 self._restore(model_file.decode(before, "The learner"))
                 raise
