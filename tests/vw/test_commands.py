@@ -27,7 +27,8 @@ def test_evaluate_analyze_and_learn(tmp_path, format, form, cocoa):
     verdict = regretless("analyze", *old, "--out", tmp_path / "out").json
     assert verdict["verdict"] == "personalize"
     model = tmp_path / "model.rgl"
-    assert regretless("learn", model, *old, "--actions", ",".join(verdict["actions"])).status == 0
+    assert regretless("learn", model, *old).status == 0
+    assert rl.load(model).actions == sorted(verdict["actions"])
     for policy in (verdict["policy_file"], model):
         value = regretless("evaluate", *new, "--policy", policy).json["value"]
         assert value == pytest.approx(HIT, abs=0.07)
@@ -50,3 +51,11 @@ def test_actions_keep_their_own_features(read):
     bandit = rl.Bandit({"a": {"x": 9}, "b": {}})
     bandit.learn_log(log)
     assert (bandit._offer.ids, bandit._offer.features.cells.tolist()) == (("a", "b"), [[9], [3]])
+
+
+def test_of_many_passing_actions_a_new_model_offers_the_last(tmp_path):
+    text = "".join(f"0:0:0.5 's{day} | a\n's{day + 1} | b\n\n" for day in range(101))
+    (tmp_path / "log").write_text(text)
+    ran = regretless("learn", tmp_path / "model.rgl", tmp_path / "log", "--format", "vw", "--json")
+    assert rl.load(tmp_path / "model.rgl").actions == ["s100", "s101"]
+    assert "does not offer 's0'" in ran.json["notes"][-1]

@@ -19,6 +19,7 @@ from regretless.logs.survey import name_hashes
 from regretless.logs.usable import candidates
 
 _TELLING = 30  # distinct rows, past which two batches will not match by chance
+_FEW_ACTIONS = 100
 
 
 class Learned(NamedTuple):
@@ -31,6 +32,9 @@ def learn_file(
     model: PathLike, source: str, *, actions: list[str] | None, again: bool, **options: Any
 ) -> Learned:
     """`options` are those of `read_log`. Columns that `decide` added need not be named."""
+    events = None if options["format"] == "table" else open_log(source, **options)
+    if events is not None and actions is None:
+        actions = _actions_to_offer(events)
     opened = ModelFile.open(model, actions)
     learner = opened.policy
     if not isinstance(learner, Learner):
@@ -44,7 +48,7 @@ def learn_file(
             options["propensity"] = "probability"
     remembered, text = columns_read_by(learner)
     named = options["context"] is not None
-    log = open_log(source, text=text, columns_if_unnamed=remembered, **options)
+    log = events or open_log(source, text=text, columns_if_unnamed=remembered, **options)
     if log.context is None:
         log = log.reopen(context=candidates(log).usable, check_influence=False)
 
@@ -58,6 +62,14 @@ def learn_file(
     opened.save()
     own = own_ids(learner.actions, log.survey.chosen)
     return Learned(log, opened.stamp is None, sorted(log.survey.chosen.keys() - own.keys()))
+
+
+def _actions_to_offer(log: Log) -> list[str]:
+    """Where there are many and the offer changes, most were probably withdrawn long ago."""
+    if len(log.actions) <= _FEW_ACTIONS or log.survey.offered is None:
+        return log.actions
+    last = [rows.offers[-1] for rows in log.chunks(context=False) if rows.offers][-1]
+    return list(last.offer.ids)
 
 
 def _refuse_repeat(log: Log, notes: dict[str, Any]) -> dict[str, int]:

@@ -16,7 +16,10 @@ def learn(
     log: LogPath,
     options: LogOptions,
     actions: Annotated[
-        str | None, typer.Option(metavar="A,B,C", help="Creates MODEL if there is none.")
+        str | None,
+        typer.Option(
+            metavar="A,B,C", help="Creates MODEL if there is none. A vw or dsjson log needs none."
+        ),
     ] = None,
     again: Annotated[
         bool, typer.Option("--again", help="Learn even from rows that it seems to have seen.")
@@ -35,6 +38,8 @@ def learn(
         notes.append(
             f"The log has {listed(strangers)}, which the model offers only when --actions says so."
         )
+    elif strangers and created:
+        notes.append(f"Unless it is given them, the model does not offer {listed(strangers)}.")
     if as_json:
         found = {"rows": len(read), "context": read.context, "notes": notes}
         print_json({**found, "created": created, "model": str(model)})
