@@ -60,11 +60,27 @@ def test_the_labelled_line_is_the_action_whatever_its_number(read):
         ("1:0:0.5 'tea | a\n'jam | b\n\n'jam | b\n2:0:0.5 tea| a\n\n", ["tea", "tea"]),
         ("0:0:0.5 | k=a p:2\n| k=b\n\n| k=b\n0:0:0.5 | k=a p:3\n", ["k=a", "k=a"]),
         ("0:0:0.5 | k=a\n| k=b\n\n| k=a\n0:0:0.5 | k=b\n", ["0", "1"]),
+        ("0:0:0.5 | k=a p:1\n| k=b\n\n| k=b\n0:0:0.5 | k=a p:3\n", ["k=a", "k=a"]),
+        ("0:0:0.5 |u a\n| b\n\n| b\n0:0:0.5 |v a\n", ["0", "1"]),
         ("0:0:0.5 'e1 | k=a\n'e1 | k=b\n", ["0"]),
     ],
 )
 def test_action_ids(read, text, ids):
     assert taken(read(text)[1]) == ids
+
+
+def test_long_descriptions_tell_actions_apart(read):
+    a, b = (f"| title={'x' * 300}{end}\n" for end in "ab")
+    log, rows = read(f"0:0:0.5 {a}{b}\n{b}0:0:0.5 {a}\n0:0:0.5 {b}{a}")
+    first, again, other = taken(rows)
+    assert first == again != other
+    assert max(map(len, log.actions)) < 60
+
+
+def test_a_position_that_holds_different_actions_is_reported(read):
+    for price, reported in ((2, False), (5, True)):
+        log, _ = read(f"0:0:0.5 | p:2\n| p:3\n\n0:0:0.5 | p:{price}\n| p:3\n")
+        assert ("may stand for different actions" in log.notes[0]) == reported
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,15 @@
 """Ids for actions that the log does not name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
 
+from regretless.core.contexts import token
 from regretless.logs.ids import id_text
 from regretless.logs.vw.events import Features
 
-_MOST_NAMES, _LONGEST_NAME = 1000, 200
+Path: TypeAlias = tuple[str, ...]
+
+_MOST_NAMES, _LONGEST_NAME, _MOST_NUMBERS = 1000, 200, 100_000
 
 
 class Naming:
@@ -13,47 +17,76 @@ class Naming:
 
     def __init__(self, first_position: int) -> None:
         self._first = first_position
-        self._at: dict[int, str] = {}
-        self._names: set[str] = set()
-        self._distinct, self._moved = True, False
+        self._first_at: dict[int, Features] = {}
+        self._numbers: set[Path] = set()  # a price may change while the action is the same
+        self._varied = self._by_features = False
 
     def see(self, actions: tuple[Features, ...]) -> None:
-        if not self._distinct:
-            return
-        names = [_name(features) for features in actions]
-        self._names.update(names)
-        self._moved |= any(self._at.setdefault(at, name) != name for at, name in enumerate(names))
-        self._distinct = (
-            len(set(names)) == len(names)
-            and len(self._names) <= _MOST_NAMES
-            and all(0 < len(name) <= _LONGEST_NAME for name in names)
-        )
+        for at, features in enumerate(actions):
+            self._varied |= self._first_at.setdefault(at, features) != features
+            if len(self._numbers) <= _MOST_NUMBERS:
+                self._numbers.update(
+                    path
+                    for path, value in _leaves(features, ())
+                    if not isinstance(value, str) and value not in (0, 1)
+                )
+
+    def settle(self, listings: Iterable[tuple[Features, ...]]) -> list[str]:
+        """Takes again all that it saw, since only now is a flag known from a number that is 1."""
+        if not self._first_at:
+            return []
+        if self._varied and len(self._numbers) <= _MOST_NUMBERS and self._moved(listings):
+            self._by_features = True
+            return ["Actions with no tag change places, so they are named by their features."]
+        note = f"Actions with no tag are named by their position in the event, from {self._first}."
+        if self._varied:
+            note += (
+                " The features at a position change, so one id may stand for different actions. "
+                "To tell them apart, give each a tag of its own."
+            )
+        return [note]
 
     def ids(self, actions: tuple[Features, ...]) -> tuple[str, ...]:
-        if self._distinct and self._moved:
-            return tuple(map(_name, actions))
+        if self._by_features:
+            return tuple(_name(self._words(features)) for features in actions)
         return tuple(str(self._first + at) for at in range(len(actions)))
 
-    def notes(self) -> list[str]:
-        if not self._names:
-            return []
-        if self._distinct and self._moved:
-            return ["Actions with no tag change places, so they are named by their features."]
-        return [
-            f"Actions with no tag are named by their position in the event, from {self._first}."
-        ]
+    def _moved(self, listings: Iterable[tuple[Features, ...]]) -> bool:
+        """False too if names would not tell all actions apart."""
+        meant: dict[str, frozenset[Path]] = {}
+        first_at: dict[int, str] = {}
+        moved = False
+        for actions in listings:
+            names = set()
+            for at, words in enumerate(map(self._words, actions)):
+                name = _name(words)
+                if not name or name in names or meant.setdefault(name, words) != words:
+                    return False
+                names.add(name)
+                moved |= first_at.setdefault(at, name) != name
+            if len(meant) > _MOST_NAMES:
+                return False
+        return moved
+
+    def _words(self, features: Features) -> frozenset[Path]:
+        """Text and flags, each after its namespaces."""
+        return frozenset(
+            (*path[:-1], f"{path[-1]}={value}") if isinstance(value, str) else path
+            for path, value in _leaves(features, ())
+            if isinstance(value, str) or (value == 1 and path not in self._numbers)
+        )
 
 
-def _name(features: Features) -> str:
-    return id_text(" ".join(sorted(_words(features))))
+def _name(words: frozenset[Path]) -> str:
+    name = id_text(" ".join(sorted(word[-1] for word in words)))
+    return name if len(name) <= _LONGEST_NAME else f"{name[:40]}#{int(token(name)):x}"
 
 
-def _words(features: Features) -> Iterator[str]:
-    """Text and flags. Other numbers, such as a price, may change while the action is the same."""
+def _leaves(features: Features, path: Path) -> Iterator[tuple[Path, Any]]:
     for name, value in features.items():
         if isinstance(value, dict):
-            yield from _words(value)
-        elif isinstance(value, str):
-            yield f"{name}={value}"
-        elif value == 1:
-            yield name
+            yield from _leaves(value, (*path, name))
+        elif isinstance(value, list):
+            yield from (((*path, name), tag) for tag in value if isinstance(tag, str))
+        elif value is not None:
+            yield (*path, name), value

@@ -60,7 +60,8 @@ class EventsPart:
             self._store(chunk)
         if self._has_offers and len(self._ids_without_offer) > MAX_ACTIONS:
             raise InputError(f"an event has more than {MAX_ACTIONS:,} actions, which is the limit")
-        return [*self._naming.notes(), *self._thinning.notes(), *self._fields.settle()]
+        unnamed = (own for offers, _, _ in self._stored() for ids, own, _ in offers if ids is None)
+        return [*self._naming.settle(unnamed), *self._thinning.notes(), *self._fields.settle()]
 
     def _add(self, event: Event, chunk: "_Chunk") -> None:
         self.events += 1
@@ -100,13 +101,16 @@ class EventsPart:
         packed = zlib.compress(marshal.dumps((chunk.offers, chunk.events, chunk.packed_cells())), 1)
         self._spans.append((self._file.tell(), self._file.write(packed)))
 
-    def read(self, context: bool) -> Iterator[Rows]:
-        step = min(_CELLS_PER_CHUNK // max(self._fields.width, 1), 5 * _EVENTS_PER_CHUNK)
+    def _stored(self) -> Iterator[Any]:
         for start, size in self._spans:
             with self._lock:
                 self._file.seek(start)
                 packed = self._file.read(size)
-            described, events, cells = marshal.loads(zlib.decompress(packed))
+            yield marshal.loads(zlib.decompress(packed))
+
+    def read(self, context: bool) -> Iterator[Rows]:
+        step = min(_CELLS_PER_CHUNK // max(self._fields.width, 1), 5 * _EVENTS_PER_CHUNK)
+        for described, events, cells in self._stored():
             rows, copies = self._rows(described, events, context)
             if rows.records is not None and self._fields.width <= _WIDEST_UNPACKED:
                 rows = replace(rows, flattened=_unpacked(cells, rows.records))
