@@ -2,7 +2,7 @@ import gzip
 
 import numpy as np
 import pytest
-from made_events import as_adf, write
+from made_events import as_adf, as_cb, as_dsjson, events, write
 
 import regretless as rl
 from regretless.core.frames import read_contexts
@@ -165,3 +165,10 @@ def test_windows_gzip_and_small_chunks_change_nothing(tmp_path, monkeypatch):
     log = rl.read_log(tmp_path / "b.vw.gz", format="vw")
     assert len(list(log.chunks())) == 8
     assert (log.fingerprint, log.context) == (expected.fingerprint, expected.context)
+
+
+@pytest.mark.parametrize(("format", "form"), [("vw", as_cb), ("vw", as_adf), ("dsjson", as_dsjson)])
+def test_joined_files_may_each_have_a_byte_order_mark(read, format, form):
+    files = list(map(form, events(4)))
+    marked, plain = (read(mark.join(["", *files, ""]), format)[0] for mark in ("\ufeff", ""))
+    assert (marked.fingerprint, marked.actions) == (plain.fingerprint, plain.actions)

@@ -33,7 +33,8 @@ def open_events(format: str, source: object, wanted: Wanted) -> Opened:
     part = EventsPart(name, first_position, wanted.context, wanted.unit)
     try:
         with closing(read_lines(local_path(name))) as lines:
-            notes = part.fill(read(lines))
+            # Files joined with `cat` keep each one's byte-order mark.
+            notes = part.fill(read(line.removeprefix("\ufeff") or "\n" for line in lines))
     except InputError as error:
         end = "" if str(error).endswith("?") else "."
         raise InputError(f"Cannot read {name}: {error}{end}") from None
