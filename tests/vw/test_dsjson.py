@@ -120,3 +120,10 @@ def test_copies_are_bounded(read):
 def test_refusals(read, line, cause):
     with pytest.raises(rl.InputError, match=f"line 3 .*{cause}"):
         read(as_dsjson(EVENT) + "\n" + line, "dsjson")
+
+
+def test_apprentice_mode_is_reported(read):
+    online = as_dsjson(EVENT, _original_label_cost=-1.0)
+    assert read(online, "dsjson")[0].notes == ()
+    [note] = read(online + as_dsjson(EVENT, _original_label_cost=0) * 2, "dsjson")[0].notes
+    assert note.startswith("2 events have an _original_label_cost")

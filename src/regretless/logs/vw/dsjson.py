@@ -24,6 +24,11 @@ from regretless.logs.vw.events import (
 
 _SUM_TOLERANCE = 0.01
 _CHANCE_TOLERANCE = 0.01  # relative: `p` and the label may be rounded differently
+_APPRENTICE = (
+    "have an _original_label_cost that is not their _label_cost, as in apprentice mode. There the "
+    "first action is always shown, and the label only rewards imitating it. To measure or learn "
+    "what actions earn, cut that whole period from the log"
+)
 
 
 def read_dsjson(lines: Iterable[str]) -> Iterator[Parsed]:
@@ -82,10 +87,11 @@ def _event(number: int, entry: Any) -> Parsed:
         _distinct(ids) if all(ids) else None,
         tuple(map(_action_features, actions)) or None,
         chosen,
-        reward_of(_number(entry, "_label_cost")),
+        reward_of(cost := _number(entry, "_label_cost")),
         propensity,
         _complete(chances),
         1 - dropped,
+        doubt=_APPRENTICE if entry.get("_original_label_cost") not in (None, cost) else "",
     )
 
 

@@ -24,6 +24,7 @@ class Event(NamedTuple):
     chances: list[float] | None = None  # in the actions' order
     survival: float = 1.0  # its chance of being written to the log
     whole_offer: bool = True  # false where `ids` holds only the action that was chosen
+    doubt: str = ""  # why it may mislead, in words that follow "N events"
 
 
 # In place of an event that is left out: why, in words that follow a count.

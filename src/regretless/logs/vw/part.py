@@ -35,6 +35,7 @@ class EventsPart:
         self.label, self._unit = label, unit
         self.events = 0
         self.left_out: Counter[str] = Counter()
+        self._doubts: Counter[str] = Counter()
         self._naming, self._thinning = Naming(first_position), Thinning()
         self._fields = Fields(context)
         self._has_offers = False
@@ -61,10 +62,17 @@ class EventsPart:
         if self._has_offers and len(self._ids_without_offer) > MAX_ACTIONS:
             raise InputError(f"an event has more than {MAX_ACTIONS:,} actions, which is the limit")
         unnamed = (own for offers, _, _ in self._stored() for ids, own, _ in offers if ids is None)
-        return [*self._naming.settle(unnamed), *self._thinning.notes(), *self._fields.settle()]
+        doubts = [f"{count:,} events {why}." for why, count in self._doubts.items() if why]
+        return [
+            *doubts,
+            *self._naming.settle(unnamed),
+            *self._thinning.notes(),
+            *self._fields.settle(),
+        ]
 
     def _add(self, event: Event, chunk: "_Chunk") -> None:
         self.events += 1
+        self._doubts[event.doubt] += 1
         self._thinning.see(event.survival)
         unit = event.line if self._unit is None else self._unit_of(event.context)
         context = self._fields.asked_of(event.context)
