@@ -112,6 +112,7 @@ def test_copies_are_bounded(read):
         (as_dsjson(EVENT, p=[0.3, 0.7]), "a chance for each"),
         (as_dsjson(EVENT, p=[0.3, 0.7, 0.7]), "sum to 1.7"),
         (as_dsjson(EVENT, a=[2, 0, 1]), "from 1 to 3"),
+        (as_dsjson(EVENT, a=[1, 2], p=[0.5, 0.5]), "give no chance"),
         (as_dsjson(EVENT, pdrop=1), "pdrop 1"),
         (as_dsjson(EVENT, _skipLearn="yes"), "true or false"),
     ],
@@ -127,3 +128,11 @@ def test_apprentice_mode_is_reported(read):
     assert read(online, "dsjson")[0].notes == ()
     [note] = read(online + as_dsjson(EVENT, _original_label_cost=0) * 2, "dsjson")[0].notes
     assert note.startswith("2 events have an _original_label_cost")
+
+
+def test_the_label_is_read_in_either_case(read):
+    line = as_dsjson(EVENT, a=None, p=None, _labelIndex=None)
+    for old, new in (("_cost", "_Cost"), ("_probability", "_Probability"), ("_Action", "_action")):
+        line = line.replace(old, new)
+    _, rows = read(line, "dsjson")
+    assert (rows.names[rows.actions[0]], rows.rewards[0], rows.chances[0]) == ("lemonade", 1, 0.3)

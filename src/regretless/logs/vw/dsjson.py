@@ -24,6 +24,10 @@ from regretless.logs.vw.events import (
 
 _SUM_TOLERANCE = 0.01
 _CHANCE_TOLERANCE = 0.01  # relative: `p` and the label may be rounded differently
+_LABEL_KEYS = {  # Vowpal Wabbit takes these in either case
+    key.lower(): key
+    for key in ("_label_cost", "_label_probability", "_label_Action", "_labelIndex")
+}
 _APPRENTICE = (
     "have an _original_label_cost that is not their _label_cost, as in apprentice mode. There the "
     "first action is always shown, and the label only rewards imitating it. To measure or learn "
@@ -56,6 +60,7 @@ def _decoded(line: str) -> Any:
 def _event(number: int, entry: Any) -> Parsed:
     if not isinstance(entry, dict):
         raise InputError("is not a JSON object; DSJSON has one event on each line")
+    entry = {_LABEL_KEYS.get(key.lower(), key): value for key, value in entry.items()}
     if "c" not in entry and "RewardValue" in entry:
         return "holding only a late reward"
     shared = entry.get("c")
@@ -76,7 +81,9 @@ def _event(number: int, entry: Any) -> Parsed:
         raise InputError("has a label but no actions")
     check_offer_size(count)
     chosen, chances = _chosen(entry, ranked, count), _chances(entry, ranked, count)
-    propensity = _propensity(entry, chances[chosen])
+    propensity, complete = _propensity(entry, chances[chosen]), _complete(chances)
+    if complete is not None and not complete[chosen]:
+        raise InputError("has its label on an action to which 'a' and 'p' give no chance")
     dropped = _number(entry, "pdrop") if entry.get("pdrop") is not None else 0.0
     if not 0 <= dropped < 1:
         raise InputError(f"has the pdrop {dropped:g}, which must be at least 0 and below 1")
@@ -89,7 +96,7 @@ def _event(number: int, entry: Any) -> Parsed:
         chosen,
         reward_of(cost := _number(entry, "_label_cost")),
         propensity,
-        _complete(chances),
+        complete,
         1 - dropped,
         doubt=_APPRENTICE if entry.get("_original_label_cost") not in (None, cost) else "",
     )
