@@ -35,6 +35,7 @@ def test_listed_actions_are_the_offer(read):
         ("| a a\ta:0.5", {"a": 2.5}),
         ("| city=Köln day:mon", {"city": "Köln", "day": "mon"}),
         ("| t=a t=b t=c:2", {"t": "a", "t=b": 1, "t=c": 2}),
+        ("| t=c t=b t=a", {"t": "a", "t=b": 1, "t=c": 1}),
         ("| :3 :4", {"[0]": 3, "[1]": 4}),
         ("| u |u a", {"u": {"a": 1}, "u#2": 1}),
         ("|", {}),

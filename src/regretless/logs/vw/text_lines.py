@@ -109,6 +109,9 @@ def _add_features(space: Features, words: list[str], scale: float) -> None:
             raise InputError(f"has the feature {shown(word)}, with nothing after its colon")
         if key and text and scale == 1 and key not in space:
             space[key] = text
+        elif text and scale == 1 and isinstance(held := space.get(key), str) and text < held:
+            space[key] = text  # the same text is kept whatever the order
+            _add_number(space, f"{key}={held}", 1.0)
         else:  # a field holds one text, with no weight
             _add_number(space, name, scale)
 
