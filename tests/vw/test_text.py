@@ -101,6 +101,8 @@ def test_a_position_that_holds_different_actions_is_reported(read):
         ("1:1:0.5 | u.a |u a", "line 1 .*both named 'u.a'"),
         ("shared | a\n0:1:0.5 | b\n0:1:0.5 | c", "line 3 .*second label"),
         ("shared | a\n0:1:0.5 | b\nshared | a", "line 3 is 'shared' within"),
+        ("0:1:0.5 | a\n1:1:0.5 | b", "line 2 .*--cb counts actions from 1"),
+        ("0:1:0.5 | a\n\n1:1:0.5 | b", "line 1 is a lone action"),
         ("shared | a\n\n", "line 1 .*no actions"),
         ("1:0:1 | a\n" * 1000 + "shared | a", "line 1001 .*began as --cb"),
         ("shared |\n" + "|\n" * 10_001, "line 10002 .*limit"),

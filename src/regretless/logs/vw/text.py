@@ -20,6 +20,7 @@ Numbered: TypeAlias = tuple[int, str]
 
 _LABELS_PREVIEWED, _CHARACTERS_PREVIEWED = 1000, 50_000_000
 _LONGEST_REMEMBERED = 2000
+_CB_OR_ADF = "--cb_adf has blank lines just between events, and --cb counts actions from 1"
 
 
 def read_text(lines: Iterable[str]) -> Iterator[Parsed]:
@@ -70,7 +71,9 @@ def _single_line(lines: Iterable[Numbered]) -> Iterator[Parsed]:
             if shared or actions == ("0",):
                 raise InputError("is in the form of --cb_adf, but the file began as --cb")
             if len(set(actions)) < len(actions):
-                raise InputError("lists an action twice")
+                raise InputError(
+                    "lists an action twice. In a file for --eval, remove each line's first word"
+                )
             check_offer_size(len(actions))
             context = read_features(line)
         except InputError as error:
@@ -104,7 +107,7 @@ def _multi_line(lines: Iterable[Numbered]) -> Iterator[Parsed]:
                     raise InputError("lists several actions, but in --cb_adf a line is one action")
                 if label.outcome is not None:
                     if outcome is not None:
-                        raise InputError("is an event's second label; is a blank line missing?")
+                        raise InputError(f"is an event's second label; {_CB_OR_ADF}")
                     outcome = (len(tags), *label.outcome[1:])  # the line counts, not its number
                 read = remembered if len(line) < _LONGEST_REMEMBERED else read_features
                 features.append(read(line[line.index("|") :]))
@@ -116,6 +119,8 @@ def _multi_line(lines: Iterable[Numbered]) -> Iterator[Parsed]:
             raise InputError(f"line {first} starts an event that has no actions")
         if outcome is None:
             yield UNLABELLED
+        elif number == first and outcome[2] < 0.99:
+            raise InputError(f"line {first} is a lone action that was not certain; {_CB_OR_ADF}")
         else:
             named = all(tags) and len(set(tags)) == len(tags)
             yield Event(first, context, tuple(tags) if named else None, tuple(features), *outcome)
