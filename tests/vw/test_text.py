@@ -175,3 +175,9 @@ def test_joined_files_may_each_have_a_byte_order_mark(read, format, form):
     files = list(map(form, events(4)))
     marked, plain = (read(mark.join(["", *files, ""]), format)[0] for mark in ("\ufeff", ""))
     assert (marked.fingerprint, marked.actions) == (plain.fingerprint, plain.actions)
+
+
+def test_a_stray_byte_is_named_by_its_line(tmp_path):
+    (tmp_path / "log").write_bytes("1:0:1 | é\n".encode() * 2 + "1:0:1 | é\n".encode("latin-1"))
+    with pytest.raises(rl.InputError, match="line 3 is not UTF-8"):
+        rl.read_log(tmp_path / "log", format="vw")

@@ -53,16 +53,19 @@ def find_files(name: str) -> list[Path]:
 def read_lines(path: Path) -> Generator[str]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
                 if len(line) == MAX_LINE_CHARACTERS and line[-1] != "\n":
                     raise InputError(
                         f"line {number} is past the limit of {MAX_LINE_CHARACTERS:,} characters"
                     )
+                if not line.isascii():
+                    line.encode()  # a stray byte fails here, where its line is known
                 yield line
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise InputError(
-            "it is not UTF-8 text; save it with that encoding (in Excel, as 'CSV UTF-8')"
+            f"line {number} is not UTF-8 text; save the file with that encoding (in Excel, as "
+            "'CSV UTF-8'), and end its name with .gz if it is gzipped"
         ) from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"the gzip file is cut short or damaged ({error})") from None
