@@ -59,3 +59,8 @@ def test_of_many_passing_actions_a_new_model_offers_the_last(tmp_path):
     ran = regretless("learn", tmp_path / "model.rgl", tmp_path / "log", "--format", "vw", "--json")
     assert rl.load(tmp_path / "model.rgl").actions == ["s100", "s101"]
     assert "does not offer 's0'" in ran.json["notes"][-1]
+
+
+def test_a_forgotten_format_is_suggested(tmp_path):
+    ran = regretless("evaluate", write(tmp_path / "log.json", as_dsjson, 3), "--uniform")
+    assert "--format vw or dsjson" in ran.err

@@ -57,6 +57,7 @@ def _open_table(source: object, wanted: Wanted) -> Opened:
     if wanted.action is None or wanted.reward is None:
         raise InputError(
             "Name the columns of the action and of its reward, with --action and --reward. "
+            "For a Vowpal Wabbit or Personalizer log, pass --format vw or dsjson instead. "
             f"The columns are {listed(names, 100)}."
         )
     if wanted.needs_propensity and not exported:
