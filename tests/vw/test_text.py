@@ -159,6 +159,15 @@ def test_of_very_many_features_the_commonest_are_read(read):
     assert read(text, context=["w39_0"])[1].records[-1] == {"w39_0": 1}
 
 
+def test_so_are_those_of_actions(read):
+    rare = [" ".join(f"w{row}_{at}" for at in range(300)) for row in range(8)]
+    log, rows = read("".join(f"0:0:0.5 'a | {words} k=x\n'b | k:2\n\n" for words in rare))
+    columns = {column for offer, _ in rows.by_offer() for column in offer.features.layout.columns}
+    assert len(columns) == 2000  # the most that a learner takes
+    assert list(rows.offers[-1].offer.features.records) == [{"k": "x"}, {"k": 2}]
+    assert "actions have at least 2,402 different features" in log.notes[0]
+
+
 def test_windows_gzip_and_small_chunks_change_nothing(tmp_path, monkeypatch):
     plain = write(tmp_path / "a.vw", as_adf, 50)
     expected = rl.read_log(plain, format="vw")

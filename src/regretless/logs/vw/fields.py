@@ -1,6 +1,7 @@
-"""Which of a log's context features are read. Text logs may have a feature for every word."""
+"""Which of a log's features are read. Text logs may have a feature for every word."""
 
 from collections import Counter
+from itertools import accumulate
 from typing import Any
 
 from regretless.core.contexts import Layout
@@ -30,18 +31,22 @@ class Fields:
             else layout.columns
         )
 
-    def settle(self) -> list[str]:
-        """Call it once all contexts were seen. It returns notes for the user."""
+    def settle(self, whose: str, advice: str = "") -> list[str]:
+        """Call it once all were seen. It returns notes for the user."""
         self.width = len(self._counts)
         if self.width <= (_KEPT_OF_MANY if self._asked is None else MAX_FEATURES):
             return []
-        commonest = self._counts.most_common(_KEPT_OF_MANY)
-        self._commonest = frozenset(column.name for column, _ in commonest)
+        names = [column.name for column, _ in self._counts.most_common()]
+        columns = Counter(names)  # a name that is both text and a number has two
+        widths = accumulate(columns.values())
+        self._commonest = frozenset(
+            name for name, width in zip(columns, widths, strict=True) if width <= _KEPT_OF_MANY
+        )
         found, self.width = self.width, _KEPT_OF_MANY
         self._counts.clear()
         return [
-            f"The contexts have at least {found:,} different features, so only the "
-            f"{_KEPT_OF_MANY:,} commonest are read. To choose others, pass --context."
+            f"The {whose} have at least {found:,} different features, so only the "
+            f"{_KEPT_OF_MANY:,} commonest are read.{advice}"
         ]
 
     def kept_of(self, context: Features) -> Features:

@@ -37,7 +37,7 @@ class EventsPart:
         self.left_out: Counter[str] = Counter()
         self._doubts: Counter[str] = Counter()
         self._naming, self._thinning = Naming(first_position), Thinning()
-        self._fields = Fields(context)
+        self._fields, self._action_fields = Fields(context), Fields(None)
         self._has_offers = False
         self._ids_without_offer: set[str] = set()
         self._file = SpooledTemporaryFile(_BYTES_KEPT_IN_MEMORY)  # noqa: SIM115
@@ -67,7 +67,8 @@ class EventsPart:
             *doubts,
             *self._naming.settle(unnamed),
             *self._thinning.notes(),
-            *self._fields.settle(),
+            *self._fields.settle("contexts", " To choose others, pass --context."),
+            *self._action_fields.settle("actions"),
         ]
 
     def _add(self, event: Event, chunk: "_Chunk") -> None:
@@ -94,7 +95,8 @@ class EventsPart:
         if event.features is None:
             self._ids_without_offer.update(event.ids or ())
             return
-        read_offer(dict(enumerate(event.features)))
+        if (read := read_offer(dict(enumerate(event.features))).features) is not None:
+            self._action_fields.see(read.layout)
         if event.ids is None:
             self._naming.see(event.features)
 
@@ -166,6 +168,7 @@ class EventsPart:
         """
         ids, features, whole_offer = described
         ids = ids or self._naming.ids(features)
+        features = features and list(map(self._action_fields.kept_of, features))
         offered = ids if whole_offer or not self._has_offers else tuple(self._ids_without_offer)
         order = sorted(range(len(offered)), key=offered.__getitem__)
         actions = {offered[at]: features and features[at] for at in order}
