@@ -76,7 +76,11 @@ def test_events_left_out_are_counted(read):
 )
 def test_a_thinned_log_gives_the_full_result(read, pdrop):
     rng = random.Random(1)
-    kept = [as_dsjson(e, pdrop=pdrop(e)) for e in events(10_000) if rng.random() >= pdrop(e)]
+    kept = [
+        as_dsjson(e, pdrop=pdrop(e), c={"_multi": [{"_tag": name} for name in e.listed]})
+        for e in events(10_000)
+        if rng.random() >= pdrop(e)
+    ]
     log, rows = read("".join(kept), "dsjson", context=[])
     result = rl.evaluate(log, "cocoa")
     assert result.low < ALWAYS_COCOA < result.high
