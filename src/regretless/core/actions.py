@@ -119,8 +119,8 @@ def merged(old: Offer, new: Offer) -> Offer:
 
 def described(own: Offer, shown_in: Mapping[Action, Offer]) -> Offer:
     """Each action of `own` that has no features takes them from its offer in `shown_in`."""
-    bare = [True] * len(own) if own.features is None else np.isnan(own.features.cells).all(axis=1)
-    ids = [a for a, blank in zip(own.ids, bare, strict=True) if blank and a in shown_in]
+    cells = np.empty((len(own), 0)) if own.features is None else own.features.cells
+    ids = [a for a, row in zip(own.ids, cells, strict=True) if a in shown_in and all(np.isnan(row))]
     rows = [row for a in ids if (row := shown_in[a].only([a]).features) is not None]
     if not rows or len({c for row in rows for c in row.layout.columns}) > MAX_FEATURES // 2:
         return own  # too many to hold as one offer, so they must come with each decision
