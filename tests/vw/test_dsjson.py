@@ -76,7 +76,11 @@ def test_events_left_out_are_counted(read):
 )
 def test_a_thinned_log_gives_the_full_result(read, pdrop):
     rng = random.Random(1)
-    kept = [as_dsjson(e, pdrop=pdrop(e)) for e in events(10_000) if rng.random() >= pdrop(e)]
+    kept = [
+        as_dsjson(e, pdrop=pdrop(e), c={"_multi": [{"_tag": name} for name in e.listed]})
+        for e in events(10_000)
+        if rng.random() >= pdrop(e)
+    ]
     log, rows = read("".join(kept), "dsjson", context=[])
     result = rl.evaluate(log, "cocoa")
     assert result.low < ALWAYS_COCOA < result.high
@@ -112,6 +116,7 @@ def test_copies_are_bounded(read):
         (as_dsjson(EVENT, p=[0.3, 0.7]), "a chance for each"),
         (as_dsjson(EVENT, p=[0.3, 0.7, 0.7]), "sum to 1.7"),
         (as_dsjson(EVENT, a=[2, 0, 1]), "from 1 to 3"),
+        (as_dsjson(EVENT, a=[1, 2], p=[0.5, 0.5]), "give no chance"),
         (as_dsjson(EVENT, pdrop=1), "pdrop 1"),
         (as_dsjson(EVENT, _skipLearn="yes"), "true or false"),
     ],
@@ -120,3 +125,18 @@ def test_copies_are_bounded(read):
 def test_refusals(read, line, cause):
     with pytest.raises(rl.InputError, match=f"line 3 .*{cause}"):
         read(as_dsjson(EVENT) + "\n" + line, "dsjson")
+
+
+def test_apprentice_mode_is_reported(read):
+    online = as_dsjson(EVENT, _original_label_cost=-1.0)
+    assert read(online, "dsjson")[0].notes == ()
+    [note] = read(online + as_dsjson(EVENT, _original_label_cost=0) * 2, "dsjson")[0].notes
+    assert note.startswith("2 events have an _original_label_cost")
+
+
+def test_the_label_is_read_in_either_case(read):
+    line = as_dsjson(EVENT, a=None, p=None, _labelIndex=None)
+    for old, new in (("_cost", "_Cost"), ("_probability", "_Probability"), ("_Action", "_action")):
+        line = line.replace(old, new)
+    _, rows = read(line, "dsjson")
+    assert (rows.names[rows.actions[0]], rows.rewards[0], rows.chances[0]) == ("lemonade", 1, 0.3)

@@ -2,7 +2,7 @@ import gzip
 
 import numpy as np
 import pytest
-from made_events import as_adf, write
+from made_events import as_adf, as_cb, as_dsjson, events, write
 
 import regretless as rl
 from regretless.core.frames import read_contexts
@@ -35,6 +35,7 @@ def test_listed_actions_are_the_offer(read):
         ("| a a\ta:0.5", {"a": 2.5}),
         ("| city=Köln day:mon", {"city": "Köln", "day": "mon"}),
         ("| t=a t=b t=c:2", {"t": "a", "t=b": 1, "t=c": 2}),
+        ("| t=c t=b t=a", {"t": "a", "t=b": 1, "t=c": 1}),
         ("| :3 :4", {"[0]": 3, "[1]": 4}),
         ("| u |u a", {"u": {"a": 1}, "u#2": 1}),
         ("|", {}),
@@ -60,11 +61,27 @@ def test_the_labelled_line_is_the_action_whatever_its_number(read):
         ("1:0:0.5 'tea | a\n'jam | b\n\n'jam | b\n2:0:0.5 tea| a\n\n", ["tea", "tea"]),
         ("0:0:0.5 | k=a p:2\n| k=b\n\n| k=b\n0:0:0.5 | k=a p:3\n", ["k=a", "k=a"]),
         ("0:0:0.5 | k=a\n| k=b\n\n| k=a\n0:0:0.5 | k=b\n", ["0", "1"]),
+        ("0:0:0.5 | k=a p:1\n| k=b\n\n| k=b\n0:0:0.5 | k=a p:3\n", ["k=a", "k=a"]),
+        ("0:0:0.5 |u a\n| b\n\n| b\n0:0:0.5 |v a\n", ["0", "1"]),
         ("0:0:0.5 'e1 | k=a\n'e1 | k=b\n", ["0"]),
     ],
 )
 def test_action_ids(read, text, ids):
     assert taken(read(text)[1]) == ids
+
+
+def test_long_descriptions_tell_actions_apart(read):
+    a, b = (f"| title={'x' * 300}{end}\n" for end in "ab")
+    log, rows = read(f"0:0:0.5 {a}{b}\n{b}0:0:0.5 {a}\n0:0:0.5 {b}{a}")
+    first, again, other = taken(rows)
+    assert first == again != other
+    assert max(map(len, log.actions)) < 60
+
+
+def test_a_position_that_holds_different_actions_is_reported(read):
+    for price, reported in ((2, False), (5, True)):
+        log, _ = read(f"0:0:0.5 | p:2\n| p:3\n\n0:0:0.5 | p:{price}\n| p:3\n")
+        assert ("may stand for different actions" in log.notes[0]) == reported
 
 
 @pytest.mark.parametrize(
@@ -84,6 +101,8 @@ def test_action_ids(read, text, ids):
         ("1:1:0.5 | u.a |u a", "line 1 .*both named 'u.a'"),
         ("shared | a\n0:1:0.5 | b\n0:1:0.5 | c", "line 3 .*second label"),
         ("shared | a\n0:1:0.5 | b\nshared | a", "line 3 is 'shared' within"),
+        ("0:1:0.5 | a\n1:1:0.5 | b", "line 2 .*--cb counts actions from 1"),
+        ("0:1:0.5 | a\n\n1:1:0.5 | b", "line 1 is a lone action"),
         ("shared | a\n\n", "line 1 .*no actions"),
         ("1:0:1 | a\n" * 1000 + "shared | a", "line 1001 .*began as --cb"),
         ("shared |\n" + "|\n" * 10_001, "line 10002 .*limit"),
@@ -140,6 +159,15 @@ def test_of_very_many_features_the_commonest_are_read(read):
     assert read(text, context=["w39_0"])[1].records[-1] == {"w39_0": 1}
 
 
+def test_so_are_those_of_actions(read):
+    rare = [" ".join(f"w{row}_{at}" for at in range(300)) for row in range(8)]
+    log, rows = read("".join(f"0:0:0.5 'a | {words} k=x\n'b | k:2\n\n" for words in rare))
+    columns = {column for offer, _ in rows.by_offer() for column in offer.features.layout.columns}
+    assert len(columns) == 2000  # the most that a learner takes
+    assert list(rows.offers[-1].offer.features.records) == [{"k": "x"}, {"k": 2}]
+    assert "actions have at least 2,402 different features" in log.notes[0]
+
+
 def test_windows_gzip_and_small_chunks_change_nothing(tmp_path, monkeypatch):
     plain = write(tmp_path / "a.vw", as_adf, 50)
     expected = rl.read_log(plain, format="vw")
@@ -149,3 +177,16 @@ def test_windows_gzip_and_small_chunks_change_nothing(tmp_path, monkeypatch):
     log = rl.read_log(tmp_path / "b.vw.gz", format="vw")
     assert len(list(log.chunks())) == 8
     assert (log.fingerprint, log.context) == (expected.fingerprint, expected.context)
+
+
+@pytest.mark.parametrize(("format", "form"), [("vw", as_cb), ("vw", as_adf), ("dsjson", as_dsjson)])
+def test_joined_files_may_each_have_a_byte_order_mark(read, format, form):
+    files = list(map(form, events(4)))
+    marked, plain = (read(mark.join(["", *files, ""]), format)[0] for mark in ("\ufeff", ""))
+    assert (marked.fingerprint, marked.actions) == (plain.fingerprint, plain.actions)
+
+
+def test_a_stray_byte_is_named_by_its_line(tmp_path):
+    (tmp_path / "log").write_bytes("1:0:1 | é\n".encode() * 2 + "1:0:1 | é\n".encode("latin-1"))
+    with pytest.raises(rl.InputError, match="line 3 is not UTF-8"):
+        rl.read_log(tmp_path / "log", format="vw")

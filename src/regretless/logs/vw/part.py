@@ -35,8 +35,9 @@ class EventsPart:
         self.label, self._unit = label, unit
         self.events = 0
         self.left_out: Counter[str] = Counter()
+        self._doubts: Counter[str] = Counter()
         self._naming, self._thinning = Naming(first_position), Thinning()
-        self._fields = Fields(context)
+        self._fields, self._action_fields = Fields(context), Fields(None)
         self._has_offers = False
         self._ids_without_offer: set[str] = set()
         self._file = SpooledTemporaryFile(_BYTES_KEPT_IN_MEMORY)  # noqa: SIM115
@@ -60,10 +61,19 @@ class EventsPart:
             self._store(chunk)
         if self._has_offers and len(self._ids_without_offer) > MAX_ACTIONS:
             raise InputError(f"an event has more than {MAX_ACTIONS:,} actions, which is the limit")
-        return [*self._naming.notes(), *self._thinning.notes(), *self._fields.settle()]
+        unnamed = (own for offers, _, _ in self._stored() for ids, own, _ in offers if ids is None)
+        doubts = [f"{count:,} events {why}." for why, count in self._doubts.items() if why]
+        return [
+            *doubts,
+            *self._naming.settle(unnamed),
+            *self._thinning.notes(),
+            *self._fields.settle("contexts", " To choose others, pass --context."),
+            *self._action_fields.settle("actions"),
+        ]
 
     def _add(self, event: Event, chunk: "_Chunk") -> None:
         self.events += 1
+        self._doubts[event.doubt] += 1
         self._thinning.see(event.survival)
         unit = event.line if self._unit is None else self._unit_of(event.context)
         context = self._fields.asked_of(event.context)
@@ -85,7 +95,8 @@ class EventsPart:
         if event.features is None:
             self._ids_without_offer.update(event.ids or ())
             return
-        read_offer(dict(enumerate(event.features)))
+        if (read := read_offer(dict(enumerate(event.features))).features) is not None:
+            self._action_fields.see(read.layout)
         if event.ids is None:
             self._naming.see(event.features)
 
@@ -100,13 +111,16 @@ class EventsPart:
         packed = zlib.compress(marshal.dumps((chunk.offers, chunk.events, chunk.packed_cells())), 1)
         self._spans.append((self._file.tell(), self._file.write(packed)))
 
-    def read(self, context: bool) -> Iterator[Rows]:
-        step = min(_CELLS_PER_CHUNK // max(self._fields.width, 1), 5 * _EVENTS_PER_CHUNK)
+    def _stored(self) -> Iterator[Any]:
         for start, size in self._spans:
             with self._lock:
                 self._file.seek(start)
                 packed = self._file.read(size)
-            described, events, cells = marshal.loads(zlib.decompress(packed))
+            yield marshal.loads(zlib.decompress(packed))
+
+    def read(self, context: bool) -> Iterator[Rows]:
+        step = min(_CELLS_PER_CHUNK // max(self._fields.width, 1), 5 * _EVENTS_PER_CHUNK)
+        for described, events, cells in self._stored():
             rows, copies = self._rows(described, events, context)
             if rows.records is not None and self._fields.width <= _WIDEST_UNPACKED:
                 rows = replace(rows, flattened=_unpacked(cells, rows.records))
@@ -154,6 +168,7 @@ class EventsPart:
         """
         ids, features, whole_offer = described
         ids = ids or self._naming.ids(features)
+        features = features and list(map(self._action_fields.kept_of, features))
         offered = ids if whole_offer or not self._has_offers else tuple(self._ids_without_offer)
         order = sorted(range(len(offered)), key=offered.__getitem__)
         actions = {offered[at]: features and features[at] for at in order}
