@@ -5,7 +5,7 @@ from made_logs import ACTIONS, exported, made, means, read
 
 import regretless as rl
 from regretless.analysis import analyze as analysis_module
-from regretless.analysis.duel import Form, Ground
+from regretless.analysis.duel import Form, Ground, Sizes, plan
 
 CONTEXT = ["age", "device", "noise"]
 
@@ -136,3 +136,13 @@ def test_every_form_keeps_its_floor_and_its_mean_whatever_the_guesses(form):
 def test_a_log_with_nothing_to_learn_is_refused(table, cause):
     with pytest.raises(rl.InputError, match=cause):
         analyzed(table)
+
+
+def test_rounded_propensities_do_not_pass_for_a_lift_between_equal_actions():
+    rng, rows = np.random.default_rng(0), 300_000
+    table = pl.DataFrame({"action": rng.integers(3, size=rows), "reward": rng.random(rows) < 0.3})
+    cases = next(read(table.with_columns(p=0.33)).chunks())
+    ground = Ground(cases, cases.rewards, *(np.full((len(cases), 3), x) for x in (0.3, 1 / 3)))
+    a, b, sizes = np.full(len(cases), 0), np.full(len(cases), 1), Sizes(len(cases))
+    wager = plan(ground, a, b, None, sizes, 0.025)
+    assert -0.01 < wager.lower_limit(wager.summary(ground, a, b), sizes, 0.025) < 0

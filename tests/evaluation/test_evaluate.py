@@ -162,3 +162,13 @@ def test_the_command_prints_the_stated_fields(tmp_path):
     ):
         ran = regretless(*words, *more)
         assert (ran.status, ran.out, ran.err.count("Error")) == (2, "", 1)
+
+
+def test_rounded_propensities_do_not_shrink_the_interval_of_a_large_log():
+    rng, rows = np.random.default_rng(0), 1_000_000
+    table = pl.DataFrame({"action": rng.integers(3, size=rows), "reward": rng.random(rows) < 0.3})
+    result = rl.evaluate(read(table.with_columns(p=0.33)), 0)
+    assert result.low < 0.3 < result.high < result.low + 0.005
+    assert result.lift.low < 0 < result.lift.high
+    usual = 1.96 * (0.3 * 0.7 / (rows / 3)) ** 0.5
+    assert min(result.value - result.low, result.high - result.value) > 0.99 * usual

@@ -12,12 +12,12 @@ The training rows choose among these, or a blend of the last two, and size the b
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints
-from regretless.evaluation.betting import BOLDEST, Bets, Terms, lower_limit
+from regretless.evaluation.betting import BOLDEST, Bets, Terms, lower_limit, usual_margin
 from regretless.evaluation.grid import Grid
 from regretless.evaluation.units import UnitSums
 from regretless.logs.rows import Rows
@@ -67,6 +67,16 @@ class Sizes(NamedTuple):
     largest_unit: float = 1.0
 
 
+class Summary(NamedTuple):
+    """Of a wager's terms, and of the plain differences (w_A - w_B)(r - κ)."""
+
+    terms: Grid | UnitSums
+    plain: Grid | UnitSums
+
+    def __add__(self, other: Any) -> "Summary":
+        return Summary(self.terms + other.terms, self.plain + other.plain)
+
+
 @dataclass(frozen=True)
 class Wager:
     """A form, and a bet on the sum of each unit's terms."""
@@ -76,19 +86,20 @@ class Wager:
     reach: float  # how far below the estimate its limit is expected to fall
     error: float  # the estimate's expected standard error
 
-    def summary(self, ground: Ground, a: Ints, b: Ints) -> Grid | UnitSums:
-        terms = self.form.terms(ground, a, b)
-        return (
-            Grid.of(terms) if ground.rows.units is None else UnitSums.of(ground.rows.units, terms)
-        )
+    def summary(self, ground: Ground, a: Ints, b: Ints) -> Summary:
+        units = ground.rows.units
+        both = (form.terms(ground, a, b) for form in (self.form, self.form._replace(blend=None)))
+        return Summary(*(Grid.of(t) if units is None else UnitSums.of(units, t) for t in both))
 
-    def lower_limit(self, summary: Grid | UnitSums, sizes: Sizes, alpha: float) -> float:
+    def lower_limit(self, summary: Summary, sizes: Sizes, alpha: float) -> float:
         """On the scale of rewards from 0 to 1."""
-        grid = summary if isinstance(summary, Grid) else Grid.of(summary.table()[1][0])
+        grid, plain = (s if isinstance(s, Grid) else Grid.of(s.table()[1][0]) for s in summary)
         floor = self.form.floor * sizes.largest_unit
         bets = np.minimum(self.bet * _MULTIPLES, BOLDEST / floor)
         mixture = [Bets(Terms(grid.factors, grid.counts, floor), bets, _PRIOR)]
-        return lower_limit(mixture, alpha, -1.0, sizes.rows / grid.counts.sum())
+        proven = lower_limit(mixture, alpha, -1.0, sizes.rows / grid.counts.sum())
+        usual = plain.factors @ plain.counts - usual_margin(plain.factors, plain.counts, alpha)
+        return max(min(proven, float(usual / sizes.rows)), -1.0)
 
 
 def plan(ground: Ground, a: Ints, b: Ints, top: float | None, sizes: Sizes, alpha: float) -> Wager:

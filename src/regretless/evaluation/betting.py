@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,16 @@ class Estimate(NamedTuple):
 def around(value: float, low: float, high: float) -> Estimate:
     """The interval, widened if need be to hold the point estimate."""
     return Estimate(float(value), float(min(low, value)), float(max(high, value)))
+
+
+def usual_margin(terms: Floats, counts: Floats, alpha: float) -> float:
+    """How far the normal approximation's one-sided limit lies from the terms' sum.
+
+    Bets trust that weights average at most 1. Rounded or estimated propensities break that by a
+    little, and in a large log the bets would take it for a lift. This limit is not misled.
+    """
+    centred = terms - terms @ counts / max(counts.sum(), 1)
+    return -NormalDist().inv_cdf(alpha) * math.sqrt(centred**2 @ counts)
 
 
 class Terms(NamedTuple):

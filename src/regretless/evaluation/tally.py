@@ -14,6 +14,7 @@ from regretless.evaluation.betting import (
     lower_limit,
     open_ended,
     over_baselines,
+    usual_margin,
 )
 from regretless.evaluation.evidence import Evidence, Sums, half, scaled
 from regretless.evaluation.grid import Grid
@@ -22,6 +23,7 @@ from regretless.logs.log import Range, merged
 from regretless.logs.rows import Rows
 
 _SHORT_OF_ONE, _OVER_ONE, _FALSE_ALARMS = 0.05, 0.02, 1e-6
+_ROUNDING_SHOWS_FROM = 5000  # effective rows; with fewer, noise hides weights that are 2% too high
 
 
 class Units(NamedTuple):
@@ -72,20 +74,26 @@ class Tally:
 
     def value(self, top: float | None, units: Units | None, **options: Any) -> Estimate:
         """SNIPS, and its interval. `top` is the largest weight that could occur."""
-        if units is None:
-            return around(self.sums.snips(), *self.evidence.value(top, **options)[1:])
         low, high = self.evidence.reward_range
-        lower, upper = self._unit_limits(False, top, units, **options)
-        return around(self.sums.snips(), low + lower * (high - low), high - upper * (high - low))
+        if units is None:
+            _, lower, upper = self.evidence.value(top, **options)
+        else:
+            lower, upper = self._unit_limits(False, top, units, **options)
+            lower, upper = low + lower * (high - low), high - upper * (high - low)
+        point, margin = self.sums.snips(), self._least_margin(False, **options)
+        lower, upper = min(lower, point - margin), max(upper, point + margin)
+        return around(point, max(lower, low), min(upper, high))
 
     def lift(self, top: float | None, units: Units | None, **options: Any) -> Estimate:
         """Against the logger."""
-        point = self.sums.snips() - self.sums.logger()
-        if units is None:
-            return around(point, *self.evidence.lift(top, **options)[1:])
         low, high = self.evidence.reward_range
-        lower, upper = self._unit_limits(True, top, units, **options)
-        return around(point, lower * (high - low), -upper * (high - low))
+        if units is None:
+            _, lower, upper = self.evidence.lift(top, **options)
+        else:
+            lower, upper = self._unit_limits(True, top, units, **options)
+            lower, upper = lower * (high - low), -upper * (high - low)
+        point, margin = self.sums.snips() - self.sums.logger(), self._least_margin(True, **options)
+        return around(point, min(lower, point - margin), max(upper, point + margin))
 
     def falls_short(self, smallest_propensity: float, units: Units | None) -> bool:
         """Whether the weights clearly average under 1: the policy goes where the logger did not."""
@@ -101,6 +109,15 @@ class Tally:
                 "action in its own row, unrounded, and no rows may have been removed by action or "
                 "by result. If the odds were fixed, pass --randomized instead."
             )
+
+    def _least_margin(self, lift: bool, alpha: float = 0.05, monitoring: bool = False) -> float:
+        """That of the usual interval around SNIPS, once the log is large."""
+        sums, grid, (low, high) = self.evidence.sums, self.evidence.grid, self.evidence.reward_range
+        if sums.effective_rows < _ROUNDING_SHOWS_FROM:
+            return 0.0
+        errors = grid.rewards * (high - low) + low - sums.snips()
+        terms = ((grid.factors + 1) / sums.weight - lift / sums.rows) * errors
+        return usual_margin(terms, grid.counts, half(alpha))
 
     def _surely_off(self, sign: int, floor: float, units: Units | None) -> float:
         """A lower limit on how far the mean weight lies from 1, on that side."""
