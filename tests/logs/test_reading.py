@@ -142,6 +142,7 @@ def test_estimated_propensities_undo_confounding_and_are_not_certified():
     result = rl.evaluate(log, "a")
     assert table.filter(action="a")["reward"].mean() < 1.05
     assert result.value == pytest.approx(1.3, abs=0.06)
+    assert result.diagnostics.mean_weight == pytest.approx(1, abs=0.002)
     assert "not certified" in str(result)
     assert not result.to_dict()["certified"]
     analysis = rl.analyze(log)

@@ -1,6 +1,6 @@
 """Propensities for a log that did not record them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class Estimated:
 
     bins: list[Bins]
     models: list[Any]
+    excess: Floats  # each action's mean weight before this correction, if over 1
 
     @staticmethod
     def fit(rows: Rows) -> "Estimated":
@@ -55,17 +56,22 @@ class Estimated:
             "early_stopping": False,
             "random_state": 0,
         }
-        return Estimated(
+        raw = Estimated(
             bins,
             [
                 HistGradientBoostingClassifier(**learner).fit(codes[h], rows.actions[h])
                 for h in halves
             ],
+            np.ones(len(rows.names)),
         )
+        # Noise in a guess raises the mean of its inverse, and intervals would take that for a lift.
+        means = np.bincount(rows.actions, 1 / raw(rows), len(rows.names)) / len(rows)
+        return replace(raw, excess=np.maximum(means, 1))
 
     def __call__(self, rows: Rows) -> Floats:
         codes, chances = binned(self.bins, rows.contexts), np.zeros((len(rows), len(rows.names)))
         for half, model in enumerate(self.models):
             if len(at := np.flatnonzero(rows.folds % 2 == half)):
                 chances[np.ix_(at, model.classes_)] = model.predict_proba(codes[at])
-        return np.maximum(chances[np.arange(len(rows)), rows.actions], ESTIMATE_FLOOR)
+        logged: Floats = (chances * self.excess)[np.arange(len(rows)), rows.actions]
+        return logged.clip(ESTIMATE_FLOOR, 1 - ESTIMATE_FLOOR)
