@@ -146,3 +146,11 @@ def test_rounded_propensities_do_not_pass_for_a_lift_between_equal_actions():
     a, b, sizes = np.full(len(cases), 0), np.full(len(cases), 1), Sizes(len(cases))
     wager = plan(ground, a, b, None, sizes, 0.025)
     assert -0.01 < wager.lower_limit(wager.summary(ground, a, b), sizes, 0.025) < 0
+
+
+def test_one_stray_action_in_a_trial_does_not_hide_a_real_rule():
+    table = made(8000, uniform=True)
+    table[5, "action"] = "test"
+    result = analyzed(table, randomized=True)
+    assert result.verdict == "personalize"
+    assert 0.05 < result.lift.low < 0.125 < result.lift.high < 0.2

@@ -35,7 +35,7 @@ class Ground(NamedTuple):
     rows: Rows
     rewards: Floats  # scaled and cut
     predicted: Floats  # (rows, actions), from other rows
-    guessed: Floats | None  # the logger's chances, if its largest weight is unknown
+    guessed: Floats  # the logger's chances
 
 
 class Form(NamedTuple):
@@ -50,7 +50,8 @@ class Form(NamedTuple):
         weight_a, weight_b = weight * (logged == a), weight * (logged == b)
         baseline = ((ground.predicted[at, a] + ground.predicted[at, b]) / 2).clip(0, 1)
         found = (weight_a - weight_b) * (reward - baseline)
-        if self.blend is not None and (guessed := ground.guessed) is not None:
+        if self.blend is not None:
+            guessed = ground.guessed
             needed = np.maximum(baseline / guessed[at, a], (1 - baseline) / guessed[at, b])
             found += needed * (guessed[at, logged] * weight - 1)
             blend = np.minimum(self.blend, (self.floor - 1) / np.maximum(needed - 1, 1e-12))
@@ -104,12 +105,9 @@ class Wager:
 
 def plan(ground: Ground, a: Ints, b: Ints, top: float | None, sizes: Sizes, alpha: float) -> Wager:
     """The wager expected to give the tightest limit, judging by the training rows in `ground`."""
-    if ground.guessed is None:
-        assert top is not None
-        forms = [Form(top, None)]
-    else:
-        forms = [Form(1.0, 0.0)] + [Form(f, s) for f in _DEEPEST_FLOORS for s in _BLENDS[1:]]
-        forms += [] if top is None else [Form(top, None)]
+    forms = [] if top is None else [Form(top, None)]
+    if top is None or top * sizes.largest_unit > _DEEPEST_FLOORS[1]:
+        forms += [Form(1.0, 0.0)] + [Form(f, s) for f in _DEEPEST_FLOORS for s in _BLENDS[1:]]
     units = ground.rows.units
     where = None if units is None else np.unique(units, return_inverse=True)[1]
     needed = -math.log(alpha * _PRIOR[0])

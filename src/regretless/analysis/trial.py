@@ -1,7 +1,7 @@
 """The candidates against the leading single actions, on rows that played no part in training."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -43,17 +43,18 @@ class Trial(NamedTuple):
 class _Models:
     bins: list[Bins]
     rewards: CrossFit
-    logger: CrossFit | None  # of the propensity, if the largest weight is unknown or large
+    logger: CrossFit | Floats  # a model of the propensity, or the fixed odds
     reward_range: Range
 
     def ground(self, rows: Rows, codes: Codes) -> Ground:
-        guessed = None
-        if self.logger is not None:
+        if isinstance(self.logger, CrossFit):
             guessed = self.logger.predict(codes, rows.folds)
             if (recorded := rows.logger_chances()) is not None:
                 guessed = np.where(np.isnan(recorded), guessed, recorded)
             guessed = np.maximum(guessed, 1e-4)
             guessed /= guessed.sum(axis=1, keepdims=True)
+        else:
+            guessed = np.broadcast_to(self.logger, (len(rows), len(self.logger)))
         predicted = self.rewards.predict(codes, rows.folds)
         return Ground(rows, scaled(rows.rewards, self.reward_range), predicted, guessed)
 
@@ -74,8 +75,11 @@ def run_trial(log: Log, scope: Scope, training: Training, singles: Singles, alph
     share = min(_PLANNED_FROM / len(training.rows), 1) * training.rows.draws.max()
     few = np.flatnonzero(training.rows.draws <= max(share, training.rows.draws.min()))
     rows, codes = training.rows.take(few), training.codes[few]
-    logger = None
-    if not log.randomized:
+    logger: CrossFit | Floats
+    if log.randomized and scope.least is not None:
+        logger = scope.least / scope.least.sum()
+        rows = replace(rows, propensities=scope.least[rows.actions])  # as the held-out rows have
+    else:
         logger = CrossFit.fit(training.bins, codes, rows, rows.chances, rate=0.4)
     models = _Models(training.bins, training.model, logger, scope.reward_range)
     ground, offered = models.ground(rows, codes), rows.on_offer()
