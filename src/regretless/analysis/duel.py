@@ -26,7 +26,7 @@ _BLENDS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _DEEPEST_FLOORS = (4.0, 16.0, 64.0)
 # Bets as multiples of the one planned, with their prior weights.
 _MULTIPLES = np.array([1, 1 / 2, 2, 1 / 4, 4, 1 / 16, 16])
-_PRIOR = np.array([0.7, 0.1, 0.1, 0.03, 0.03, 0.02, 0.02])
+_PRIOR = np.array([0.88, 0.04, 0.04, 0.01, 0.01, 0.01, 0.01])
 
 
 class Ground(NamedTuple):

@@ -24,6 +24,7 @@ from regretless.logs.rows import Rows
 _MOST_RIVALS = 8
 _CONTENDS_WITHIN = 3.0  # standard errors of the leader
 _PLANNED_FROM = 40_000  # rows
+_LOWER_SHARE = 0.8  # of the chance of a miss, since only the lower limit decides the verdict
 _POWER = 0.84  # standard errors past the limit, for an 80% chance of showing a lift
 
 
@@ -89,12 +90,13 @@ def run_trial(log: Log, scope: Scope, training: Training, singles: Singles, alph
     plays = {rival: _always(scores, offered, len(rows)) for rival, scores in rankings.items()}
     largest = singles.units.largest if singles.units else 1.0
     expected = Sizes(max(len(log) * (1 - scope.start), 1), largest)
-    wager = partial(plan, ground, top=top, sizes=expected, alpha=alpha / 2)
+    below, above = alpha * _LOWER_SHARE, alpha * (1 - _LOWER_SHARE)
+    wager = partial(plan, ground, top=top, sizes=expected, alpha=below)
     ahead, behind = {}, {}
     for name, candidate in training.candidates.items():
         own = candidate.choices[few]
         ahead[name] = {rival: wager(own, plays[rival]) for rival in rivals}
-        behind[name] = wager(plays[leader], own)
+        behind[name] = wager(plays[leader], own, alpha=above)
 
     policies = {name: candidate.policy for name, candidate in training.candidates.items()}
     summarize = _Pass(scope, models, policies, rankings, leader, ahead, behind)
@@ -105,8 +107,8 @@ def run_trial(log: Log, scope: Scope, training: Training, singles: Singles, alph
     for name in policies:
         own = found[name]
         # To beat the best action is to beat each that might be the best, so no correction is due.
-        low = min(w.lower_limit(own[rival], sizes, alpha / 2) for rival, w in ahead[name].items())
-        high = -behind[name].lower_limit(own["behind"], sizes, alpha / 2)
+        low = min(w.lower_limit(own[rival], sizes, below) for rival, w in ahead[name].items())
+        high = -behind[name].lower_limit(own["behind"], sizes, above)
         points = {rival: own[rival, "sums"] / sizes.rows for rival in rivals}
         lift = around(points[singles.best][0] * span, low * span, high * span)
         uncut = min(float(point[1] * span) for point in points.values())
