@@ -56,6 +56,8 @@ def propensities(logger, frame, rng):
         return ODDS[(np.arange(4) + turn[:, None]) % 4]
     if logger == "unpredictable":  # it depends on something that the log does not hold
         return rng.permuted(np.tile(ODDS, (len(frame), 1)), axis=1)
+    if logger == "epsilon-greedy":  # around a favourite that the log's columns do not show
+        return 1 / 8 + np.eye(4)[rng.integers(4, size=len(frame))] / 2
     return np.tile(ODDS, (len(frame), 1))
 
 
@@ -90,6 +92,7 @@ SCENARIOS = [
     ("smooth", "by context"),
     ("tree", "unpredictable"),
     ("segments", "unpredictable"),
+    ("segments", "epsilon-greedy"),
 ]
 
 

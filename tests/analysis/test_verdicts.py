@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import polars as pl
 import pytest
@@ -5,7 +7,7 @@ from made_logs import ACTIONS, exported, made, means, read
 
 import regretless as rl
 from regretless.analysis import analyze as analysis_module
-from regretless.analysis.duel import Form, Ground, Sizes, plan
+from regretless.analysis.duel import Form, Ground, Sizes, _usual_chances, plan
 
 CONTEXT = ["age", "device", "noise"]
 
@@ -154,3 +156,33 @@ def test_one_stray_action_in_a_trial_does_not_hide_a_real_rule():
     result = analyzed(table, randomized=True)
     assert result.verdict == "personalize"
     assert 0.05 < result.lift.low < 0.125 < result.lift.high < 0.2
+
+
+def greedy_rows(usual):
+    table = pl.DataFrame({"action": [*"abcd"], "p": usual, "reward": 0})
+    return next(read(table).chunks())
+
+
+def test_the_form_for_usual_chances_never_overstates_whatever_else_the_logger_does():
+    (form,) = _usual_chances(greedy_rows([0.125, 0.125, 0.125, 0.625]))
+    odd = [[0.625, 1e-9, 0.125, 0.25 - 1e-9], [0.125, 0.001, 0.125, 0.749], [0.01, 0.02, 0.3, 0.67]]
+    for chances, exact in [([0.125, 0.625, 0.125, 0.125], True), *((each, False) for each in odd)]:
+        for paid, baseline in product(product([0.0, 1.0], repeat=2), [0.0, 0.3, 1.0]):
+            rows, same = greedy_rows(chances), np.full((4, 4), baseline)
+            ground = Ground(rows, np.array([*paid, 1, 1]), same, same)
+            terms = form.terms(ground, np.full(4, 0), np.full(4, 1))
+            assert terms.min() >= -form.floor
+            assert terms @ chances <= paid[0] - paid[1] + 1e-9
+            assert not exact or terms @ chances == pytest.approx(paid[0] - paid[1])
+    # Two halves leave nothing, so a context might bar two actions and never show it.
+    assert not _usual_chances(greedy_rows([0.125, 0.125, 0.25, 0.5]))
+
+
+def test_an_epsilon_greedy_log_needs_no_option_for_a_narrow_lift():
+    table, rng = made(8000), np.random.default_rng(1)
+    chances = 0.15 + 0.55 * np.eye(3)[rng.integers(3, size=8000)]  # no column shows the favourite
+    at = np.arange(8000), (chances.cumsum(axis=1) < rng.random((8000, 1))).sum(axis=1)
+    rewards = rng.random(8000) < means(table)[at]
+    table = table.with_columns(action=np.array(ACTIONS)[at[1]], p=chances[at], reward=rewards)
+    told, untold = analyzed(table, min_propensity=0.15).lift, analyzed(table).lift
+    assert untold.high - untold.low < 1.02 * (told.high - told.low)

@@ -6,8 +6,10 @@ Rows where they agree give 0. Elsewhere, with κ a predicted reward and everythi
 - With none, w_A r + w_B (1 - r) - 1 is at least -1, but varies more.
 - Given a guess g at the logger's chances, (w_A - w_B)(r - κ) + t (g/p - 1) is at least -t once t
   is large enough. What it adds has mean at most 0 whatever the guess, and vanishes if it is right.
+- If the logger's chances take a few values, as ε-greedy's do, and it takes all the actions for
+  them to sum to 1, a context with any other chance gives itself away: see `_usual_chances`.
 
-The training rows choose among these, or a blend of the last two, and size the bets.
+The training rows choose among these, or a blend of the second and third, and size the bets.
 """
 
 import math
@@ -24,6 +26,7 @@ from regretless.logs.rows import Rows
 
 _BLENDS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _DEEPEST_FLOORS = (4.0, 16.0, 64.0)
+_MOST_USUAL, _ROUNDING = 8, 0.01
 # Bets as multiples of the one planned, with their prior weights.
 _MULTIPLES = np.array([1, 1 / 2, 2, 1 / 4, 4, 1 / 16, 16])
 _PRIOR = np.array([0.88, 0.04, 0.04, 0.01, 0.01, 0.01, 0.01])
@@ -41,6 +44,7 @@ class Ground(NamedTuple):
 class Form(NamedTuple):
     floor: float
     blend: float | None  # None for the form that needs a largest weight
+    usual: tuple[float, ...] = ()  # propensities; a row with any other gives -floor
 
     def terms(self, ground: Ground, a: Ints, b: Ints) -> Floats:
         """Terms whose mean is at most the value of choices `a` minus that of choices `b`."""
@@ -56,9 +60,30 @@ class Form(NamedTuple):
             found += needed * (guessed[at, logged] * weight - 1)
             blend = np.minimum(self.blend, (self.floor - 1) / np.maximum(needed - 1, 1e-12))
             found = blend * found + (1 - blend) * (weight_a * reward + weight_b * (1 - reward) - 1)
+        if self.usual:
+            found[~np.isin(ground.rows.chances[at], self.usual)] = -self.floor
         terms = np.zeros(len(ground.rows))
         terms[at] = found
         return terms
+
+
+PLAIN = Form(math.inf, None)
+
+
+def _usual_chances(rows: Rows) -> list[Form]:
+    """The form for the propensities seen, if those of too few actions always leave a gap below 1.
+
+    Where A's or B's chance is not among them, the first term misses at most 1. But other chances
+    then sum to at least the gap, so charging such rows 1/gap makes up for it.
+    """
+    usual, sums = np.unique(rows.chances), np.zeros(1)
+    if len(usual) > _MOST_USUAL or usual[0] < 1 / _DEEPEST_FLOORS[-1]:
+        return []
+    for _ in range(min(len(rows.names) - 1, int(_DEEPEST_FLOORS[-1]))):
+        sums = np.union1d(sums, np.add.outer(sums, usual).round(4))
+        sums = sums[sums <= 1 + _ROUNDING]
+    gap = min(1 - _ROUNDING - sums[-1], usual[0])
+    return [Form(1 / gap, None, tuple(usual))] if gap > 0 else []
 
 
 class Sizes(NamedTuple):
@@ -89,7 +114,7 @@ class Wager:
 
     def summary(self, ground: Ground, a: Ints, b: Ints) -> Summary:
         units = ground.rows.units
-        both = (form.terms(ground, a, b) for form in (self.form, self.form._replace(blend=None)))
+        both = (form.terms(ground, a, b) for form in (self.form, PLAIN))
         return Summary(*(Grid.of(t) if units is None else UnitSums.of(units, t) for t in both))
 
     def lower_limit(self, summary: Summary, sizes: Sizes, alpha: float) -> float:
@@ -108,11 +133,12 @@ def plan(ground: Ground, a: Ints, b: Ints, top: float | None, sizes: Sizes, alph
     forms = [] if top is None else [Form(top, None)]
     if top is None or top * sizes.largest_unit > _DEEPEST_FLOORS[1]:
         forms += [Form(1.0, 0.0)] + [Form(f, s) for f in _DEEPEST_FLOORS for s in _BLENDS[1:]]
+        forms += _usual_chances(ground.rows)
     units = ground.rows.units
     where = None if units is None else np.unique(units, return_inverse=True)[1]
     needed = -math.log(alpha * _PRIOR[0])
     # A blend's mean falls short of the lift where the logger never takes some action.
-    plain = Form(1.0, None).terms(ground, a, b)
+    plain = PLAIN.terms(ground, a, b)
 
     def wager(form: Form) -> Wager:
         terms = form.terms(ground, a, b)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regretless.analysis.duel import Ground, Sizes, Wager, plan
+from regretless.analysis.duel import PLAIN, Ground, Sizes, Wager, plan
 from regretless.analysis.policies import Scoring
 from regretless.analysis.singles import Singles
 from regretless.analysis.training import Training, best_offered
@@ -168,8 +168,7 @@ class _Pass:
             }
             for rival, wager in self.ahead[name].items():
                 own[rival] = wager.summary(ground, choices, plays[rival])
-                plain = wager.form._replace(blend=None)
-                sums = [plain.terms(each, choices, plays[rival]).sum() for each in (ground, uncut)]
+                sums = [PLAIN.terms(each, choices, plays[rival]).sum() for each in (ground, uncut)]
                 own[rival, "sums"] = np.array(sums)
             found[name] = own
         return found
