@@ -6,6 +6,7 @@ from made_logs import ACTIONS, best_rule, exported, made, read
 
 import regretless as rl
 from regretless.evaluation.evidence import Evidence
+from regretless.evaluation.scope import _range_around, scope_of
 
 CONTEXT = ["age", "device", "noise"]
 
@@ -91,9 +92,24 @@ def test_rare_money_needs_no_option_however_it_is_sorted(order, sign):
     table, rng = made(30_000, uniform=True), np.random.default_rng(1)
     spend = sign * (rng.random(30_000) < 0.02) * rng.uniform(20, 180, 30_000)
     result = rl.evaluate(read(table.with_columns(reward=spend).sort(order), randomized=True), "a")
-    assert 180 <= max(map(abs, result.reward_range)) <= 360  # the largest possible, to twice it
+    assert not result.capped
     assert 0 in result.reward_range
     assert result.low < sign * 2 < result.high < result.low + 1.3
+
+
+@pytest.mark.parametrize("seen", [20, 30, 60, 200])
+def test_a_slice_of_any_size_cuts_under_one_in_a_hundred_of_an_exponential_tail(seen):
+    rng = np.random.default_rng(0)
+    tops = np.array([_range_around(rng.exponential(size=seen), True)[1] for _ in range(1000)])
+    assert np.exp(-tops).mean() < 0.01
+    assert tops.mean() < 2 * -np.log(0.01)
+
+
+def test_the_slice_does_not_stop_at_the_last_of_a_few_rewards():
+    table = made(2000)
+    early = np.argsort(next(read(table).chunks()).draws)[[10, 150, 300]]
+    log = read(table.with_columns(reward=50.0 * np.isin(np.arange(2000), early)))
+    assert scope_of(log).start == pytest.approx(0.5)
 
 
 def test_cut_rewards_are_reported_beside_the_uncut_estimate():

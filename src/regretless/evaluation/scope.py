@@ -40,7 +40,8 @@ def scope_of(log: Log) -> Scope:
         return from_draw(log, log.reward_range or (0.0, 1.0), 0.0)
     found = log.survey.reward_slice
     draws, rewards = found.draws, found.rewards
-    enough = draws[min(_FEWEST, len(draws)) - 1]
+    # To stop at the last of a few would leave the interval only zeros, whatever the truth.
+    enough = draws[_FEWEST - 1] if len(draws) >= _FEWEST else 1.0
     end = max(
         min(max(_SHARE, enough), 0.5, draws[-1] if len(draws) == MOST_REWARDS else 1), draws[0]
     )
@@ -69,7 +70,7 @@ def _range_around(rewards: Floats, has_zero: bool) -> Range:
     low, high = float(rewards.min()), float(rewards.max())
     if has_zero or low == high:
         low, high = min(low, 0), max(high, 0)
-    # The fewer rewards were seen, the further the next may lie beyond them.
+    # Of an exponential tail, n rewards and this reach cut about n^-(1 + reach): under 1 in 100.
     reach = min(max(15 / len(rewards), 0.25), 1)
     margin = reach * (high - low) * (len(np.unique(rewards)) > 2 or len(rewards) < _FEWEST)
     digits = 1 - math.floor(math.log10(high - low))
