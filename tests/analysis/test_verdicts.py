@@ -92,9 +92,20 @@ def test_its_policy_is_evaluated_only_on_rows_that_did_not_choose_it():
     again = rl.evaluate(read(table), result.policy)
     assert again.rows == result.held_out_rows
     assert again.value == pytest.approx(result.contenders["tree"].value.value)
-    with pytest.raises(rl.InputError, match="fitted to this log"):
+    with pytest.raises(rl.InputError, match="fitted to rows of this log"):
         rl.evaluate(read(table.reverse()), result.policy)
     assert rl.evaluate(read(made(seed=1)), result.policy).rows == 6000
+
+
+def test_a_log_that_has_grown_still_does_not_score_a_policy_on_its_own_rows():
+    table = made(4000)
+    grown, result = pl.concat([table, made(400, seed=1)]), analyzed(table)
+    assert 150 < rl.evaluate(read(grown), result.policy).rows - result.held_out_rows < 250
+    learner = rl.PerContext(ACTIONS)
+    learner.learn_log(read(table, context=["age"]))
+    with pytest.raises(rl.InputError, match="fitted to rows of this log"):
+        rl.evaluate(read(grown, context=["age"]), learner)
+    assert rl.evaluate(read(made(4400, seed=2), context=["age"]), learner).rows == 4400
 
 
 def test_copies_of_a_unit_are_not_more_evidence():

@@ -17,7 +17,7 @@ def test_a_sorted_log_warm_starts_a_learner_whose_ids_are_numbers(monkeypatch):
     bandit.learn_log(log)
     earned = (bandit.probabilities(table.select(CONTEXT)) * means(table)).sum(axis=1).mean()
     assert earned > 0.37
-    with pytest.raises(rl.InputError, match="fitted to this log"):
+    with pytest.raises(rl.InputError, match="fitted to rows of this log"):
         rl.evaluate(log, bandit)
 
 

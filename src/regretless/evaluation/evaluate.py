@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -189,18 +190,25 @@ def _reward_model(log: Log) -> tuple[list[Bins], CrossFit] | None:
 
 def _unseen_from(log: Log, policy: object) -> float:
     """The draw from which this log's rows played no part in making the policy."""
-    notes, own = policy.notes if isinstance(policy, Policy) else {}, log.fingerprint
+    notes, opening = policy.notes if isinstance(policy, Policy) else {}, cache(log.opening)
+
+    def matches(seen: dict[str, Any], *keys: str) -> bool:
+        """Rows may have been added since."""
+        return all(seen[key] == opening(seen["rows"])[key] for key in keys)
+
     fitted = notes.get("fitted")
-    if fitted and all(fitted[key] == own[key] for key in ("order", "split")):
+    if fitted and matches(fitted, "order", "split"):
         return float(fitted["held_out_from"])
     # A small log may have the same count of each outcome as another by chance.
-    keys = ("content",) if len(log) >= _TELLING_ROWS else ("content", "order")
-    seen = [*notes.get("learned", []), *([fitted] if fitted else [])]
-    same = any(all(each[key] == own[key] for key in keys) for each in seen)
-    if same or (fitted is not None and fitted["order"] == own["order"]):
+    same = any(
+        matches(each, "content") and (each["rows"] >= _TELLING_ROWS or matches(each, "order"))
+        for each in [*notes.get("learned", []), *([fitted] if fitted else [])]
+        if each["rows"] >= min(_FEW_ROWS, len(log))
+    )
+    if same or (fitted and matches(fitted, "order")):
         hint = " To use its held-out rows, keep their order, and the same --unit and --seed."
         raise InputError(
-            "The policy was fitted to this log, and would look better on it than it is. "
+            "The policy was fitted to rows of this log, and would look better on it than it is. "
             f"Evaluate it on other rows.{hint if fitted else ''}"
         )
     return 0.0

@@ -13,7 +13,7 @@ from regretless.core.decision import Decisions
 from regretless.core.errors import InputError
 from regretless.core.policy import Policy
 from regretless.logs.rows import PLACE_BITS, Part, Rows, joined
-from regretless.logs.survey import Survey
+from regretless.logs.survey import Survey, survey
 
 # Like `map`: it calls a function on each part, anywhere, and gives the results in order.
 Run: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -104,6 +104,14 @@ class Log:
         """What a model keeps, so that it can tell this log again."""
         found = {"rows": len(self), "content": self.survey.content, "order": self.survey.order}
         return {**found, "split": [self.reading.seed, self.unit]}
+
+    def opening(self, rows: int) -> dict[str, Any]:
+        """The fingerprint that it had when it held only its first `rows` rows."""
+        found, chunks = Survey(), self.chunks(context=False)
+        while found.rows < rows < len(self):
+            first = next(chunks).take(slice(rows - found.rows))
+            found += survey(replace(first, propensities=None, offers=None), "", None, None)
+        return replace(self, survey=found if found.rows else self.survey).fingerprint
 
     def has_columns(self, names: Sequence[str], text: Sequence[str]) -> bool:
         return {*names} <= {*(self.context or ())} and {*text} <= {*self.text}
