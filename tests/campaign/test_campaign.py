@@ -64,11 +64,23 @@ def test_results_are_learned_once_however_they_are_saved():
     results.sort("bought").write_parquet("sorted.parquet")
     pl.concat([results, results.head(100)]).write_parquet("longer.parquet")
     results.with_columns(bought=1).write_parquet("updated.parquet")
-    for name in ["results.csv", "sorted.parquet", "longer.parquet", "updated.parquet"]:
+    pl.concat([results.head(9), results.reverse(), results.head(5)]).write_parquet("inside.parquet")
+    for name in ["results.csv", *map(str, Path().glob("*.parquet"))]:
         ran = learn(name)
         assert (ran.status, "already learned" in ran.err) == (2, True), name
     assert Path("shop.rgl").read_bytes() == before
     assert learn("results.csv", "--again").status == 0
+
+
+def test_a_settled_model_learns_from_a_new_round_of_the_same_decisions():
+    rl.Bandit(ACTIONS).save("shop.rgl")
+    table = made(300).select("age", "device", probability=0.9999)
+    table = table.with_columns(action=pl.col("device").replace(["phone", "laptop"], ACTIONS[:2]))
+    for seed in range(2):
+        bought = np.random.default_rng(seed).random(300) < 0.3
+        table.with_columns(bought=bought).write_parquet("results.parquet")
+        assert learn("results.parquet").status == 0
+    assert "already learned" in learn("results.parquet").err
 
 
 def test_a_failed_run_changes_no_file():

@@ -19,6 +19,7 @@ from regretless.logs.survey import name_hashes
 from regretless.logs.usable import candidates
 
 _TELLING = 30  # distinct rows, past which two batches will not match by chance
+_UNLIKELY = 14.0  # minus the log of a one-in-a-million chance of the same draws
 
 
 class Learned(NamedTuple):
@@ -62,27 +63,27 @@ def learn_file(
 
 def _refuse_repeat(log: Log, notes: dict[str, Any]) -> dict[str, int]:
     """Returns the hashes by which to know this batch again, however it is saved or sorted."""
-    earlier = notes.get("learned", [])
-    if len(log) - log.counts.max() >= _TELLING and log.survey.order in [
-        e["order"] for e in earlier
-    ]:
-        raise _repeat("these decisions")
-    done, varied, totals = 0, False, np.zeros(2, np.uint64)
+    earlier, pieces, surprise = notes.get("learned", []), [], 0.0
     for rows in log.chunks():
-        hashes = _row_hashes(rows)
-        varied = varied or len(np.unique(hashes[:10_000])) >= _TELLING
-        placed = _mixed(hashes.view(np.int64) + np.arange(done, done + len(rows)))
-        running = totals + np.cumsum(np.column_stack([hashes, placed]), axis=0)
-        for batch in earlier:
-            if done < batch["rows"] <= done + len(rows):
-                bag, sequence = running[batch["rows"] - done - 1].tolist()
-                same = sequence == batch.get("sequence") or (varied and bag == batch.get("bag"))
-                if same and batch["rows"] == len(log):
-                    raise _repeat("these results")
-                if same and batch["rows"] >= _TELLING:
-                    raise _repeat(f"the first {batch['rows']:,} of these rows")
-        done, totals = done + len(rows), running[-1]
-    return {"bag": int(totals[0]), "sequence": int(totals[1])}
+        pieces.append(_row_hashes(rows))
+        surprise -= np.log(rows.chances).sum()
+    # A model that has settled makes the same decisions for the same customers, round after round.
+    if surprise >= _UNLIKELY and log.survey.order in [batch["order"] for batch in earlier]:
+        raise _repeat("these decisions")
+    hashes = np.concatenate(pieces)
+    varied = len(np.unique(hashes[:10_000])) >= _TELLING
+    bags = np.append(np.uint64(0), np.cumsum(hashes))
+    sequences = np.cumsum(_mixed(hashes.view(np.int64) + np.arange(len(log))))
+    for batch in earlier:
+        size = batch["rows"]
+        if "bag" not in batch or not min(_TELLING, len(log)) <= size <= len(log):
+            continue
+        starts = np.flatnonzero(varied & (bags[size:] - bags[:-size] == np.uint64(batch["bag"])))
+        if len(starts) or int(sequences[size - 1]) == batch["sequence"]:
+            first = int(starts[0]) if len(starts) else 0
+            part = f"rows {first + 1:,} to {first + size:,} of this file"
+            raise _repeat("these results" if size == len(log) else part)
+    return {"bag": int(bags[-1]), "sequence": int(sequences[-1])}
 
 
 def _row_hashes(rows: Rows) -> Any:
