@@ -67,6 +67,7 @@ def test_a_bad_cell_is_refused_by_its_row(column, value, cause):
         ({}, "--propensity.*--randomized.*--estimate-propensity"),
         ({"propensity": "p", "randomized": True}, "only one"),
         ({"propensity": "p", "min_propensity": 0.3}, "below --min-propensity"),
+        ({"propensity": "p", "min_propensity": 0.2500004}, r"0\.25, .* 0\.2500004"),
         ({"propensity": "p", "context": ["age", "REWARD"]}, "'reward' is the reward"),
         ({"propensity": "p", "reward_range": (1, 0)}, "lower first"),
         ({"propensity": "p", "format": "xml"}, "formats are"),

@@ -115,8 +115,8 @@ def _propensity_fault(value: float, least: float | None) -> str:
     elif value == 0:
         cause = "An action that was taken had some chance: was the number rounded, or a default?"
     else:
-        limit = f"--min-propensity, {least:g}" if least else f"the limit, {SMALLEST_PROPENSITY:g}"
-        return f"has the propensity {value:g}, which is below {limit}."
+        limit = f"--min-propensity, {least}" if least else f"the limit, {SMALLEST_PROPENSITY:g}"
+        return f"has the propensity {value:.9g}, which is below {limit}."
     return f"has the propensity {value:g}, but a chance is above 0 and at most 1. {cause}"
 
 
