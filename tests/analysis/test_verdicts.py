@@ -197,3 +197,10 @@ def test_an_epsilon_greedy_log_needs_no_option_for_a_narrow_lift():
     table = table.with_columns(action=np.array(ACTIONS)[at[1]], p=chances[at], reward=rewards)
     told, untold = analyzed(table, min_propensity=0.15).lift, analyzed(table).lift
     assert untold.high - untold.low < 1.02 * (told.high - told.low)
+
+
+def test_a_ramp_up_read_as_fixed_odds_is_pointed_out():
+    table = made(3000, uniform=True)
+    ramped = table.filter((pl.col("action") != "b") | (pl.int_range(3000) > 900))
+    for each, shifted in [(ramped, True), (table, False), (table.sort("action"), False)]:
+        assert ("ramp-up" in analyzed(each, randomized=True).notes[0]) == shifted

@@ -22,6 +22,7 @@ from regretless.evaluation.betting import Estimate
 from regretless.evaluation.scope import count_actions, from_draw, scope_of
 from regretless.evaluation.wording import Style, design_notes, range_notes
 from regretless.logs.log import Log
+from regretless.logs.rows import Rows
 from regretless.logs.usable import candidates, owners
 from regretless.policies import Always
 
@@ -177,6 +178,17 @@ def _rows_needed(rows: int, lifts: list[Estimate]) -> int:
     return int(round(needed, 1 - math.floor(math.log10(needed))))
 
 
+def _odds_shift(rows: Rows, largest_unit: float) -> bool:
+    """Whether the first and last thirds differ beyond chance, in a log not sorted by action."""
+    width, third = len(rows.names), len(rows) // 3
+    if np.count_nonzero(np.diff(rows.actions)) < 10 * width:
+        return False
+    first, last = (
+        np.bincount(rows.actions[at : at + third], None, width) for at in (0, -third - 1)
+    )
+    return bool(((first - last) ** 2 > 25 * largest_unit * (first + last)).any())
+
+
 def _notes(log: Log, singles: Singles, training: Training, held_out: int) -> list[str]:
     sums, names = [each.sums for each in singles.by_action.values()], log.actions
     effective, means = [s.effective_rows for s in sums], [s.weight / s.rows for s in sums]
@@ -187,6 +199,13 @@ def _notes(log: Log, singles: Singles, training: Training, held_out: int) -> lis
         f"Weights: the largest is {max(s.heaviest for s in sums):,.6g}. Each action's mean weight "
         f"should be near 1, and they run from {min(means):.2f} to {max(means):.2f}.",
     ]
+    if log.randomized and _odds_shift(training.rows, singles.units.largest if singles.units else 1):
+        notes.insert(
+            0,
+            "The actions' shares differ between the start and the end of the log. If it is only "
+            "sorted, that is harmless. If the odds changed, as in a ramp-up, --randomized is "
+            "wrong and so are these figures: give each row's chance with --propensity.",
+        )
     if log.survey.binary and singles.sums.reward < 100:
         notes.append(f"Only {singles.sums.reward:,.0f} rows have a reward, which is very few.")
     lists = {
