@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import polars as pl
 import pytest
@@ -5,7 +7,7 @@ from made_logs import ACTIONS, exported, made, means, read
 
 import regretless as rl
 from regretless.analysis import analyze as analysis_module
-from regretless.analysis.duel import Form, Ground
+from regretless.analysis.duel import Form, Ground, Sizes, _usual_chances, plan
 
 CONTEXT = ["age", "device", "noise"]
 
@@ -90,9 +92,20 @@ def test_its_policy_is_evaluated_only_on_rows_that_did_not_choose_it():
     again = rl.evaluate(read(table), result.policy)
     assert again.rows == result.held_out_rows
     assert again.value == pytest.approx(result.contenders["tree"].value.value)
-    with pytest.raises(rl.InputError, match="fitted to this log"):
+    with pytest.raises(rl.InputError, match="fitted to rows of this log"):
         rl.evaluate(read(table.reverse()), result.policy)
     assert rl.evaluate(read(made(seed=1)), result.policy).rows == 6000
+
+
+def test_a_log_that_has_grown_still_does_not_score_a_policy_on_its_own_rows():
+    table = made(4000)
+    grown, result = pl.concat([table, made(400, seed=1)]), analyzed(table)
+    assert 150 < rl.evaluate(read(grown), result.policy).rows - result.held_out_rows < 250
+    learner = rl.PerContext(ACTIONS)
+    learner.learn_log(read(table, context=["age"]))
+    with pytest.raises(rl.InputError, match="fitted to rows of this log"):
+        rl.evaluate(read(grown, context=["age"]), learner)
+    assert rl.evaluate(read(made(4400, seed=2), context=["age"]), learner).rows == 4400
 
 
 def test_copies_of_a_unit_are_not_more_evidence():
@@ -136,3 +149,58 @@ def test_every_form_keeps_its_floor_and_its_mean_whatever_the_guesses(form):
 def test_a_log_with_nothing_to_learn_is_refused(table, cause):
     with pytest.raises(rl.InputError, match=cause):
         analyzed(table)
+
+
+def test_rounded_propensities_do_not_pass_for_a_lift_between_equal_actions():
+    rng, rows = np.random.default_rng(0), 300_000
+    table = pl.DataFrame({"action": rng.integers(3, size=rows), "reward": rng.random(rows) < 0.3})
+    cases = next(read(table.with_columns(p=0.33)).chunks())
+    ground = Ground(cases, cases.rewards, *(np.full((len(cases), 3), x) for x in (0.3, 1 / 3)))
+    a, b, sizes = np.full(len(cases), 0), np.full(len(cases), 1), Sizes(len(cases))
+    wager = plan(ground, a, b, None, sizes, 0.025)
+    assert -0.01 < wager.lower_limit(wager.summary(ground, a, b), sizes, 0.025) < 0
+
+
+def test_one_stray_action_in_a_trial_does_not_hide_a_real_rule():
+    table = made(8000, uniform=True)
+    table[5, "action"] = "test"
+    result = analyzed(table, randomized=True)
+    assert result.verdict == "personalize"
+    assert 0.05 < result.lift.low < 0.125 < result.lift.high < 0.2
+
+
+def greedy_rows(usual):
+    table = pl.DataFrame({"action": [*"abcd"], "p": usual, "reward": 0})
+    return next(read(table).chunks())
+
+
+def test_the_form_for_usual_chances_never_overstates_whatever_else_the_logger_does():
+    (form,) = _usual_chances(greedy_rows([0.125, 0.125, 0.125, 0.625]))
+    odd = [[0.625, 1e-9, 0.125, 0.25 - 1e-9], [0.125, 0.001, 0.125, 0.749], [0.01, 0.02, 0.3, 0.67]]
+    for chances, exact in [([0.125, 0.625, 0.125, 0.125], True), *((each, False) for each in odd)]:
+        for paid, baseline in product(product([0.0, 1.0], repeat=2), [0.0, 0.3, 1.0]):
+            rows, same = greedy_rows(chances), np.full((4, 4), baseline)
+            ground = Ground(rows, np.array([*paid, 1, 1]), same, same)
+            terms = form.terms(ground, np.full(4, 0), np.full(4, 1))
+            assert terms.min() >= -form.floor
+            assert terms @ chances <= paid[0] - paid[1] + 1e-9
+            assert not exact or terms @ chances == pytest.approx(paid[0] - paid[1])
+    # Two halves leave nothing, so a context might bar two actions and never show it.
+    assert not _usual_chances(greedy_rows([0.125, 0.125, 0.25, 0.5]))
+
+
+def test_an_epsilon_greedy_log_needs_no_option_for_a_narrow_lift():
+    table, rng = made(8000), np.random.default_rng(1)
+    chances = 0.15 + 0.55 * np.eye(3)[rng.integers(3, size=8000)]  # no column shows the favourite
+    at = np.arange(8000), (chances.cumsum(axis=1) < rng.random((8000, 1))).sum(axis=1)
+    rewards = rng.random(8000) < means(table)[at]
+    table = table.with_columns(action=np.array(ACTIONS)[at[1]], p=chances[at], reward=rewards)
+    told, untold = analyzed(table, min_propensity=0.15).lift, analyzed(table).lift
+    assert untold.high - untold.low < 1.02 * (told.high - told.low)
+
+
+def test_a_ramp_up_read_as_fixed_odds_is_pointed_out():
+    table = made(3000, uniform=True)
+    ramped = table.filter((pl.col("action") != "b") | (pl.int_range(3000) > 900))
+    for each, shifted in [(ramped, True), (table, False), (table.sort("action"), False)]:
+        assert ("ramp-up" in analyzed(each, randomized=True).notes[0]) == shifted

@@ -6,6 +6,7 @@ from made_logs import ACTIONS, best_rule, exported, made, read
 
 import regretless as rl
 from regretless.evaluation.evidence import Evidence
+from regretless.evaluation.scope import _range_around, scope_of
 
 CONTEXT = ["age", "device", "noise"]
 
@@ -91,9 +92,24 @@ def test_rare_money_needs_no_option_however_it_is_sorted(order, sign):
     table, rng = made(30_000, uniform=True), np.random.default_rng(1)
     spend = sign * (rng.random(30_000) < 0.02) * rng.uniform(20, 180, 30_000)
     result = rl.evaluate(read(table.with_columns(reward=spend).sort(order), randomized=True), "a")
-    assert 180 <= max(map(abs, result.reward_range)) <= 360  # the largest possible, to twice it
+    assert not result.capped
     assert 0 in result.reward_range
     assert result.low < sign * 2 < result.high < result.low + 1.3
+
+
+@pytest.mark.parametrize("seen", [20, 30, 60, 200])
+def test_a_slice_of_any_size_cuts_under_one_in_a_hundred_of_an_exponential_tail(seen):
+    rng = np.random.default_rng(0)
+    tops = np.array([_range_around(rng.exponential(size=seen), True)[1] for _ in range(1000)])
+    assert np.exp(-tops).mean() < 0.01
+    assert tops.mean() < 2 * -np.log(0.01)
+
+
+def test_the_slice_does_not_stop_at_the_last_of_a_few_rewards():
+    table = made(2000)
+    early = np.argsort(next(read(table).chunks()).draws)[[10, 150, 300]]
+    log = read(table.with_columns(reward=50.0 * np.isin(np.arange(2000), early)))
+    assert scope_of(log).start == pytest.approx(0.5)
 
 
 def test_cut_rewards_are_reported_beside_the_uncut_estimate():
@@ -174,3 +190,13 @@ def test_choices_missing_from_a_greedy_log_are_not_given_the_mean_of_the_others(
     result = rl.evaluate(rl.read_log(table, min_propensity=0.0005, **columns), rl.Uniform([0, 1]))
     assert result.estimators["snips"] > 0.8
     assert (result.value, result.lift.value) == pytest.approx((0.5, 0.5 - result.logged), abs=0.05)
+
+
+def test_rounded_propensities_do_not_shrink_the_interval_of_a_large_log():
+    rng, rows = np.random.default_rng(0), 1_000_000
+    table = pl.DataFrame({"action": rng.integers(3, size=rows), "reward": rng.random(rows) < 0.3})
+    result = rl.evaluate(read(table.with_columns(p=0.33)), 0)
+    assert result.low < 0.3 < result.high < result.low + 0.005
+    assert result.lift.low < 0 < result.lift.high
+    usual = 1.96 * (0.3 * 0.7 / (rows / 3)) ** 0.5
+    assert min(result.value - result.low, result.high - result.value) > 0.99 * usual

@@ -67,6 +67,7 @@ def test_a_bad_cell_is_refused_by_its_row(column, value, cause):
         ({}, "--propensity.*--randomized.*--estimate-propensity"),
         ({"propensity": "p", "randomized": True}, "only one"),
         ({"propensity": "p", "min_propensity": 0.3}, "below --min-propensity"),
+        ({"propensity": "p", "min_propensity": 0.2500004}, r"0\.25, .* 0\.2500004"),
         ({"propensity": "p", "context": ["age", "REWARD"]}, "'reward' is the reward"),
         ({"propensity": "p", "reward_range": (1, 0)}, "lower first"),
         ({"propensity": "p", "format": "xml"}, "formats are"),
@@ -142,6 +143,7 @@ def test_estimated_propensities_undo_confounding_and_are_not_certified():
     result = rl.evaluate(log, "a")
     assert table.filter(action="a")["reward"].mean() < 1.05
     assert result.value == pytest.approx(1.3, abs=0.06)
+    assert result.diagnostics.mean_weight == pytest.approx(1, abs=0.002)
     assert "not certified" in str(result)
     assert not result.to_dict()["certified"]
     analysis = rl.analyze(log)

@@ -1,13 +1,13 @@
 """The candidates against the leading single actions, on rows that played no part in training."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from regretless.analysis.duel import Ground, Sizes, Wager, plan
+from regretless.analysis.duel import PLAIN, Ground, Sizes, Wager, plan
 from regretless.analysis.policies import Scoring
 from regretless.analysis.singles import Singles
 from regretless.analysis.training import Training, best_offered
@@ -24,6 +24,7 @@ from regretless.logs.rows import Rows
 _MOST_RIVALS = 8
 _CONTENDS_WITHIN = 3.0  # standard errors of the leader
 _PLANNED_FROM = 40_000  # rows
+_LOWER_SHARE = 0.8  # of the chance of a miss, since only the lower limit decides the verdict
 _POWER = 0.84  # standard errors past the limit, for an 80% chance of showing a lift
 
 
@@ -43,17 +44,18 @@ class Trial(NamedTuple):
 class _Models:
     bins: list[Bins]
     rewards: CrossFit
-    logger: CrossFit | None  # of the propensity, if the largest weight is unknown or large
+    logger: CrossFit | Floats  # a model of the propensity, or the fixed odds
     reward_range: Range
 
     def ground(self, rows: Rows, codes: Codes) -> Ground:
-        guessed = None
-        if self.logger is not None:
+        if isinstance(self.logger, CrossFit):
             guessed = self.logger.predict(codes, rows.folds)
             if (recorded := rows.logger_chances()) is not None:
                 guessed = np.where(np.isnan(recorded), guessed, recorded)
             guessed = np.maximum(guessed, 1e-4)
             guessed /= guessed.sum(axis=1, keepdims=True)
+        else:
+            guessed = np.broadcast_to(self.logger, (len(rows), len(self.logger)))
         predicted = self.rewards.predict(codes, rows.folds)
         return Ground(rows, scaled(rows.rewards, self.reward_range), predicted, guessed)
 
@@ -74,8 +76,11 @@ def run_trial(log: Log, scope: Scope, training: Training, singles: Singles, alph
     share = min(_PLANNED_FROM / len(training.rows), 1) * training.rows.draws.max()
     few = np.flatnonzero(training.rows.draws <= max(share, training.rows.draws.min()))
     rows, codes = training.rows.take(few), training.codes[few]
-    logger = None
-    if not log.randomized:
+    logger: CrossFit | Floats
+    if log.randomized and scope.least is not None:
+        logger = scope.least / scope.least.sum()
+        rows = replace(rows, propensities=scope.least[rows.actions])  # as the held-out rows have
+    else:
         logger = CrossFit.fit(training.bins, codes, rows, rows.chances, rate=0.4)
     models = _Models(training.bins, training.model, logger, scope.reward_range)
     ground, offered = models.ground(rows, codes), rows.on_offer()
@@ -85,12 +90,13 @@ def run_trial(log: Log, scope: Scope, training: Training, singles: Singles, alph
     plays = {rival: _always(scores, offered, len(rows)) for rival, scores in rankings.items()}
     largest = singles.units.largest if singles.units else 1.0
     expected = Sizes(max(len(log) * (1 - scope.start), 1), largest)
-    wager = partial(plan, ground, top=top, sizes=expected, alpha=alpha / 2)
+    below, above = alpha * _LOWER_SHARE, alpha * (1 - _LOWER_SHARE)
+    wager = partial(plan, ground, top=top, sizes=expected, alpha=below)
     ahead, behind = {}, {}
     for name, candidate in training.candidates.items():
         own = candidate.choices[few]
         ahead[name] = {rival: wager(own, plays[rival]) for rival in rivals}
-        behind[name] = wager(plays[leader], own)
+        behind[name] = wager(plays[leader], own, alpha=above)
 
     policies = {name: candidate.policy for name, candidate in training.candidates.items()}
     summarize = _Pass(scope, models, policies, rankings, leader, ahead, behind)
@@ -101,8 +107,8 @@ def run_trial(log: Log, scope: Scope, training: Training, singles: Singles, alph
     for name in policies:
         own = found[name]
         # To beat the best action is to beat each that might be the best, so no correction is due.
-        low = min(w.lower_limit(own[rival], sizes, alpha / 2) for rival, w in ahead[name].items())
-        high = -behind[name].lower_limit(own["behind"], sizes, alpha / 2)
+        low = min(w.lower_limit(own[rival], sizes, below) for rival, w in ahead[name].items())
+        high = -behind[name].lower_limit(own["behind"], sizes, above)
         points = {rival: own[rival, "sums"] / sizes.rows for rival in rivals}
         lift = around(points[singles.best][0] * span, low * span, high * span)
         uncut = min(float(point[1] * span) for point in points.values())
@@ -162,8 +168,7 @@ class _Pass:
             }
             for rival, wager in self.ahead[name].items():
                 own[rival] = wager.summary(ground, choices, plays[rival])
-                plain = wager.form._replace(blend=None)
-                sums = [plain.terms(each, choices, plays[rival]).sum() for each in (ground, uncut)]
+                sums = [PLAIN.terms(each, choices, plays[rival]).sum() for each in (ground, uncut)]
                 own[rival, "sums"] = np.array(sums)
             found[name] = own
         return found
