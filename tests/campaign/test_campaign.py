@@ -131,3 +131,12 @@ def test_an_export_starts_a_model():
     exported(400).write_parquet("export.parquet")
     assert regretless("learn", "new.rgl", "export.parquet", "--actions", "1,2,3").status == 0
     assert rl.load("new.rgl").probabilities({"user": {"tier": "gold"}}).argmax() == 2
+
+
+def test_parquet_contexts_are_decided_and_never_overwritten():
+    Path("parts").mkdir()
+    pl.read_csv("customers.csv").write_parquet("parts/one.parquet")
+    ran = regretless("decide", "shop.rgl", "parts", "--out", "assigned.csv", *CREATE)
+    assert (ran.status, len(read_table("assigned.csv"))) == (0, 3000), ran.err
+    ran = regretless("decide", "shop.rgl", "parts", "--out", "parts/one.parquet")
+    assert (ran.status, "overwrite" in ran.err) == (2, True)

@@ -43,8 +43,8 @@ def decide_file(
     its context columns, which are all of the first table's unless `context` names some.
     """
     target = table_path(out)
-    inputs = [as_path(model), as_path(table), *(file.path for file in parquet_files(table) or ())]
-    if target in [path.resolve() for path in inputs]:
+    inputs = [model, table, *(file.path for file in parquet_files(table) or ())]
+    if target in [as_path(path).resolve() for path in inputs]:
         raise InputError("--out would overwrite the model or the contexts. Give another name.")
     opened = ModelFile.open(model, actions)
     policy, names = opened.policy, column_names(table)
