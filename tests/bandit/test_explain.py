@@ -54,6 +54,23 @@ def test_intervals_allow_for_the_countries_where_an_action_is_seldom_played():
     assert np.mean([e.low < 0.5 < e.high for e in estimates]) >= 0.8
 
 
+def test_a_policy_that_is_seldom_wrong_does_not_make_every_action_look_good():
+    estimates = []
+    for seed in range(4):
+        contexts = frame(10_000, seed, columns=3)
+        found = run(contexts, coins(sides(contexts, 0.2, 0.5), seed))[0].explain()
+        estimates += found.actions.values()
+    assert np.mean([e.value for e in estimates]) == pytest.approx(0.35, abs=0.04)
+    assert np.mean([e.low < 0.35 < e.high for e in estimates]) >= 0.85
+
+
+def test_evidence_short_of_firm_is_not_called_none():
+    found = [two_countries(seed, 0.2, 0.5) for seed in range(8)]
+    unsettled = [str(each) for each in found if not each.context_matters]
+    assert len(unsettled) >= 4
+    assert all(said.startswith("Not yet clear") for said in unsettled)
+
+
 def test_it_is_plain_json_before_and_after_learning():
     bandit, contexts = rl.Bandit([0, 1], seed=0), frame(400)
     blank = json.loads(json.dumps(bandit.explain().to_dict(), allow_nan=False))

@@ -9,7 +9,8 @@ from regretless.core.decision import Draw
 from regretless.core.learner import Learner, Lesson
 from regretless.core.model_file import State
 from regretless.core.options import number
-from regretless.learners.explanation import Explanation, explain
+from regretless.learners.explaining import explain
+from regretless.learners.explanation import Explanation
 from regretless.models.bayes.model import BayesModel
 
 
