@@ -34,7 +34,8 @@ def models():
         play(learner, rows, lambda turn, action: float(action == best_rule(rows[turn])))
     described = {action: {"device": action, "price": ord(action)} for action in ACTIONS}
     found["action-features"] = sales = rl.Bandit(described, seed=0)
-    play(sales, rows, lambda turn, action: (action == best_rule(rows[turn])) * (5.0 + turn % 7))
+    few = [{"device": row["device"], "age": row["age"] // 20} for row in rows]  # a smaller file
+    play(sales, few, lambda turn, action: (action == best_rule(rows[turn])) * (5.0 + turn % 7))
     analysis = rl.analyze(read(table, context=COLUMNS))
     found |= {name: each.policy for name, each in analysis.contenders.items()}
     found["tables"] = rl.policies.Member(rl.policies.AllTables(ACTIONS, rows[:5]), [0, 1, 2, 1, 0])
