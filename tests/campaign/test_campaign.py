@@ -140,3 +140,23 @@ def test_parquet_contexts_are_decided_and_never_overwritten():
     assert (ran.status, len(read_table("assigned.csv"))) == (0, 3000), ran.err
     ran = regretless("decide", "shop.rgl", "parts", "--out", "parts/one.parquet")
     assert (ran.status, "overwrite" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("saved", ["Ko\u0308ln", "K\u00f6ln"])
+def test_a_rule_finds_its_category_however_the_accent_is_stored(saved):
+    rng = np.random.default_rng(0)
+    first, offer = rng.random(400) < 0.3, rng.choice(["a", "b"], 400)
+    city = np.where(first, "Ko\u0308ln", "Bonn")
+    pl.DataFrame({"city": city, "action": offer, "reward": first == (offer == "a")}).write_csv("l")
+    log = rl.read_log("l", action="action", reward="reward", randomized=True, context=["city"])
+    rl.analyze(log).policy.save("rule.rgl")
+    pl.DataFrame({"city": [saved, "Bonn"]}).write_csv("customers.csv")
+    assert regretless("decide", "rule.rgl", "customers.csv", "--out", "out.csv").status == 0
+    assert pl.read_csv("out.csv").select("city", "action").rows() == [(saved, "a"), ("Bonn", "b")]
+
+
+def test_learn_asks_only_for_the_column_that_it_lacks():
+    play_round(*CREATE)
+    asked = regretless("learn", "shop.rgl", "results.csv").err
+    assert "--reward" in asked
+    assert "--action" not in asked

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Protocol
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,8 @@ class Column(NamedTuple):
 
 def token(text: str) -> float:
     """The cell that stands for some text: 53 bits of its hash, which a float holds exactly."""
-    return float(xxh3_64_intdigest(text.encode("utf-8", "surrogatepass")) >> 11)
+    composed = normalize("NFC", text)  # "é" is one character on most systems, and two on some
+    return float(xxh3_64_intdigest(composed.encode("utf-8", "surrogatepass")) >> 11)
 
 
 class Layout:

@@ -54,7 +54,11 @@ def _open_table(source: object, wanted: Wanted) -> Opened:
         )
     elif wanted.context is None:
         wanted = wanted._replace(context=wanted.columns_if_unnamed)
-    if wanted.action is None or wanted.reward is None:
+    if wanted.action is not None and wanted.reward is None:
+        raise InputError(
+            f"Name the column of the reward with --reward. The columns are {listed(names, 100)}."
+        )
+    if wanted.action is None:
         raise InputError(
             "Name the columns of the action and of its reward, with --action and --reward. "
             "For a Vowpal Wabbit or Personalizer log, pass --format vw or dsjson instead. "
