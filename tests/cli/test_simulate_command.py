@@ -95,3 +95,16 @@ def test_the_demo_shows_the_notes_point(tmp_path):
     assert "Verdict: Personalize" in ran.out
     assert "basket is at least" in (tmp_path / "demo-analysis.html").read_text()
     assert "Handwritten digits" in (tmp_path / "demo.html").read_text()
+
+
+def test_classes_typed_in_two_ways_are_merged_or_pointed_out(tmp_path):
+    labels = ["caf\u00e9", "cafe\u0301", "tea", "TEA"] * 5
+    pl.DataFrame({"x": range(20), "label": labels}).write_csv(path := tmp_path / "table.csv")
+    command = ["simulate", path, "--label", "label", "--learner", "ignore-context"]
+    assert regretless(*command, "--json").json["actions"] == ["TEA", "caf\u00e9", "tea"]
+    assert "different actions: 'TEA' and 'tea'" in regretless(*command).out
+
+
+def test_a_bad_row_has_its_number_in_the_file(tmp_path):
+    (path := tmp_path / "table.csv").write_text("x,label\n1,a\n2,\ninf,b\n")
+    assert "Row 3: Feature 'x'" in regretless("simulate", path, "--label", "label").err

@@ -172,3 +172,13 @@ def test_a_damaged_export_is_refused_by_its_row():
     table[2, "offered"] = "[1, "
     with pytest.raises(rl.InputError, match="row 3 has an offer"):
         rl.read_log(table)
+
+
+@pytest.mark.parametrize("twin", ["10%\u00a0off", "10% OFF", "10%  off", "10% off.", "10% off\0"])
+def test_actions_that_look_alike_stay_apart_and_are_pointed_out(twin):
+    table = pl.DataFrame({"action": ["10% off", twin, "-10% off", "1.0", "10"], "reward": 1})
+    log = read(table, randomized=True)
+    (note,) = log.notes
+    assert len(log.actions) == 5
+    assert " and ".join(map(repr, sorted(["10% off", twin]))) + ". If" in note
+    assert ";" not in note

@@ -64,6 +64,7 @@ def simulate(
     """Play learners on a table, and compare their reward and regret."""
     import regretless as rl
     from regretless.simulation.run import DEFAULT_LEARNERS
+    from regretless.tables.lookalikes import lookalike_notes
 
     if report and writable_path(report) == Path(table).resolve():
         raise InputError("--report would overwrite the table.")
@@ -86,10 +87,12 @@ def simulate(
         )
     if report:
         rl.write_report({Path(table).name: result}, report)
+    notes = lookalike_notes(map(str, world.actions))
     if as_json:
-        print_json({**result.to_dict(), "unlabelled": getattr(world, "unlabelled", 0)})
+        unlabelled = getattr(world, "unlabelled", 0)
+        print_json({**result.to_dict(), "unlabelled": unlabelled, "notes": notes})
         return
-    print(f"Actions: {listed(world.actions)}")
+    print(f"Actions: {listed(world.actions)}", *notes, sep="\n")
     print_simulation(result)
     if report:
         print(f"Wrote {report}")

@@ -17,6 +17,7 @@ from regretless.logs.log import Log, Reading, Run
 from regretless.logs.propensities import ESTIMATE_FLOOR, ESTIMATED_FROM, Estimated, Shares
 from regretless.logs.rows import Part
 from regretless.logs.survey import SMALLEST_PROPENSITY, Survey, survey
+from regretless.tables.lookalikes import lookalike_notes
 
 _TOGETHER = (
     "Neighbouring rows share their action more often than chance allows. If they were assigned "
@@ -112,6 +113,7 @@ def open_log(
     elif context is None:
         context = options["context"] = columns_if_unnamed
     filled = f"{found.filled:,} rows had no reward, and count as {missing or 0:g}."
+    notes = (*opened.notes, *lookalike_notes(sorted(found.chosen)))
     log = Log(
         opened.parts,
         found,
@@ -126,7 +128,7 @@ def open_log(
         reward_range=ends,
         min_propensity=least,
         advice=advice,
-        notes=opened.notes + ((filled,) if found.filled else ()),
+        notes=notes + ((filled,) if found.filled else ()),
         run=run,
     )
     if estimated:

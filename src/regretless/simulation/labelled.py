@@ -32,7 +32,8 @@ class LabelledTable(Population):
     def __init__(self, source: Any, label: str) -> None:
         frame = read_table(source, text=[label])
         self.unlabelled = frame[label].null_count()
-        frame = frame.filter(frame[label].is_not_null())
+        labelled = frame[label].is_not_null()
+        frame = frame.with_columns(frame[label].str.normalize("NFC")).filter(labelled)
         classes = frame[label].unique().to_list()
         if not 2 <= len(classes) <= MAX_CLASSES:
             raise InputError(
@@ -46,7 +47,12 @@ class LabelledTable(Population):
         classes.sort(key=_naturally)
         self._labels = frame[label].cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64)
         rows = len(frame)
-        contexts = read_contexts(frame.drop(label) if frame.width > 1 else [None] * rows)
+        try:
+            contexts = read_contexts(frame.drop(label) if frame.width > 1 else [None] * rows)
+        except InputError as error:  # it counts the labelled rows, from 0
+            places = labelled.arg_true() + 1
+            cause = re.sub(r"^Row (\d+)", lambda row: f"Row {places[int(row[1])]:,}", str(error))
+            raise InputError(cause) from None
 
         # Where rows share a context but not a label, an action's mean is its share of them.
         group = np.unique(fingerprints(contexts), return_inverse=True)[1]
