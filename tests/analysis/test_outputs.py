@@ -71,3 +71,11 @@ def test_the_command_writes_a_policy_and_a_page_in_which_text_stays_text(tmp_pat
     assert page.index("<h1>Personalize") < page.index("&lt;script&gt;") < page.index("Diagnostics")
     assert regretless(*words).out.startswith("Verdict: Personalize")
     assert regretless(*words, "--out", "shop.csv").status == 2
+
+
+def test_a_mean_over_some_contexts_only_is_not_stated_as_the_actions_own():
+    table = made(3000).with_columns(
+        action=pl.when(pl.col("device") == "phone").then(pl.lit("a")).otherwise(pl.lit("b")),
+        p=0.9995,
+    )
+    assert "in the contexts where it was tried" in str(rl.analyze(read(table, context=[])))

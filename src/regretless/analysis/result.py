@@ -89,8 +89,9 @@ class Analysis:
         lift += (
             f"; uncut {style.change(self.contenders[chosen].uncut_lift)})" if self.capped else ")"
         )
+        where = "" if best.everywhere else " in the contexts where it was tried"
         single = (
-            f"it averages {style.level(best.value.value)} in {self.reward_name!r}, against "
+            f"it averages {style.level(best.value.value)} in {self.reward_name!r}{where}, against "
             f"{style.level(self.logged)} for the mix of actions in the log"
         )
         if self.verdict == PERSONALIZE:
