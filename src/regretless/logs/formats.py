@@ -54,16 +54,14 @@ def _open_table(source: object, wanted: Wanted) -> Opened:
         )
     elif wanted.context is None:
         wanted = wanted._replace(context=wanted.columns_if_unnamed)
-    if wanted.action is not None and wanted.reward is None:
-        raise InputError(
-            f"Name the column of the reward with --reward. The columns are {listed(names, 100)}."
-        )
-    if wanted.action is None:
-        raise InputError(
+    if wanted.action is None or wanted.reward is None:
+        lacking = (
             "Name the columns of the action and of its reward, with --action and --reward. "
-            "For a Vowpal Wabbit or Personalizer log, pass --format vw or dsjson instead. "
-            f"The columns are {listed(names, 100)}."
+            "For a Vowpal Wabbit or Personalizer log, pass --format vw or dsjson instead."
+            if wanted.action is None
+            else "Name the column of the reward with --reward."
         )
+        raise InputError(f"{lacking} The columns are {listed(names, 100)}.")
     if wanted.needs_propensity and not exported:
         raise InputError(
             "The chance with which each action was chosen is needed. Name its column with "
