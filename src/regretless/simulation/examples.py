@@ -22,7 +22,7 @@ def shop() -> FiniteWorld:
     return FiniteWorld(means, contexts=contexts, actions=["10% off", "free shipping", "nothing"])
 
 
-def lecture(progress: Progress = None) -> tuple[Simulation, str]:
+def small_shop(progress: Progress = None) -> tuple[Simulation, str]:
     world = shop()
     learners = ["per-context", "ignore-context", "policy-bandit", "follow-the-leader", "exp4"]
     policies = Thresholds(world.actions, world.contexts)
@@ -57,4 +57,4 @@ def digits(progress: Progress = None) -> tuple[Simulation, str]:
     )
 
 
-EXAMPLES = {"A small shop: when does context pay?": lecture, "Handwritten digits": digits}
+EXAMPLES = {"A small shop: when does context pay?": small_shop, "Handwritten digits": digits}

@@ -1,4 +1,4 @@
-"""The lecture note's world: finitely many contexts, and a mean reward for each action in each."""
+"""A world with finitely many contexts, and a mean reward for each action in each."""
 
 from collections.abc import Iterator
 from typing import Any, Self
