@@ -182,3 +182,10 @@ def test_actions_that_look_alike_stay_apart_and_are_pointed_out(twin):
     assert len(log.actions) == 5
     assert " and ".join(map(repr, sorted(["10% off", twin]))) + ". If" in note
     assert ";" not in note
+
+
+def test_a_refusal_that_a_stray_spelling_caused_names_it():
+    actions = ["10%\u00a0off", *["10% off", "gift"] * 200]
+    log = read(pl.DataFrame({"action": actions, "reward": 1, "p": 0.5}))
+    with pytest.raises(rl.InputError, match=r"cannot tell.*look alike"):
+        rl.evaluate(log, rl.Uniform(log.actions))

@@ -22,6 +22,7 @@ from regretless.evaluation.wording import Style, design_notes, range_notes
 from regretless.features.column_bins import Bins, binned, choose_bins
 from regretless.logs.log import Log
 from regretless.logs.rows import FOLDS, Rows
+from regretless.tables.lookalikes import lookalike_notes
 
 _MODEL_ROWS, _MODEL_CELLS, _MODEL_ACTIONS = 100_000, 4_000_000, 500
 _MOST_UNSEEN = 0.01  # of the policy's choices; the interval widens to allow for any reward there
@@ -252,7 +253,7 @@ def _refuse_unsupported(
         )
     else:
         return
-    raise InputError(f"This log cannot tell: {cause}.")
+    raise InputError(" ".join([f"This log cannot tell: {cause}.", *lookalike_notes(log.actions)]))
 
 
 def _weight_notes(found: Diagnostics, rows: float) -> list[str]:
