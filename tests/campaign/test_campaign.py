@@ -160,3 +160,9 @@ def test_learn_asks_only_for_the_column_that_it_lacks():
     asked = regretless("learn", "shop.rgl", "results.csv").err
     assert "--reward" in asked
     assert "--action" not in asked
+
+
+def test_learn_finds_the_columns_of_decide_in_any_case():
+    play_round(*CREATE)
+    pl.read_csv("results.csv", infer_schema=False).rename(str.title).write_csv("results.csv")
+    assert learn("results.csv", "--json").json["rows"] == 3000

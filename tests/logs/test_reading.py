@@ -189,3 +189,10 @@ def test_a_refusal_that_a_stray_spelling_caused_names_it():
     log = read(pl.DataFrame({"action": actions, "reward": 1, "p": 0.5}))
     with pytest.raises(rl.InputError, match=r"cannot tell.*look alike"):
         rl.evaluate(log, rl.Uniform(log.actions))
+
+
+def test_an_export_is_known_after_a_warehouse_put_its_names_in_capitals():
+    table = exported(300)
+    plain, capitals = (rl.read_log(each) for each in (table, table.rename(str.upper)))
+    assert capitals.context == plain.context
+    assert rl.evaluate(capitals, rl.Always(1)).value == rl.evaluate(plain, rl.Always(1)).value

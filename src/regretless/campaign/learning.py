@@ -17,6 +17,7 @@ from regretless.logs.reading import open_log
 from regretless.logs.rows import Rows, draws_for
 from regretless.logs.survey import name_hashes
 from regretless.logs.usable import candidates
+from regretless.tables.names import loose
 
 _TELLING = 30  # distinct rows, past which two batches will not match by chance
 _FEW_ACTIONS = 100
@@ -43,7 +44,7 @@ def learn_file(
             f"{model} is a fixed policy, which does not learn. To start a learner from this log, "
             "give a new file name and --actions A,B,C."
         )
-    if options["format"] == "table" and {"action", "probability"} <= {*table_columns(source)}:
+    if events is None and {"action", "probability"} <= {*map(loose, table_columns(source))}:
         options["action"] = options["action"] or "action"
         if not (options["propensity"] or options["randomized"] or options["estimate_propensity"]):
             options["propensity"] = "probability"

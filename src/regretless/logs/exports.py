@@ -13,13 +13,14 @@ from regretless.core.actions import Offer, read_action, read_offer
 from regretless.core.errors import InputError, shown
 from regretless.logs.ids import id_text
 from regretless.logs.rows import Offered, Rows
+from regretless.tables.names import loose
 
 JSON_COLUMNS = ("offered", "offered_probabilities", "offered_features", "context_json")
 _PREFIX = "context."
 
 
 def is_export(names: Collection[str]) -> bool:
-    return all(name in names for name in ("action", "probability", "reward", *JSON_COLUMNS))
+    return {"action", "probability", "reward", *JSON_COLUMNS} <= {*map(loose, names)}
 
 
 def completed(
