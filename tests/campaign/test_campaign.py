@@ -166,3 +166,28 @@ def test_learn_finds_the_columns_of_decide_in_any_case():
     play_round(*CREATE)
     pl.read_csv("results.csv", infer_schema=False).rename(str.title).write_csv("results.csv")
     assert learn("results.csv", "--json").json["rows"] == 3000
+
+
+def test_dates_that_a_spreadsheet_saved_as_day_counts_are_refused():
+    days = pl.Series("joined", np.random.default_rng(0).integers(19_000, 20_000, 3000))
+    customers = pl.read_csv("customers.csv")
+    customers.with_columns(days.cast(pl.Date)).write_csv("customers.csv")
+    customers.with_columns(days + 25_569).write_csv("counts.csv")
+    play_round(*CREATE)
+    results = pl.read_csv("results.csv", infer_schema=False)
+    results.with_columns(days + 25_569).write_csv("counted-results.csv")
+    log = ["--action", "action", "--reward", "bought", "--propensity", "probability"]
+    for ran in (
+        regretless("decide", "shop.rgl", "counts.csv", "--out", "x.csv"),
+        learn("counted-results.csv"),
+        regretless("evaluate", "counted-results.csv", *log, "--policy", "shop.rgl"),
+    ):
+        assert (ran.status, "made with dates in 'joined'" in ran.err) == (2, True), ran.err
+    assert learn().status == 0
+
+
+def test_a_bad_context_is_named_by_its_row_in_the_file(monkeypatch):
+    monkeypatch.setattr("regretless.campaign.deciding._ROWS_AT_ONCE", 2)
+    Path("customers.csv").write_text("age\n1\n2\n3\n1e200\n")
+    ran = regretless("decide", "shop.rgl", "customers.csv", "--out", "x.csv", *CREATE)
+    assert (ran.status, "Row 4:" in ran.err) == (2, True), ran.err

@@ -19,6 +19,7 @@ from regretless.core.errors import InputError, listed, shown
 from regretless.core.options import number
 from regretless.core.policy import Policy
 from regretless.evaluation.betting import Estimate
+from regretless.evaluation.remembered import dated_columns
 from regretless.evaluation.scope import count_actions, from_draw, scope_of
 from regretless.evaluation.wording import Style, design_notes, range_notes
 from regretless.logs.log import Log
@@ -157,6 +158,7 @@ def _annotate(policy: Scoring, log: Log, training: Training, start: float) -> No
     policy.notes["fitted"] = {**log.fingerprint, "held_out_from": start}
     policy.notes["mixed"] = [n for n in names if (n, True) in layout and (n, False) in layout]
     policy.notes["columns"] = names if table is None else owners(names, log.context or ())
+    policy.notes["dated"] = {n: d for n, d in dated_columns(policy, table).items() if n in names}
     policy.notes["text"] = [
         bins.column.name
         for bins in policy.bins

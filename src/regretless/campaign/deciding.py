@@ -9,11 +9,11 @@ import polars as pl
 
 from regretless.campaign.model import ModelFile
 from regretless.core.actions import Action
-from regretless.core.errors import InputError, listed
+from regretless.core.errors import InputError, listed, renumbered
 from regretless.core.files import PathLike, as_path
 from regretless.core.learner import Learner
 from regretless.core.policy import Policy
-from regretless.evaluation.targets import columns_read_by
+from regretless.evaluation.remembered import columns_read_by, dated_columns
 from regretless.logs.ids import id_text, own_ids
 from regretless.tables import column_names, parquet_files, paths, scan_table
 from regretless.tables.cells import cells_of
@@ -67,6 +67,7 @@ def decide_file(
     as_text = [n for n in names if spelled.get(n) in text or not (n in spelled or typed_source)]
     chunks = scan_table(table, text=as_text, rows_per_chunk=_ROWS_AT_ONCE)
     first = next(chunks)
+    dated = dated_columns(policy, _contexts(first, spelled))
     numbers = [name for name, dtype in first.schema.items() if dtype.is_numeric()]
     written = None
     if paths.extension(target) in SEPARATORS and not typed_source:
@@ -79,12 +80,12 @@ def decide_file(
 
     def assigned() -> Iterator[pl.DataFrame]:
         for chunk in chain([first], chunks):
-            added = _decided(policy, chunk, spelled, offer)
+            added = _decided(policy, chunk, spelled, offer, counts.total())
             counts.update(dict(added["action"].value_counts().iter_rows()))
             yield (chunk if written is None else _as_written(chunk, next(written))).hstack(added)
         # Saved last of all that can fail, while the output is still a draft.
         kinds = [name for actual, name in spelled.items() if first.schema[actual] == pl.String]
-        shown = {"columns": list(spelled.values()), "text": kinds}
+        shown = {"columns": list(spelled.values()), "text": kinds, "dated": dated}
         if learns and (opened.stamp is None or not shown.items() <= policy.notes.items()):
             policy.notes.update(shown)
             opened.save()
@@ -93,11 +94,22 @@ def decide_file(
     return Assigned(counts, tuple(spelled.values()), opened.stamp is None)
 
 
+def _contexts(chunk: pl.DataFrame, spelled: dict[str, str]) -> pl.DataFrame:
+    return pl.DataFrame({name: cells_of(chunk, actual) for actual, name in spelled.items()})
+
+
 def _decided(
-    policy: Policy, chunk: pl.DataFrame, spelled: dict[str, str], offer: list[Action] | None
+    policy: Policy,
+    chunk: pl.DataFrame,
+    spelled: dict[str, str],
+    offer: list[Action] | None,
+    rows_before: int,
 ) -> pl.DataFrame:
-    contexts = pl.DataFrame({name: cells_of(chunk, actual) for actual, name in spelled.items()})
-    decisions = policy.decide_many(contexts if spelled else [None] * len(chunk), offer)
+    contexts = _contexts(chunk, spelled) if spelled else [None] * len(chunk)
+    try:
+        decisions = policy.decide_many(contexts, offer)
+    except InputError as error:
+        raise renumbered(error, lambda row: f"{rows_before + row + 1:,}") from None
     texts = {action: id_text(action) for action in offer or policy.actions}
     return pl.DataFrame(
         [[texts[a] for a in decisions.action], decisions.probability], _ADDED, orient="col"

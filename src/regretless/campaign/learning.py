@@ -8,7 +8,7 @@ from regretless.campaign.model import ModelFile
 from regretless.core.errors import InputError
 from regretless.core.files import PathLike
 from regretless.core.learner import Learner
-from regretless.evaluation.targets import columns_read_by
+from regretless.evaluation.remembered import columns_read_by, dated_columns
 from regretless.features.identity import fingerprints
 from regretless.logs.formats import table_columns
 from regretless.logs.ids import own_ids
@@ -54,11 +54,12 @@ def learn_file(
     if log.context is None:
         log = log.reopen(context=candidates(log).usable, check_influence=False)
 
+    table = next(log.chunks()).table
+    learner.notes["dated"] = dated_columns(learner, table)
     batch = _refuse_repeat(log, {} if again else learner.notes)
     learner.learn_log(log)
     learner.notes["learned"][-1].update(batch)
     if not log.own_contexts and (named or remembered is None):
-        table = next(log.chunks()).table
         kinds = [] if table is None else [c.name for c in table if c.dtype.to_python() is str]
         learner.notes.update(columns=list(log.context or ()), text=kinds)
     opened.save()

@@ -37,7 +37,7 @@ def evaluate(
     if sum([policy is not None, always is not None, uniform, policy_column is not None]) != 1:
         raise InputError("Give one of --policy, --always, --uniform and --policy-column.")
     import regretless as rl
-    from regretless.evaluation.targets import columns_read_by
+    from regretless.evaluation.remembered import columns_read_by
     from regretless.logs.reading import open_log
 
     target = always if policy is None else rl.load(policy)

@@ -1,7 +1,8 @@
 """The error that bad input raises, and help in wording it."""
 
+import re
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 
@@ -18,6 +19,11 @@ def shown(value: object) -> str:
     if isinstance(value, int) and value.bit_length() > 1000:
         return "an integer of hundreds of digits"
     return _SHORT.repr(value)
+
+
+def renumbered(error: InputError, place: Callable[[int], str]) -> InputError:
+    """`error` with the row that it names within a batch replaced by its place in the file."""
+    return InputError(re.sub(r"^Row (\d+)", lambda row: f"Row {place(int(row[1]))}", str(error)))
 
 
 def listed(values: Iterable[object], most: int = 12) -> str:

@@ -12,6 +12,7 @@ from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.frames import read_contexts
 from regretless.core.policy import Policy
+from regretless.evaluation.remembered import columns_read_by, dated_columns
 from regretless.logs import influence
 from regretless.logs.ids import id_text
 from regretless.logs.lessons import offer_for
@@ -63,12 +64,6 @@ def target_of(log: Log, policy: Any, column: str | None) -> Target:
     return Target(choose, log, True, ones)
 
 
-def columns_read_by(policy: object) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
-    """The columns that a saved policy was made with, if it knows, and which of them are text."""
-    notes = policy.notes if isinstance(policy, Policy) else {}
-    return (tuple(notes["columns"]) if "columns" in notes else None), tuple(notes.get("text", ()))
-
-
 def _spread(ids: Sequence[Action], chances: Floats, names: Sequence[str]) -> Choices:
     position = {name: index for index, name in enumerate(names)}
     spread, strangers = np.zeros((len(chances), len(names))), []
@@ -101,6 +96,7 @@ class _FromPolicy:
     policy: Policy
 
     def __call__(self, rows: Rows) -> Choices:
+        dated_columns(self.policy, rows.table)
         if rows.offers is None:
             return _spread(
                 self.policy.actions, self.policy.probabilities(rows.contexts), rows.names

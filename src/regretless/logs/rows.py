@@ -1,6 +1,5 @@
 """Some rows of a log, in the one form that every format is read into."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +11,7 @@ import polars as pl
 from regretless.core.actions import Offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts, sealed, stacked
-from regretless.core.errors import InputError, shown
+from regretless.core.errors import InputError, renumbered, shown
 from regretless.core.frames import read_contexts
 from regretless.core.kernel import kernel
 from regretless.core.sampling import uniform
@@ -64,11 +63,11 @@ class Rows:
         try:
             return read_contexts(given)
         except InputError as error:  # it counts within these rows, which may be a sample
-            raise InputError(re.sub(r"^Row (\d+)", self._row_in_log, str(error))) from None
+            raise renumbered(error, self._row_in_log) from None
 
-    def _row_in_log(self, found: re.Match[str]) -> str:
-        part, row = divmod(int(self.places[int(found[1])]), 2**PLACE_BITS)
-        return f"Row {row + 1:,}" + (f" of file {part + 1}" if part else "")
+    def _row_in_log(self, at: int) -> str:
+        part, row = divmod(int(self.places[at]), 2**PLACE_BITS)
+        return f"{row + 1:,}" + (f" of file {part + 1}" if part else "")
 
     @property
     def keys(self) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from regretless.core.arrays import Ints
-from regretless.core.errors import InputError, shown
+from regretless.core.errors import InputError, renumbered, shown
 from regretless.core.frames import read_contexts
 from regretless.features.identity import fingerprints
 from regretless.policies import PolicyClass, Thresholds
@@ -51,8 +51,7 @@ class LabelledTable(Population):
             contexts = read_contexts(frame.drop(label) if frame.width > 1 else [None] * rows)
         except InputError as error:  # it counts the labelled rows, from 0
             places = labelled.arg_true() + 1
-            cause = re.sub(r"^Row (\d+)", lambda row: f"Row {places[int(row[1])]:,}", str(error))
-            raise InputError(cause) from None
+            raise renumbered(error, lambda row: f"{places[row]:,}") from None
 
         # Where rows share a context but not a label, an action's mean is its share of them.
         group = np.unique(fingerprints(contexts), return_inverse=True)[1]
