@@ -11,7 +11,7 @@ from statistics import geometric_mean
 from unittest.mock import patch
 
 import numpy as np
-from regret import BANDIT, arguments, problems, regret
+from regret import arguments, bandit, problems, regret
 
 from regretless.models.bayes.posterior import Prior
 from regretless.models.bayes.reward_shape import shape_of
@@ -56,7 +56,7 @@ def main() -> None:
     args = parser.parse_args()
 
     def score(regime: str) -> float:
-        return geometric_mean(regret(BANDIT, seeded) for seeded in problems(args, regime).values())
+        return geometric_mean(regret(bandit, seeded) for seeded in problems(args, regime).values())
 
     whole = cache(score)
     for part in args.part or PARTS:
