@@ -16,6 +16,7 @@ from regretless.models.bayes.rows import Rows
 
 CONSTANT, STRAIGHT, CURVED = range(3)
 CONTRASTS = (0.08, 0.3, 0.5)  # first guesses at the variances, on the logit scale
+LEAST_CONSTANT = 0.016  # any surer that actions are alike, and one is dropped before it is measured
 CONVICTION = (3.0, 0.3, 0.3)  # how many well-measured weights each guess counts for
 COMMON_SHARE = 0.1  # the same for the mean's variance, as a share of the contrasts'
 RELEVANCE_CONVICTION = 0.3
@@ -45,6 +46,7 @@ class Prior:
     @staticmethod
     def guess(strength: float) -> "Prior":
         contrast = strength * np.array(CONTRASTS)
+        contrast[CONSTANT] = max(contrast[CONSTANT], LEAST_CONSTANT)
         return Prior(strength, contrast, COMMON_SHARE * contrast, {})
 
     def precisions(self, names: list[str], width: int, actions: int) -> tuple[Floats, Floats]:
@@ -68,7 +70,7 @@ class Prior:
             total = np.bincount(kinds, size, 3) + CONVICTION * guess
             return np.clip(total / (np.bincount(kinds, used, 3) + CONVICTION), 1e-5, 1e3)
 
-        contrast = estimate(contrast_size, contrast_used, self.strength * np.array(CONTRASTS))
+        contrast = estimate(contrast_size, contrast_used, self.guess(self.strength).contrast)
         common = estimate(common_size, common_used, COMMON_SHARE * contrast)
         common = np.maximum(common, contrast / 100)
         if not names:
