@@ -1,5 +1,6 @@
 """A bounded, weighted sample of past rounds, kept raw so that any model can be fitted to it."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -11,13 +12,15 @@ from regretless.core.model_file import State
 from regretless.features.window import new_columns
 
 # The notes on a round. WEIGHT is how many rounds it stands for, SHIFT how far the level of all
-# rewards stood from today's, and LINK the latest estimate of the rest of its mean.
-SLOT, REWARD, WEIGHT, TIME, SHIFT, LINK = range(6)
-_NOTES = 6
+# rewards stood from today's, and LINK the latest estimate of the rest of its mean. TIME counts
+# rewards as they arrive; SERIAL counts decisions, and is NaN for one rebuilt from records.
+SLOT, REWARD, WEIGHT, TIME, SHIFT, LINK, SERIAL = range(7)
+_NOTES = 7
 
 MOST_ROWS = 32_768
 MOST_CELLS = 2**22
 _LARGE = 128  # rows
+_BUNCHED = 5  # runs of like rewards this many times longer than in the order of decision
 _LATEST = 256  # rounds that thinning never drops: after a change they are all there is
 
 
@@ -79,8 +82,8 @@ class History:
         width = len(self.contexts.layout.columns) + len(self.actions.layout.columns)
         return min(MOST_ROWS, MOST_CELLS // max(width, 1))
 
-    def append(self, slots: Ints, rewards: Floats, time: int) -> int:
-        """Add rounds with no cells yet, and return the row of the first."""
+    def append(self, slots: Ints, rewards: Floats, time: int, serial: float = math.nan) -> int:
+        """Add rounds with no cells yet, and return the row of the first, whose serial is given."""
         first = self.filled
         self.filled += len(slots)
         if self.filled > len(self.notes):
@@ -88,8 +91,20 @@ class History:
             self.notes = _lengthened(self.notes, spare)
             for table in (self.contexts, self.actions):
                 table.cells = _lengthened(table.cells, spare)
-        _note(slots, rewards, time, self.notes, first)
+        _note(slots, rewards, time, serial, self.notes, first)
         return first
+
+    def bunched(self) -> bool:
+        """Whether rewards arrive grouped by value, such as a day's sales before its silences."""
+        notes = self.notes[: self.filled]
+        rewards, serials = notes[~np.isnan(notes[:, SERIAL])][:, [REWARD, SERIAL]].T
+        if (np.diff(serials) > 0).all():
+            return False
+        sides = np.sign(rewards - np.median(rewards))
+        decided = sides[np.argsort(serials, kind="stable")]
+        return bool(
+            _BUNCHED * np.count_nonzero(np.diff(sides)) < np.count_nonzero(np.diff(decided))
+        )
 
     def keep(self, rows: Ints) -> None:
         self.notes, self.filled = self.notes[rows], len(rows)
@@ -159,8 +174,11 @@ def _scatter(cells: Floats, targets: Ints, table: Floats, first: int) -> None:
 
 
 @kernel
-def _note(slots: Ints, rewards: Floats, time: int, notes: Floats, first: int) -> None:
+def _note(
+    slots: Ints, rewards: Floats, time: int, serial: float, notes: Floats, first: int
+) -> None:
     for row in range(len(slots)):
         note = notes[first + row]
         note[SLOT], note[REWARD], note[WEIGHT] = slots[row], rewards[row], 1.0
         note[TIME], note[SHIFT], note[LINK] = time + row, 0.0, np.nan
+        note[SERIAL] = serial + row

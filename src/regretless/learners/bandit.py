@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from regretless.core.actions import Actions, Offer, read_offer
 from regretless.core.arrays import Floats
 from regretless.core.contexts import Contexts
@@ -44,6 +46,13 @@ class Bandit(Learner):
 
     def _chances(self, contexts: Contexts, offer: Offer) -> Floats:
         return self._model.chances(contexts, offer, self._min_exploration)
+
+    def _draw(self, contexts: Contexts, offer: Offer) -> Draw:
+        draw = super()._draw(contexts, offer)
+        if len(draw.chosen) == 1:
+            return draw
+        # Rows picked out of a batch would otherwise lose their place in the order of decisions.
+        return draw._replace(memo=np.arange(draw.first, self._decided))
 
     def _check(self, lessons: Sequence[Lesson]) -> None:
         self._model.check([draw for draw, _ in lessons])

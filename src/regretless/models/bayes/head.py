@@ -23,6 +23,7 @@ from regretless.models.bayes.head_kernels import (
     TREE_SIZE,
     WATCHED,
 )
+from regretless.models.bayes.levels import Levelling
 from regretless.models.bayes.posterior import Prior, Solution, Sums
 from regretless.models.bayes.rows import Rows
 from regretless.models.bayes.sharing import GUESSES, Sharing, fit_sharing
@@ -32,7 +33,7 @@ from regretless.models.bayes.sharing import GUESSES, Sharing, fit_sharing
 PROOF = 7.0
 KEPT_VARIANCE = 0.95  # for the same reason, the most that a turn shrinks the prior while forgetting
 _RECORD_KEPT = 0.6  # of the trees' record at a refit, since the new trees are not the old
-SHORTFALL_NEEDS = 1.0  # standard errors
+SHORTFALL_NEEDS, _SURPLUS_NEEDS = 1.0, 4.0  # standard errors
 _MOST_TURNS = 6
 
 
@@ -44,6 +45,7 @@ class Setting(NamedTuple):
     members: int  # the actions with a regression of their own; the rest share one more
     slots: int
     shares: bool  # whether there are features, or too many actions, to share over
+    timely: bool  # whether the order of the rounds can be read as time
 
 
 @dataclass
@@ -91,6 +93,10 @@ class Head:
             self.plain_variances, self.splits, self.cuts, self.leaves, self.scalars, shared,
         )  # fmt: skip
 
+    def surpassed(self) -> bool:
+        """Whether the rewards since the fit have been better than predicted, beyond doubt."""
+        return bool(-self.scalars[SHORTFALL] > _SURPLUS_NEEDS * self.scalars[WATCHED] ** 0.5)
+
     def reset_alarm(self, now: int) -> None:
         self.scalars[[kernels.ALARM, kernels.STEEP_ALARM, kernels.CHANGED_AT]] = 0, 0, -1
         self.scalars[[kernels.CALM_AT, kernels.STEEP_CALM_AT]] = now
@@ -124,22 +130,25 @@ class HeadFit:
             scalars[[SHORTFALL, WATCHED]] = 0.0
             scalars[[TREE_GAIN, TREE_SIZE]] *= _RECORD_KEPT
 
-    def fit(self, rows: Rows, forgetful: bool, rng: np.random.Generator) -> tuple[Head, Floats]:
-        """The head, and each row's link. `forgetful` is whether some of the past is left out."""
+    def fit(self, rows: Rows, forgetful: bool, rng: np.random.Generator) -> tuple[Head, Rows]:
+        """The head, and `rows` as it fits them. `forgetful` is whether any past is left out."""
+        given = rows
         sharing, shared, rows = self._share(rows)
-        members, width = self._members(rows), rows.features.shape[1]
+        levels = Levelling(rows.times, self.logistic, float(self.scalars[kernels.DIRECTION]))
+        levels.done |= not self.setting.timely
         for turn in range(_MOST_TURNS):
-            precisions = self.prior.precisions(self.setting.terms, width, members)
-            sums = posterior.sums_of(rows, members, self.logistic, self.scalars[NOISE])
-            solution = posterior.solve(sums, *precisions)
+            precisions, sums, solution = self._solve(rows)
+            if not levels.done and (dips := levels.dips(rows, solution, self.scalars[NOISE])).any():
+                rows = rows._replace(shifts=rows.shifts + dips, links=rows.links - dips)
+                precisions, sums, solution = self._solve(rows)
             links = posterior.links_of(rows, solution.weights)
             fitted, rows = rows, rows.stepped(links, self.logistic)
             self._revise(rows, solution, forgetful)
-            if turn and self._settled(fitted, links):
+            if turn and levels.done and self._settled(fitted, links):
                 break
         plain = self._weigh_context(fitted, sums, solution, precisions)
         head = self._assemble(rows, sharing, sums, solution, plain, precisions, rng)
-        return head, rows.links + shared
+        return head, given._replace(links=rows.links + shared, shifts=given.shifts + levels.lowered)
 
     def rehearse(self, rows: Rows) -> Floats:
         """Each row's link by a quick fit, in which rows of weight zero are held out."""
@@ -150,6 +159,12 @@ class HeadFit:
         plain, _ = posterior.solve_without_contrasts(sums, contrast, common)
         weights = plain + expit(self.scalars[ODDS]) * posterior.departures(sums, plain, contrast)
         return posterior.links_of(rows, weights) + shared
+
+    def _solve(self, rows: Rows) -> tuple[tuple[Floats, Floats], Sums, Solution]:
+        members, width = self._members(rows), rows.features.shape[1]
+        precisions = self.prior.precisions(self.setting.terms, width, members)
+        sums = posterior.sums_of(rows, members, self.logistic, self.scalars[NOISE])
+        return precisions, sums, posterior.solve(sums, *precisions)
 
     def _members(self, rows: Rows) -> int:
         return max(self.setting.members, int(rows.members[-1]) + 1)

@@ -17,7 +17,7 @@ from regretless.core.decision import Draw
 from regretless.core.model_file import State
 from regretless.core.roster import Roster
 from regretless.exploration.optimism import optimism_at, optimistic_chances
-from regretless.features.history import LINK, REWARD, SHIFT, SLOT, TIME, History
+from regretless.features.history import LINK, REWARD, SERIAL, SHIFT, SLOT, TIME, History
 from regretless.models.bayes.forecast import Forecast
 from regretless.models.bayes.forgetting import SETTLING, Memory
 from regretless.models.bayes.head_kernels import CHANGED_AT, TREE_GAIN, TREE_SIZE
@@ -39,6 +39,7 @@ class Clock:
     review: int = _SHORTEST_GAP
     unread: int = 0  # values since the refit that no feature stands for
     usual_unread: float = 0.0  # the same for each round before it
+    idle: float = 0.0  # of the rounds remembered, those that taught nothing, as in an outage
 
 
 class BayesModel:
@@ -51,7 +52,7 @@ class BayesModel:
         cells, forecast = contexts.cells, self.forecast
         if forecast is None:
             return np.full((len(cells), len(offer)), 1 / len(offer))
-        slots, optimism = self.roster.slots(offer), optimism_at(self.memory.span(self.clock.now))
+        slots, optimism = self.roster.slots(offer), optimism_at(self._span())
         chances, step = np.empty((len(cells), len(slots))), _CHUNK_CELLS // len(slots) // 4 + 1
         for start in range(0, len(cells), step):
             found = forecast.predict(contexts.layout, cells[start : start + step], offer, slots)
@@ -80,7 +81,10 @@ class BayesModel:
         history, clock, offer = self.history, self.clock, draw.offer
         layout, cells, chosen = draw.contexts.layout, draw.contexts.cells[rows], draw.chosen[rows]
         slots = self._slots(offer, chosen)
-        first = history.append(slots, rewards, clock.now)
+        serial = float(draw.first + rows.start) if draw.first >= 0 else math.nan
+        first = history.append(slots, rewards, clock.now, serial)
+        if draw.first < 0 and draw.memo is not None:
+            history.notes[first : history.filled, SERIAL] = draw.memo[rows]
         history.contexts.write(first, layout, cells)
         features = None if offer.features is None else offer.features.take(chosen)
         if features is not None:
@@ -105,7 +109,7 @@ class BayesModel:
         if self._world_changed() or clock.now >= clock.due or self._outdated():
             with one_thread():
                 self._refit()
-            gap = max(int(GROWTH * self.memory.span(clock.now)), _SHORTEST_GAP)
+            gap = max(int(GROWTH * self._span()), _SHORTEST_GAP)
             clock.refitted, clock.unread = clock.now, 0
             clock.due = clock.now + min(gap, self.history.limit // 2)
         clock.review = min(clock.now + (REVIEW if self.forecast else _SHORTEST_GAP), clock.due)
@@ -115,6 +119,10 @@ class BayesModel:
         heads = self.forecast.heads if self.forecast else []
         times = [head.scalars[CHANGED_AT] for head in heads if head.scalars[CHANGED_AT] >= 0]
         if not times:
+            return False
+        if self.history.bunched():  # a run of silences is then no fall
+            for head in heads:
+                head.reset_alarm(self.clock.now)
             return False
         changed = bool(min(times) - self.memory.noticed >= SETTLING)
         # Old rounds are tried again on the first head only, which cannot speak for the sizes.
@@ -143,13 +151,18 @@ class BayesModel:
         usual = clock.usual_unread * since
         if clock.unread > 16 + 1.1 * usual + 4 * math.sqrt(usual):
             return True
-        return forecast.has_no_place_for(latest)
+        return forecast.has_no_place_for(latest) or any(h.surpassed() for h in forecast.heads)
+
+    def _span(self) -> float:
+        """About how many rounds count."""
+        return max(self.memory.span(self.clock.now) - self.clock.idle, 0.0)
 
     def _refit(self) -> None:
         self._tidy()
         refit = Refit(self.history, len(self.roster), self.memory, self.forecast, self.clock.now)
         self.forecast = refit.forecast()
         self.memory, self.clock.usual_unread = refit.memory, refit.unread
+        self.clock.idle = refit.idle * self.memory.span(self.clock.now)
 
     def _tidy(self) -> None:
         """Drop what is forgotten, thin the rest, and free the slots of actions with no rounds."""

@@ -1,6 +1,9 @@
 """Fit a forecast afresh to the history."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.special import expit
 
 from regretless.core.arrays import Floats, Ints
 from regretless.features.basis import Basis, frozen, sample_of, straight_basis, with_curves
@@ -9,8 +12,8 @@ from regretless.features.matches import find_matches
 from regretless.models.bayes.forecast import Forecast
 from regretless.models.bayes.forgetting import Memory, reconsider
 from regretless.models.bayes.head import Head, HeadFit, Setting
-from regretless.models.bayes.head_kernels import NOISE
-from regretless.models.bayes.reward_shape import RewardShape, shape_of
+from regretless.models.bayes.head_kernels import DIRECTION, NOISE
+from regretless.models.bayes.reward_shape import RewardShape, shape_of, tamed
 from regretless.models.bayes.rows import Rows
 from regretless.models.bayes.sharing import OFFSET
 
@@ -21,25 +24,28 @@ HEAD_START = 0.5  # the share of the prior's worth in plays that counts against 
 
 # How large effects are first guessed to be. Sizes seldom differ as much as chances do.
 CHANCE_STRENGTH, REWARD_STRENGTH, SIZE_STRENGTH = 1.0, 0.2, 0.02
+_WHOLE_PLAY = 0.5  # the share of today's chance of success at which a round counts in full
 _FEWEST_PLAYS = 16  # for a regression of one's own, where not every action can have one
 
 
 class Refit:
-    """`memory` and `unread` are valid once `forecast` has run. It updates the history's notes."""
+    """Its attributes are valid once `forecast` has run. It updates the history's notes."""
 
     def __init__(
         self, history: History, slots: int, memory: Memory, before: Forecast | None, now: int
     ) -> None:
         self.memory, self.unread = memory, 0.0
+        self.idle = 0.0  # the share of the rounds that count for nothing
         self._history, self._slots, self._before, self._now = history, slots, before, now
         self._notes = history.notes[: history.filled]
         self._slot_of = self._notes[:, SLOT].astype(np.int64)
+        self._rewards = tamed(self._notes[:, REWARD])
         self._heads_before = (before.chance, before.size) if before else (None, None)
         self._rng = np.random.default_rng(now)
 
     def forecast(self) -> Forecast | None:
         """None while every reward is the same."""
-        notes, history, rewards = self._notes, self._history, self._notes[:, REWARD]
+        notes, history, rewards = self._notes, self._history, self._rewards
         if not np.ptp(rewards):
             return None
         shape = self._shape()
@@ -56,7 +62,9 @@ class Refit:
         membership = self._membership(basis)
         members = int(membership[0])
         shares = bool(layouts[1].columns) or members < self._slots - 1
-        setting = Setting(basis.names, traits.names, members, self._slots, shares)
+        setting = Setting(
+            basis.names, traits.names, members, self._slots, shares, not history.bunched()
+        )
 
         order = np.argsort(membership[self._slot_of], kind="stable")
         contexts, actions = frozen(contexts[order]), frozen(actions[order])
@@ -66,19 +74,23 @@ class Refit:
         slots = self._slot_of[order]
         rows = Rows(
             features, trait_values, matches.between(layouts, contexts, actions), membership[slots],
-            slots, *(notes[order, note] for note in (TIME, REWARD, WEIGHT, SHIFT, LINK)),
+            slots, notes[order, TIME], rewards[order],
+            *(notes[order, note] for note in (WEIGHT, SHIFT, LINK)),
         )  # fmt: skip
         chance, size = self._heads(rows, order, shape, setting)
-        plays = np.bincount(self._slot_of, self._weights(), self._slots).astype(float)
+        weights, worth = self._weights(), self._worth(shape)
+        self.idle = float(np.average(1 - worth, weights=weights))
+        plays = np.bincount(self._slot_of, weights * worth, self._slots).astype(float)
+        shape = shape.over(rewards, weights * worth)
         head_start = _head_start(chance or size, shape)
         return Forecast(shape, basis, traits, matches, chance, size, membership, plays, head_start)
 
     def _shape(self) -> RewardShape:
         notes, weights = self._notes, self._weights()
-        if not np.ptp(notes[weights > 0, REWARD]):
+        if not np.ptp(self._rewards[weights > 0]):
             weights = notes[:, WEIGHT]  # constant since a change: only older rounds give a scale
         atom = self._before.shape.atom if self._before else None
-        shape = shape_of(notes[weights > 0, REWARD], weights[weights > 0], atom)
+        shape = shape_of(self._rewards[weights > 0], weights[weights > 0], atom)
         if self._before is None or shape.atom != atom:
             notes[:, LINK], notes[:, SHIFT] = np.nan, 0.0
             self._heads_before = (None, None)
@@ -86,6 +98,16 @@ class Refit:
 
     def _weights(self) -> Floats:
         return self._notes[:, WEIGHT] * self.memory.weights(self._notes[:, TIME], self._now)
+
+    def _worth(self, shape: RewardShape) -> Floats:
+        """What each round counts for as a play: next to nothing if no action could succeed."""
+        links, shifts = np.nan_to_num(self._notes[:, LINK]), self._notes[:, SHIFT]
+        if shape.atom is None:
+            return np.ones(len(links))
+        better = shape.scalars(logistic=True)[DIRECTION]
+        then, today = expit(better * (links + shifts)), expit(better * links)
+        worth: Floats = np.minimum((then + 1e-9) / (_WHOLE_PLAY * today + 1e-9), 1.0)
+        return worth
 
     def _membership(self, basis: Basis) -> Ints:
         """The most played of late get a regression each. The last is for the rest, and slot 0."""
@@ -112,16 +134,20 @@ class Refit:
         unit = 1.0 if logistic else shape.size_spread  # a shift outlasts the rewards' scale
         rows = rows._replace(targets=shape.targets(rewards, logistic), shifts=rows.shifts / unit)
         rows.links[np.isnan(rows.links)] = rows.level(logistic)
-        aside = rows.times < self.memory.start
-        self.memory, shift = reconsider(self.memory, rows, self._now, main)
-        rows.shifts[aside] += shift
-        rows.links[aside] -= shift
+        if setting.timely:
+            aside = rows.times < self.memory.start
+            self.memory, shift = reconsider(self.memory, rows, self._now, main)
+            rows.shifts[aside] += shift
+            rows.links[aside] -= shift
+        else:
+            self.memory = replace(self.memory, start=self.memory.earlier_start)
+            rows.shifts[:] = 0.0
         rows = rows._replace(weights=self._weights()[order])
         if not (counted := rows.weights > 0).all():
             rows, rewards, order = rows.take(counted), rewards[counted], order[counted]
         forgetful = self.memory.forgetful(self._now)
-        head, self._notes[order, LINK] = main.fit(rows, forgetful, self._rng)
-        self._notes[order, SHIFT] = rows.shifts * unit
+        head, rows = main.fit(rows, forgetful, self._rng)
+        self._notes[order, LINK], self._notes[order, SHIFT] = rows.links, rows.shifts * unit
         if not logistic:
             return None, head
 
