@@ -60,6 +60,15 @@ def test_the_model_stops_growing_and_stays_good(short_history):
     assert regret(means[-300:], chosen, last(300)) < 0.15
 
 
+def test_thinning_keeps_the_rounds_that_show_where_an_action_does_not_pay(short_history):
+    losses = []
+    for seed in range(3):
+        contexts = frame(16_000, seed)
+        means = 0.1 + 0.5 * np.eye(4)[(contexts.to_numpy() > 0) @ [2, 1]]
+        losses.append(regret(means, run(contexts, coins(means, seed), batch=100)[1], last(10_000)))
+    assert np.mean(losses) < 0.115
+
+
 def test_an_endless_stream_of_actions_is_forgotten(short_history):
     bandit = rl.Bandit([""], seed=0)
     for batch in range(40):

@@ -19,6 +19,7 @@ _NOTES = 7
 
 MOST_ROWS = 32_768
 MOST_CELLS = 2**22
+_NONE = np.empty(0, np.int64)
 _LARGE = 128  # rows
 _BUNCHED = 5  # runs of like rewards this many times longer than in the order of decision
 _LATEST = 256  # rounds that thinning never drops: after a change they are all there is
@@ -110,33 +111,35 @@ class History:
         self.notes, self.filled = self.notes[rows], len(rows)
         self.contexts, self.actions = self.contexts.only(rows), self.actions.only(rows)
 
-    def thin(self, residuals: Floats, rng: np.random.Generator) -> None:
+    def thin(self, residuals: Floats, rng: np.random.Generator, spared: Ints = _NONE) -> None:
         """Keep half of `limit` rows, weighted so that sums over them stay in proportion.
 
         Rounds that the model explains badly, such as rare clicks, and those of rarely played
-        actions are the likeliest to stay.
+        actions are the likeliest to stay. Rows that are `spared` stay as they are, so they must
+        be chosen with no regard to their rewards.
         """
-        notes = self.notes[: self.filled]
+        others = np.delete(np.arange(self.filled), spared)
+        notes, residuals = self.notes[others], residuals[others]
         slots, weights = notes[:, SLOT].astype(np.int64), notes[:, WEIGHT]
         squares = residuals**2 + 1e-12
         plays = np.bincount(slots, weights)[slots]
         rarity = np.clip(np.sqrt(np.average(plays, weights=weights) / plays), 1, 8)
         worth = weights * rarity * np.sqrt(squares + np.average(squares, weights=weights))
         worth[-_LATEST:] = worth.sum()
-        chances = _inclusion_chances(worth, self.limit // 2)
+        chances = _inclusion_chances(worth, self.limit // 2 - len(spared))
 
         # Evenly spaced picks through like rows disturb each action's mean the least.
         order = np.lexsort((notes[:, REWARD], slots))
         passed = np.floor(np.cumsum(chances[order]) + rng.random())
         kept = np.sort(order[np.diff(passed, prepend=0) > 0])
         weights, squares = weights[kept] / chances[kept], squares[kept]
-        self.keep(kept)
         # A sample holds less evidence than the rounds that it stands for, and must claim no more.
         # Each large action answers for itself, so that one which lost no rows loses no evidence.
         slots = slots[kept]
         _, groups = np.unique(slots * (np.bincount(slots)[slots] >= _LARGE), return_inverse=True)
         claimed = np.bincount(groups, weights**2 * squares) / np.bincount(groups, weights * squares)
-        self.notes[:, WEIGHT] = weights / np.maximum(claimed, 1)[groups]
+        self.notes[others[kept], WEIGHT] = weights / np.maximum(claimed, 1)[groups]
+        self.keep(np.union1d(others[kept], spared))
 
     def state(self) -> State:
         tables = (self.contexts, self.actions)

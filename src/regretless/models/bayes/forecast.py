@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import expit
 
 from regretless.core.actions import Offer
 from regretless.core.arrays import Floats, Ints, Singles
@@ -100,6 +101,18 @@ class Forecast:
             shared[:2] = found[:, 0]
             head.learn(features[one], slots[one], self.membership, notes, first + row, shared)
             head.sharing.update(features[row], traits[row], matches[row], slot, shared[2:])
+
+    def leverages(self, layout: Layout, cells: Floats, slots: Ints) -> Floats:
+        """How much each past round can tell its action's regression that the others do not."""
+        features, members = self.basis.expand(layout, cells)[0], self.membership[slots]
+        head, leverages = self.heads[0], np.empty(len(slots))
+        for member in np.unique(members):
+            own = features[members == member]
+            errors = own @ head.roots[member]
+            chances = 0.5 if self.chance is None else expit(own @ head.weights[member])
+            variances = np.einsum("ij,ij->i", errors, errors)
+            leverages[members == member] = variances * chances * (1 - chances)
+        return leverages
 
     def has_no_place_for(self, notes: Floats) -> bool:
         """Whether these rounds bring a new action, or a new kind or size of reward."""

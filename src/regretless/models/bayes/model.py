@@ -17,6 +17,7 @@ from regretless.core.decision import Draw
 from regretless.core.model_file import State
 from regretless.core.roster import Roster
 from regretless.exploration.optimism import optimism_at, optimistic_chances
+from regretless.features.basis import frozen
 from regretless.features.history import LINK, REWARD, SERIAL, SHIFT, SLOT, TIME, History
 from regretless.models.bayes.forecast import Forecast
 from regretless.models.bayes.forgetting import SETTLING, Memory
@@ -25,6 +26,7 @@ from regretless.models.bayes.refit import Refit
 
 GROWTH = 0.4  # a refit comes once the rounds that count have grown by this share
 REVIEW = 50  # rounds between looks at whether one is needed sooner
+SPARED = 1 / 8  # the share of a full history that thinning leaves alone
 _SHORTEST_GAP = 8
 _CHUNK_CELLS = 2**14  # rows × actions predicted at once
 
@@ -170,11 +172,25 @@ class BayesModel:
         times = history.notes[: history.filled, TIME]
         history.keep(np.flatnonzero(self.memory.worth_keeping(times, now)))
         if history.filled > history.limit // 2:
-            history.thin(self._residuals(), np.random.default_rng([now, 1]))
+            history.thin(self._residuals(), np.random.default_rng([now, 1]), self._rarest())
         used, slots = np.unique(history.notes[:, SLOT], return_inverse=True)
         ids = self.roster.ids
         self.roster = Roster(ids[int(slot) - 1] for slot in used)
         history.notes[:, SLOT] = slots + 1
+
+    def _rarest(self) -> Ints:
+        """The rounds least like the others of their action, which thinning spares.
+
+        A good policy plays each action only where it pays, so only these show where it does not.
+        """
+        history, forecast = self.history, self.forecast
+        if forecast is None or not forecast.basis.straight:
+            return np.empty(0, np.int64)
+        slots = history.notes[:, SLOT].astype(np.int64)
+        leverages = forecast.leverages(
+            history.contexts.layout, frozen(history.contexts.cells), slots
+        )
+        return np.argsort(-leverages, kind="stable")[: int(SPARED * history.limit)]
 
     def _residuals(self) -> Floats:
         notes, forecast = self.history.notes, self.forecast
