@@ -17,7 +17,8 @@ from regretless.core.decision import Draw
 from regretless.core.model_file import State
 from regretless.core.roster import Roster
 from regretless.exploration.optimism import optimism_at, optimistic_chances
-from regretless.features.history import LINK, REWARD, SHIFT, SLOT, TIME, History
+from regretless.features.basis import frozen
+from regretless.features.history import LINK, REWARD, SERIAL, SHIFT, SLOT, TIME, History
 from regretless.models.bayes.forecast import Forecast
 from regretless.models.bayes.forgetting import SETTLING, Memory
 from regretless.models.bayes.head_kernels import CHANGED_AT, TREE_GAIN, TREE_SIZE
@@ -25,6 +26,7 @@ from regretless.models.bayes.refit import Refit
 
 GROWTH = 0.4  # a refit comes once the rounds that count have grown by this share
 REVIEW = 50  # rounds between looks at whether one is needed sooner
+SPARED = 1 / 8  # the share of a full history that thinning leaves alone
 _SHORTEST_GAP = 8
 _CHUNK_CELLS = 2**14  # rows × actions predicted at once
 
@@ -39,6 +41,7 @@ class Clock:
     review: int = _SHORTEST_GAP
     unread: int = 0  # values since the refit that no feature stands for
     usual_unread: float = 0.0  # the same for each round before it
+    idle: float = 0.0  # of the rounds remembered, those that taught nothing, as in an outage
 
 
 class BayesModel:
@@ -51,7 +54,7 @@ class BayesModel:
         cells, forecast = contexts.cells, self.forecast
         if forecast is None:
             return np.full((len(cells), len(offer)), 1 / len(offer))
-        slots, optimism = self.roster.slots(offer), optimism_at(self.memory.span(self.clock.now))
+        slots, optimism = self.roster.slots(offer), optimism_at(self._span())
         chances, step = np.empty((len(cells), len(slots))), _CHUNK_CELLS // len(slots) // 4 + 1
         for start in range(0, len(cells), step):
             found = forecast.predict(contexts.layout, cells[start : start + step], offer, slots)
@@ -80,7 +83,10 @@ class BayesModel:
         history, clock, offer = self.history, self.clock, draw.offer
         layout, cells, chosen = draw.contexts.layout, draw.contexts.cells[rows], draw.chosen[rows]
         slots = self._slots(offer, chosen)
-        first = history.append(slots, rewards, clock.now)
+        serial = float(draw.first + rows.start) if draw.first >= 0 else math.nan
+        first = history.append(slots, rewards, clock.now, serial)
+        if draw.first < 0 and draw.memo is not None:
+            history.notes[first : history.filled, SERIAL] = draw.memo[rows]
         history.contexts.write(first, layout, cells)
         features = None if offer.features is None else offer.features.take(chosen)
         if features is not None:
@@ -105,7 +111,7 @@ class BayesModel:
         if self._world_changed() or clock.now >= clock.due or self._outdated():
             with one_thread():
                 self._refit()
-            gap = max(int(GROWTH * self.memory.span(clock.now)), _SHORTEST_GAP)
+            gap = max(int(GROWTH * self._span()), _SHORTEST_GAP)
             clock.refitted, clock.unread = clock.now, 0
             clock.due = clock.now + min(gap, self.history.limit // 2)
         clock.review = min(clock.now + (REVIEW if self.forecast else _SHORTEST_GAP), clock.due)
@@ -115,6 +121,10 @@ class BayesModel:
         heads = self.forecast.heads if self.forecast else []
         times = [head.scalars[CHANGED_AT] for head in heads if head.scalars[CHANGED_AT] >= 0]
         if not times:
+            return False
+        if self.history.bunched():  # a run of silences is then no fall
+            for head in heads:
+                head.reset_alarm(self.clock.now)
             return False
         changed = bool(min(times) - self.memory.noticed >= SETTLING)
         # Old rounds are tried again on the first head only, which cannot speak for the sizes.
@@ -143,13 +153,18 @@ class BayesModel:
         usual = clock.usual_unread * since
         if clock.unread > 16 + 1.1 * usual + 4 * math.sqrt(usual):
             return True
-        return forecast.has_no_place_for(latest)
+        return forecast.has_no_place_for(latest) or any(h.surpassed() for h in forecast.heads)
+
+    def _span(self) -> float:
+        """About how many rounds count."""
+        return max(self.memory.span(self.clock.now) - self.clock.idle, 0.0)
 
     def _refit(self) -> None:
         self._tidy()
         refit = Refit(self.history, len(self.roster), self.memory, self.forecast, self.clock.now)
         self.forecast = refit.forecast()
         self.memory, self.clock.usual_unread = refit.memory, refit.unread
+        self.clock.idle = refit.idle * self.memory.span(self.clock.now)
 
     def _tidy(self) -> None:
         """Drop what is forgotten, thin the rest, and free the slots of actions with no rounds."""
@@ -157,11 +172,25 @@ class BayesModel:
         times = history.notes[: history.filled, TIME]
         history.keep(np.flatnonzero(self.memory.worth_keeping(times, now)))
         if history.filled > history.limit // 2:
-            history.thin(self._residuals(), np.random.default_rng([now, 1]))
+            history.thin(self._residuals(), np.random.default_rng([now, 1]), self._rarest())
         used, slots = np.unique(history.notes[:, SLOT], return_inverse=True)
         ids = self.roster.ids
         self.roster = Roster(ids[int(slot) - 1] for slot in used)
         history.notes[:, SLOT] = slots + 1
+
+    def _rarest(self) -> Ints:
+        """The rounds least like the others of their action, which thinning spares.
+
+        A good policy plays each action only where it pays, so only these show where it does not.
+        """
+        history, forecast = self.history, self.forecast
+        if forecast is None or not forecast.basis.straight:
+            return np.empty(0, np.int64)
+        slots = history.notes[:, SLOT].astype(np.int64)
+        leverages = forecast.leverages(
+            history.contexts.layout, frozen(history.contexts.cells), slots
+        )
+        return np.argsort(-leverages, kind="stable")[: int(SPARED * history.limit)]
 
     def _residuals(self) -> Floats:
         notes, forecast = self.history.notes, self.forecast
