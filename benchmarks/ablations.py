@@ -47,6 +47,9 @@ PARTS = {
     "alarm": (["drift", "slow-drift"], {"model.SETTLING": math.inf}),
     "half-life": (["slow-drift"], {"forgetting.SHORTER_NEEDS": math.inf}),
     "taking-back": (["slump"], {"forgetting.HOLDS_NEEDS": math.inf}),
+    "level": (["outage"], {"levels.STEP_NEEDS": math.inf}),
+    "freaks": (["freak"], {"refit.tamed": lambda rewards: rewards}),
+    "sparing": (["long"], {"model.SPARED": 0}),
 }
 
 

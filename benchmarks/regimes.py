@@ -85,12 +85,27 @@ REGIMES: dict[str, Callable[[Rounds], tuple[np.ndarray, np.ndarray]]] = {
 }
 
 
+def freak(rounds: Rounds) -> tuple[np.ndarray, np.ndarray]:
+    means, rewards = costs(rounds)
+    rewards[len(rewards) // 10] = 1e6
+    return means, rewards
+
+
+# For ablations only: the peers' scaling would not survive a freak, and long runs are slow for them.
+TRIALS = {
+    "outage": lambda r: r.coins(r.offers() * (np.abs(r.progress() - 0.3) > 0.1)),
+    "freak": freak,
+    "long": REGIMES["noisy"],
+}
+ROUNDS = {"clicks": 40_000, "long": 200_000}
+
+
 def build(table: pl.DataFrame, label: str, regime: str, seed: int) -> Problem:
     rng = np.random.default_rng([seed, *regime.encode()])
     if regime == "clean":  # no row twice, since remembering it would be enough
         table = table[rng.permutation(len(table))[:10_000]]
     else:
-        table = table[rng.integers(len(table), size=40_000 if regime == "clicks" else 20_000)]
+        table = table[rng.integers(len(table), size=ROUNDS.get(regime, 20_000))]
     contexts, right = table.drop(label), table[label].to_dummies().to_numpy().astype(float)
-    means, rewards = REGIMES[regime](Rounds(contexts, right, rng))
+    means, rewards = (REGIMES | TRIALS)[regime](Rounds(contexts, right, rng))
     return Problem(contexts, means, rewards, 10 if regime == "clean" else 100)
