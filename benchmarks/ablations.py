@@ -38,7 +38,7 @@ def without_sizes(*given):
 PARTS = {
     "curves": (["clean", "noisy"], {"refit.with_curves": lambda basis, *_: basis}),
     "trees": (["clean", "noisy"], {"trees.FEWEST_ROWS": math.inf}),
-    "relevance": (["clean", "noisy"], {"posterior.RELEVANCE_CONVICTION": 1e9}),
+    "relevance": (["clean", "noisy", "junk"], {"posterior.RELEVANCE_CONVICTION": 1e9}),
     "tie": (["clean", "noisy", "common"], {"posterior.Prior.precisions": untied}),
     "averaging": (["useless", "common"], {"head.PROOF": -math.inf}),
     "neglect": (["clean", "clicks"], {"refit.HEAD_START": 1e12}),

@@ -91,11 +91,12 @@ def freak(rounds: Rounds) -> tuple[np.ndarray, np.ndarray]:
     return means, rewards
 
 
-# For ablations only: the peers' scaling would not survive a freak, and long runs are slow for them.
+# For ablations only.
 TRIALS = {
     "outage": lambda r: r.coins(r.offers() * (np.abs(r.progress() - 0.3) > 0.1)),
     "freak": freak,
     "long": REGIMES["noisy"],
+    "junk": REGIMES["noisy"],
 }
 ROUNDS = {"clicks": 40_000, "long": 200_000}
 
@@ -108,4 +109,6 @@ def build(table: pl.DataFrame, label: str, regime: str, seed: int) -> Problem:
         table = table[rng.integers(len(table), size=ROUNDS.get(regime, 20_000))]
     contexts, right = table.drop(label), table[label].to_dummies().to_numpy().astype(float)
     means, rewards = (REGIMES | TRIALS)[regime](Rounds(contexts, right, rng))
+    if regime == "junk":
+        contexts = contexts.hstack(pl.DataFrame(rng.standard_normal((len(contexts), 50))))
     return Problem(contexts, means, rewards, 10 if regime == "clean" else 100)
