@@ -72,7 +72,7 @@ def regret(kind: type[rl.Learner], batches: Iterator[Batch], features: bool, see
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=10_000)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=10)
     args = parser.parse_args()
     seeds = range(args.seeds)
     players = {

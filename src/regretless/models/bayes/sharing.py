@@ -17,7 +17,7 @@ from regretless.models.bayes.posterior import grouped
 from regretless.models.bayes.rows import Rows
 
 LEVEL, CONTEXT, TRAIT, PRODUCT, MATCH, OFFSET = range(6)
-GUESSES = (10.0, 0.1, 0.2, 0.3, 0.3, 0.05)  # at each kind's prior variance, on the logit scale
+GUESSES = (10.0, 0.1, 0.2, 0.3, 0.3, 0.5)  # at each kind's prior variance, on the logit scale
 _CONVICTION = 1.0
 _ROUNDS = 4
 
