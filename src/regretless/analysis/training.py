@@ -10,11 +10,11 @@ import numpy as np
 from regretless.analysis.policies import Boosted, Case, Cases, Scoring, case_scores
 from regretless.analysis.rules import best_segments, policy_tree
 from regretless.core.arrays import Floats, Ints
+from regretless.core.options import Range
 from regretless.evaluation.boosting import average
 from regretless.evaluation.crossfit import CrossFit
 from regretless.evaluation.evidence import scaled
 from regretless.features.column_bins import Bins, Codes, binned, choose_bins
-from regretless.logs.log import Range
 from regretless.logs.rows import FOLDS, Rows
 
 SEGMENTS, TREE, FLEXIBLE = "segments", "tree", "flexible"

@@ -12,13 +12,14 @@ from regretless.analysis.policies import Scoring
 from regretless.analysis.singles import Singles
 from regretless.analysis.training import Training, best_offered
 from regretless.core.arrays import Floats, Ints
+from regretless.core.options import Range
 from regretless.evaluation.betting import Estimate, around
 from regretless.evaluation.crossfit import CrossFit
 from regretless.evaluation.evidence import scaled
 from regretless.evaluation.scope import Scope
 from regretless.evaluation.tally import Tally, Units
 from regretless.features.column_bins import Bins, Codes, binned
-from regretless.logs.log import Log, Range
+from regretless.logs.log import Log
 from regretless.logs.rows import Rows
 
 _MOST_RIVALS = 8

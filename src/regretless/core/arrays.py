@@ -9,3 +9,10 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Singles: TypeAlias = NDArray[np.float32]
 Mask: TypeAlias = NDArray[np.bool]
+
+
+def frozen(cells: Floats) -> Floats:
+    """A read-only view, as in Contexts, so that kernels compile once."""
+    view = cells.view()
+    view.flags.writeable = False
+    return view

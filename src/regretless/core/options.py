@@ -2,10 +2,12 @@
 
 import math
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias
 
 from regretless.core.errors import InputError, shown
 from regretless.core.limits import MAX_MAGNITUDE
+
+Range: TypeAlias = tuple[float, float]  # of rewards
 
 
 def number(
@@ -34,7 +36,7 @@ def whole_number(name: str, value: object, low: int = 1, high: int = 2**63 - 1) 
     raise InputError(f"{name} must be a whole number {wanted}, not {shown(value)}.")
 
 
-def read_range(given: Any) -> tuple[float, float]:
+def read_range(given: Any) -> Range:
     try:
         low, high = (number("reward_range", end, -MAX_MAGNITUDE) for end in given)
         if low < high:

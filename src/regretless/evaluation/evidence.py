@@ -17,7 +17,7 @@ from regretless.core.arrays import Floats
 from regretless.core.errors import InputError
 from regretless.core.kernel import kernel
 from regretless.core.limits import MAX_MAGNITUDE
-from regretless.core.options import number, read_range
+from regretless.core.options import Range, number, read_range
 from regretless.evaluation.betting import (
     Bets,
     Estimate,
@@ -28,8 +28,6 @@ from regretless.evaluation.betting import (
     over_baselines,
 )
 from regretless.evaluation.grid import MAX_FACTOR, Grid
-
-Range = tuple[float, float]
 
 
 def scaled(rewards: Floats, reward_range: Range) -> Floats:

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints
-from regretless.logs.log import Log, Range
+from regretless.core.options import Range
+from regretless.logs.log import Log
 from regretless.logs.reward_slice import MOST_REWARDS
 from regretless.logs.rows import Rows
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import InputError
+from regretless.core.options import Range
 from regretless.evaluation.betting import (
     Estimate,
     Terms,
@@ -19,7 +20,7 @@ from regretless.evaluation.betting import (
 from regretless.evaluation.evidence import Evidence, Sums, half, scaled
 from regretless.evaluation.grid import Grid
 from regretless.evaluation.units import UnitSums
-from regretless.logs.log import Range, merged
+from regretless.logs.log import merged
 from regretless.logs.rows import Rows
 
 _SHORT_OF_ONE, _OVER_ONE, _FALSE_ALARMS = 0.05, 0.02, 1e-6

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtri
 
-from regretless.core.arrays import Floats, Ints, Singles
+from regretless.core.arrays import Floats, Ints, Singles, frozen
 from regretless.core.contexts import Layout
 from regretless.core.kernel import kernel
 from regretless.core.model_file import State
@@ -73,13 +73,6 @@ def sample_of(cells: Floats) -> Floats:
         spread = np.arange(half) * (5**0.5 - 1) / 2 % 1 * (len(cells) - half)
         rows = np.concatenate([np.sort(spread.astype(np.int64)), rows[-half:]])
     return frozen(cells[rows])
-
-
-def frozen(cells: Floats) -> Floats:
-    """A read-only view, as in Contexts, so that kernels compile once."""
-    view = cells.view()
-    view.flags.writeable = False
-    return view
 
 
 def straight_basis(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regretless.core.arrays import Floats
+from regretless.core.arrays import Floats, frozen
 from regretless.core.contexts import Column, Layout
 from regretless.core.kernel import kernel
 from regretless.core.model_file import State
@@ -54,9 +54,7 @@ class Encoding:
 
     def apply(self, layout: Layout, cells: Floats) -> Floats:
         encoded = np.empty((len(cells), len(self)))
-        cells = np.ascontiguousarray(cells).view()
-        cells.flags.writeable = False  # as in Contexts, so that the kernel compiles once
-        _encode_rows(cells, self.plan(layout), encoded)
+        _encode_rows(frozen(np.ascontiguousarray(cells)), self.plan(layout), encoded)
         return encoded
 
     def revised(

@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from regretless.core.actions import Offer
-from regretless.core.arrays import Floats, Ints
+from regretless.core.arrays import Floats, Ints, frozen
 from regretless.core.contexts import Layout
-from regretless.features.basis import frozen
-from regretless.features.history import REWARD, SHIFT, SLOT, TIME, WEIGHT
+from regretless.features.history import REWARD, SHIFT, SLOT
 from regretless.learners.explanation import FIRM, ActionEstimate, Explanation
 from regretless.models.bayes.forecast import Forecast
 from regretless.models.bayes.head import Head
@@ -66,7 +65,7 @@ def explain(model: BayesModel, offer: Offer) -> Explanation:
 def _sample(model: BayesModel, count: int) -> Ints:
     """Rows of the history, shuffled, each as often as it counts."""
     notes = model.history.notes[: model.history.filled]
-    weights = notes[:, WEIGHT] * model.memory.weights(notes[:, TIME], model.clock.now)
+    weights = model.memory.counts(notes, model.clock.now)
     rows = np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum())
     return np.random.default_rng(0).permutation(rows)
 

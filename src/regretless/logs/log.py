@@ -11,13 +11,13 @@ import numpy as np
 from regretless.core.arrays import Floats, Ints
 from regretless.core.decision import Decisions
 from regretless.core.errors import InputError
+from regretless.core.options import Range
 from regretless.core.policy import Policy
 from regretless.logs.rows import PLACE_BITS, Part, Rows, joined
 from regretless.logs.survey import Survey, survey
 
 # Like `map`: it calls a function on each part, anywhere, and gives the results in order.
 Run: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
-Range: TypeAlias = tuple[float, float]
 
 _CELLS_PER_CHUNK = 8_000_000  # rows × actions
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import expit
 
 from regretless.core.actions import Offer
-from regretless.core.arrays import Floats, Ints, Singles
+from regretless.core.arrays import Floats, Ints, Singles, frozen
 from regretless.core.contexts import Contexts, Layout
 from regretless.core.kernel import kernel
 from regretless.core.model_file import State
-from regretless.features.basis import Basis, frozen
+from regretless.features.basis import Basis
 from regretless.features.history import REWARD, SLOT
 from regretless.features.matches import Matches
 from regretless.models.bayes.head import Head

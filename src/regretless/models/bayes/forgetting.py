@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regretless.core.arrays import Floats, Mask
-from regretless.features.history import MOST_ROWS
+from regretless.features.history import MOST_ROWS, TIME, WEIGHT
 from regretless.models.bayes.head import HeadFit
 from regretless.models.bayes.rows import Rows
 
@@ -30,6 +30,10 @@ class Memory:
 
     def weights(self, times: Floats, now: float) -> Floats:
         return (times >= self.start) * self._decay(times, now)
+
+    def counts(self, notes: Floats, now: float) -> Floats:
+        """How many rounds each row of a history still counts for."""
+        return notes[:, WEIGHT] * self.weights(notes[:, TIME], now)
 
     def span(self, now: float) -> float:
         """About how many rounds count."""

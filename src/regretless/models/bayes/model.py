@@ -11,13 +11,12 @@ from scipy.special import expit
 from threadpoolctl import ThreadpoolController
 
 from regretless.core.actions import Offer
-from regretless.core.arrays import Floats, Ints
+from regretless.core.arrays import Floats, Ints, frozen
 from regretless.core.contexts import Contexts
 from regretless.core.decision import Draw
 from regretless.core.model_file import State
 from regretless.core.roster import Roster
 from regretless.exploration.optimism import optimism_at, optimistic_chances
-from regretless.features.basis import frozen
 from regretless.features.history import LINK, REWARD, SERIAL, SHIFT, SLOT, TIME, History
 from regretless.models.bayes.forecast import Forecast
 from regretless.models.bayes.forgetting import SETTLING, Memory

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from regretless.core.arrays import Floats, Ints
-from regretless.features.basis import Basis, frozen, sample_of, straight_basis, with_curves
+from regretless.core.arrays import Floats, Ints, frozen
+from regretless.features.basis import Basis, sample_of, straight_basis, with_curves
 from regretless.features.history import LINK, REWARD, SHIFT, SLOT, TIME, WEIGHT, History
 from regretless.features.matches import find_matches
 from regretless.models.bayes.forecast import Forecast
@@ -97,7 +97,7 @@ class Refit:
         return shape
 
     def _weights(self) -> Floats:
-        return self._notes[:, WEIGHT] * self.memory.weights(self._notes[:, TIME], self._now)
+        return self.memory.counts(self._notes, self._now)
 
     def _worth(self, shape: RewardShape) -> Floats:
         """What each round counts for as a play: next to nothing if no action could succeed."""

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from regretless.core.arrays import Floats
+from regretless.core.options import Range
 from regretless.evaluation.evidence import Evidence
 from regretless.evaluation.grid import MAX_FACTOR
 
@@ -20,7 +21,6 @@ TOLERANCE = 0.02  # of the rival's mean reward: exploring always costs a little
 
 _EARLY_ROWS, _EARLY_NONZERO = 100, 20
 
-Range = tuple[float, float]
 Saved = dict[str, Any]
 
 
