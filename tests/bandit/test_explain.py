@@ -86,3 +86,11 @@ def test_it_is_plain_json_before_and_after_learning():
     found = json.loads(json.dumps(bandit.explain().to_dict(), allow_nan=False))
     assert found["context_matters"] is True
     assert all(0 <= a["low"] < 0.5 < a["high"] <= 1 for a in found["actions"])
+
+
+def test_one_freak_reward_does_not_blur_the_estimates():
+    contexts = frame(4000)
+    rewards = np.random.default_rng(1).normal(sides(contexts, 0.2, 0.6), 0.5)
+    rewards[1000] = 1e6
+    for estimate in run(contexts, rewards)[0].explain().actions.values():
+        assert estimate.low < 0.4 < estimate.high < estimate.low + 0.5

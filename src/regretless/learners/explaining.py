@@ -15,6 +15,7 @@ from regretless.models.bayes.forecast import Forecast
 from regretless.models.bayes.head import Head
 from regretless.models.bayes.head_kernels import ODDS
 from regretless.models.bayes.model import BayesModel
+from regretless.models.bayes.reward_shape import tamed
 
 _PULL = 0.3  # the doubt, as a share of the gap between an action's best contexts and all of them
 _OVERSIGHT = 0.5  # standard deviations that the model may be off where an action does not lead
@@ -91,8 +92,8 @@ def _corrections(
     known, played = np.nonzero((notes[:, [SLOT]] == slots) & (notes[:, [SHIFT]] == 0))
     if not len(known):
         return np.zeros(len(offer)), np.zeros(len(offer))
-    rewards = (notes[known, REWARD] - forecast.shape.origin) / forecast.shape.spread
-    residuals = rewards - means[known, played]
+    rewards = tamed(history.notes[: history.filled, REWARD])[rows[known]]
+    residuals = (rewards - forecast.shape.origin) / forecast.shape.spread - means[known, played]
     noise = np.average(residuals**2, weights=weights[known]) + 1e-9
     astray = weights[known] * (played != leaders[known]) * elsewhere[played]
     worth = astray.sum() ** 2 / (astray @ astray + 1e-9)  # in rounds
