@@ -94,3 +94,13 @@ def test_one_freak_reward_does_not_blur_the_estimates():
     rewards[1000] = 1e6
     for estimate in run(contexts, rewards)[0].explain().actions.values():
         assert estimate.low < 0.4 < estimate.high < estimate.low + 0.5
+
+
+def test_the_interval_of_an_action_that_never_leads_reaches_what_it_earned():
+    covered = []
+    for seed in range(30):
+        contexts = frame(1500, seed)
+        means = np.column_stack([sides(contexts, 0.15, 0.6), np.full(1500, 0.1)])
+        worst = run(contexts, coins(means, seed))[0].explain().actions[2]
+        covered.append(worst.low < 0.1 < worst.high)
+    assert np.mean(covered) >= 0.9

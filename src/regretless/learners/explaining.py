@@ -99,7 +99,10 @@ def _corrections(
     worth = astray.sum() ** 2 / (astray @ astray + 1e-9)  # in rounds
     variance = 1 / (_OVERSIGHT**-2 + worth / noise)
     error = variance * worth / noise * (astray @ residuals) / (astray.sum() + 1e-9)
-    return elsewhere * error, elsewhere**2 * variance
+    # An action that leads nowhere is pulled up towards the others, as its own rounds show.
+    plays = np.bincount(played, weights[known], len(offer)) + _OVERSIGHT**-2
+    pulled = np.bincount(played, weights[known] * residuals, len(offer)) / plays
+    return elsewhere * error, elsewhere**2 * variance + (leading <= _LEAST_SHARE) * pulled**2
 
 
 def _supposing(forecast: Forecast, odds: float) -> Forecast:
