@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any, Self
 
-from regretless.client.messages import Choice, Question, reward_message
+from regretless.client.messages import Choice
 from regretless.client.outbox import Deliveries
 from regretless.client.session import Session
 from regretless.core.options import number
@@ -30,26 +30,15 @@ class AsyncClient:
         count: int | None = None,
     ) -> Choice:
         """The service's choice, or `default` if it has not come by the deadline."""
-        self._session.check(bandit)
-        question = Question(
-            context,
-            default,
-            actions=actions,
-            unit=unit,
-            baseline=baseline,
-            exclude=exclude,
-            count=count,
-        )
-        reply = await self._session.ask(bandit, question)
-        return self._session.hand_over(bandit, question, reply, asyncio.get_running_loop())
+        session = self._session
+        question = session.pose(bandit, context, default, actions, unit, baseline, exclude, count)
+        return session.hand_over(question, await session.ask(question), asyncio.get_running_loop())
 
     async def reward(
         self, bandit: str, id: str, value: float, *, event: str | None = None, action: Any = None
     ) -> None:
         """Queue a reward, and return at once. For a ranking, `action` says which one earned it."""
-        self._session.check(bandit)
-        if message := reward_message(id, value, event, action):
-            self._session.rewards.put(bandit, message, asyncio.get_running_loop())
+        self._session.reward(bandit, id, value, event, action, asyncio.get_running_loop())
 
     @property
     def rewards(self) -> Deliveries:

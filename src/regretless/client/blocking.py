@@ -7,7 +7,7 @@ import socket
 import threading
 from typing import Any, Self
 
-from regretless.client.messages import Choice, Question, reward_message
+from regretless.client.messages import Choice
 from regretless.client.outbox import Deliveries
 from regretless.client.session import Session
 from regretless.core.options import number
@@ -41,31 +41,20 @@ class Client:
     ) -> Choice:
         """The service's choice, or `default` if it has not come by the deadline."""
         session, loop = self._here().session, self._here().loop
-        session.check(bandit)
-        question = Question(
-            context,
-            default,
-            actions=actions,
-            unit=unit,
-            baseline=baseline,
-            exclude=exclude,
-            count=count,
-        )
-        asked = asyncio.run_coroutine_threadsafe(session.ask(bandit, question), loop)
+        question = session.pose(bandit, context, default, actions, unit, baseline, exclude, count)
+        asked = asyncio.run_coroutine_threadsafe(session.ask(question), loop)
         try:
             reply = asked.result(session.timeout)
         except TimeoutError:
             reply = None
-        return session.hand_over(bandit, question, reply, loop)
+        return session.hand_over(question, reply, loop)
 
     def reward(
         self, bandit: str, id: str, value: float, *, event: str | None = None, action: Any = None
     ) -> None:
         """Queue a reward, and return at once. For a ranking, `action` says which one earned it."""
         running = self._here()
-        running.session.check(bandit)
-        if message := reward_message(id, value, event, action):
-            running.session.rewards.put(bandit, message, running.loop)
+        running.session.reward(bandit, id, value, event, action, running.loop)
 
     @property
     def rewards(self) -> Deliveries:

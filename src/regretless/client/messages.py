@@ -27,10 +27,10 @@ class Choice:
 class Question:
     """A request for a decision. It is deferred: the service ignores it until it is activated."""
 
-    def __init__(self, context: object, default: Any, **options: Any) -> None:
+    def __init__(self, bandit: str, context: object, default: Any, **options: Any) -> None:
         # Ids that rise with time keep the service's index compact.
         self.id = f"{time.time_ns() // 1_000_000:012x}{secrets.token_hex(10)}"
-        self.asked = time.monotonic()
+        self.bandit, self.asked = bandit, time.monotonic()
         given = {name: _listed(value) for name, value in options.items() if value is not None}
         self.body = encoded({"id": self.id, "defer": True, "context": context, **given})
         ranked = "count" in given and default is not None

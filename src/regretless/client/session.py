@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from regretless.client.connection import Connection
-from regretless.client.messages import Choice, Question, encoded
+from regretless.client.messages import Choice, Question, encoded, reward_message
 from regretless.client.outbox import Outbox
 from regretless.core.errors import InputError, shown
 from regretless.core.options import number, whole_number
@@ -28,17 +28,26 @@ class Session:
         self.activations = Outbox(self._connection, "activations", bound)
         self._requests: set[asyncio.Task[Any]] = set()
 
-    def check(self, bandit: object) -> None:
+    def _check(self, bandit: object) -> None:
         if self.closed:
             raise InputError("The client is closed.")
         if not (isinstance(bandit, str) and bandit.isascii() and bandit[:1].isalnum()):
             raise InputError(f"The first argument is the bandit's name, not {shown(bandit)}.")
 
-    async def ask(self, bandit: str, question: Question) -> Any:
+    def pose(
+        self, bandit: str, context: object, default: Any,
+        actions: Any, unit: Any, baseline: Any, exclude: Any, count: int | None,
+    ) -> Question:  # fmt: skip
+        """In the caller's thread, so that bad input is refused whatever the deadline."""
+        self._check(bandit)
+        offer = {"actions": actions, "exclude": exclude, "count": count}
+        return Question(bandit, context, default, unit=unit, baseline=baseline, **offer)
+
+    async def ask(self, question: Question) -> Any:
         """The service's reply, or None once the deadline has passed."""
         deadline = question.asked + self.timeout
         request = asyncio.create_task(
-            self._connection.post(bandit, "decisions", question.body, deadline)
+            self._connection.post(question.bandit, "decisions", question.body, deadline)
         )
         self._requests.add(request)
         request.add_done_callback(self._forget)
@@ -53,15 +62,21 @@ class Session:
         if not request.cancelled():
             request.exception()  # or asyncio would log a refusal that came too late to matter
 
-    def hand_over(
-        self, bandit: str, question: Question, reply: Any, loop: asyncio.AbstractEventLoop
-    ) -> Choice:
+    def hand_over(self, question: Question, reply: Any, loop: asyncio.AbstractEventLoop) -> Choice:
         """Only here, as the caller gets it, is a decision activated and so learned from."""
         if reply is None or self.closed:
             return question.unanswered()
         choice = question.answered(reply)
-        self.activations.put(bandit, encoded({"id": choice.id}), loop)
+        self.activations.put(question.bandit, encoded({"id": choice.id}), loop)
         return choice
+
+    def reward(
+        self, bandit: str, id: str, value: float, event: str | None, action: Any,
+        loop: asyncio.AbstractEventLoop,
+    ) -> None:  # fmt: skip
+        self._check(bandit)
+        if message := reward_message(id, value, event, action):
+            self.rewards.put(bandit, message, loop)
 
     async def flush(self, timeout: float) -> bool:
         with suppress(TimeoutError):
