@@ -134,19 +134,17 @@ def place(
 
     It fills that position of the ranking's (positions, actions) `probabilities` and of `chosen`.
     """
-    own, drawn, left = (
-        probabilities[position],
-        pick(among_left, seed_at(seed, position), counter),
-        0,
-    )
+    own, drawn = probabilities[position], pick(among_left, seed_at(seed, position), counter)
     for action in range(len(own)):
         own[action] = 1.0
     for above in range(position):
         own[chosen[above]] = 0.0
+    # Unsigned, or each index would be tested for counting from the end.
+    left = np.uint64(0)
     for action in range(len(own)):
         if own[action]:
             own[action] = among_left[left]
-            if left == drawn:
+            if left == np.uint64(drawn):
                 chosen[position] = action
-            left += 1
+            left += np.uint64(1)
     return drawn

@@ -12,7 +12,7 @@ from regretless.core.limits import MAX_MAGNITUDE
 from regretless.core.model_file import State
 from regretless.core.options import number, whole_number
 from regretless.core.prediction import Prediction
-from regretless.core.ranking import Ranking
+from regretless.core.ranking import Ranking, ranking_of
 from regretless.core.rewards import PLAIN_NUMBERS
 from regretless.core.single import read_context
 from regretless.exploration.rule import ExplorationRule, explore_rows, needs_sd
@@ -36,7 +36,7 @@ class LinearLearner(ModelBasedLearner):
         self._model = Ridge(self._offer.ids, self._ridge)
         self._positions = PositionBias()
 
-    # One round from dicts is mostly Python's own overhead, so these two skip the layers that
+    # One round from dicts is mostly Python's own overhead, so these three skip the layers that
     # batches need. The conformance suite holds them to the same results.
 
     def decide(self, context: object = None, actions: Actions | None = None) -> Decision:
@@ -49,6 +49,19 @@ class LinearLearner(ModelBasedLearner):
             draw = model.draw_one(self._rule_array, contexts, offer, self._seed, self._decided)
             self._decided += 1
         return decision_of(draw)
+
+    def rank(self, context: object, k: int, actions: Actions | None = None) -> Ranking:
+        model = self._model
+        if type(model) is not Ridge or type(k) is not int:
+            return super().rank(context, k, actions)
+        contexts = read_context(context)
+        with self._lock:
+            offer = self._offer if actions is None else self._offer_of(actions)
+            if not 1 < k <= len(offer.ids):
+                return self.rank_many(contexts, k, offer)[0]
+            draw = model.rank_one(self._rule_array, contexts, offer, k, self._seed, self._decided)
+            self._decided += 1
+        return ranking_of(draw)
 
     def learn(self, decision: Decision | Ranking, reward: Any) -> None:
         model = self._model

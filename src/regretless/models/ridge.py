@@ -46,6 +46,7 @@ MAX_CELLS = 2**27  # actions × features²; the model then takes about 1 GB
 _MOST_FLAGS, _FEWEST_FLAGS = 512, 32  # features for categories and missing values
 _QUICK_CELLS = 2**22  # flags are added freely only while a round stays this cheap
 _PATIENCE = 4
+_INT = np.dtype(np.int64)
 _NOT_READY: tuple[Any, ...] = (None,) * 5
 _ONE_ROW = list(np.arange(MAX_ACTIONS).reshape(-1, 1))  # each possible `Draw.chosen`
 
@@ -99,6 +100,22 @@ class Ridge:
             Draw, (contexts, offer, probabilities, _ONE_ROW[at], counter, None, None)
         )
 
+    def rank_one(
+        self, rule: Floats, contexts: Contexts, offer: Offer, k: int, seed: int, counter: int
+    ) -> Draw:
+        """A ranking's draw, as `draw_one` gives a decision's."""
+        layout, known_offer, plan, _, slots = self._ready
+        if layout is contexts.layout and known_offer is offer:
+            cells = contexts.cells
+        else:
+            (cells, plan), slots = self.encoding.source(contexts), self.action_index.slots(offer)
+        probabilities, chosen = np.empty((k, len(slots))), np.empty(k, _INT)
+        kernels.rank_one(
+            rule, cells, plan, slots, self.weights, self.covariance, self.scalars,
+            probabilities, chosen, seed, counter,
+        )  # fmt: skip
+        return tuple.__new__(Draw, (contexts, offer, probabilities, chosen, counter, None, None))
+
     def rank(
         self, rule: Floats, contexts: Contexts, offer: Offer, k: int, seed: int, first: int
     ) -> tuple[Floats, Ints]:
@@ -106,17 +123,9 @@ class Ridge:
         (cells, plan), slots = self.encoding.source(contexts), self.action_index.slots(offer)
         drawn = np.empty((len(cells), k, len(slots))), np.empty((len(cells), k), np.int64)
         kernels.rank_rows(
-            rule,
-            cells,
-            plan,
-            slots,
-            self.weights,
-            self.covariance,
-            self.scalars,
-            *drawn,
-            seed,
-            first,
-        )
+            rule, cells, plan, slots, self.weights, self.covariance, self.scalars,
+            *drawn, seed, first,
+        )  # fmt: skip
         return drawn
 
     def learn_one(self, draw: Draw, reward: float) -> bool:

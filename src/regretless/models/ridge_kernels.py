@@ -168,27 +168,43 @@ def choose_one(
 
 
 @kernel
+def rank_one(
+    rule: Floats, cells: Floats, plan: Floats, slots: Ints, weights: Floats, covariance: Floats,
+    scalars: Floats, probabilities: Floats, chosen: Ints, seed: int, counter: int,
+) -> None:  # fmt: skip
+    """Fill the first row's (positions, actions) probabilities, and its choices."""
+    count = len(slots)
+    space = np.empty(len(plan) + 1 + 3 * count + covariance.shape[1])
+    x, found, scratch = space[: len(plan) + 1], space[-count:], space[len(plan) + 1 : -count]
+    encode(cells[0], plan, x)
+    _choose(rule, x, slots, weights, covariance, scalars, scratch, found)
+    for position in range(len(chosen)):
+        left = count - position
+        means, sds = scratch[:left], scratch[count : count + left]
+        if position:
+            explore(rule, means, sds, resolution(scalars), found[:left])
+        drawn = place(found[:left], position, seed, counter, probabilities, chosen)
+        if position + 1 < len(chosen):
+            _drop_first(means[drawn:])
+            _drop_first(sds[drawn:])
+
+
+@kernel
+def _drop_first(values: Floats) -> None:
+    for at in range(len(values) - 1):
+        values[at] = values[at + 1]
+
+
+@kernel
 def rank_rows(
     rule: Floats, cells: Floats, plan: Floats, slots: Ints, weights: Floats, covariance: Floats,
     scalars: Floats, probabilities: Floats, chosen: Ints, seed: int, first: int,
 ) -> None:  # fmt: skip
-    """Fill the (rows, positions, actions) probabilities and the choices of rankings."""
-    count = len(slots)
-    space = np.empty(len(plan) + 1 + 3 * count + covariance.shape[1])
-    x, found, scratch = space[: len(plan) + 1], space[-count:], space[len(plan) + 1 : -count]
     for row in range(len(cells)):
-        encode(cells[row], plan, x)
-        _choose(rule, x, slots, weights, covariance, scalars, scratch, found)
-        for position in range(chosen.shape[1]):
-            left = count - position
-            means, sds = scratch[:left], scratch[count : count + left]
-            if position:
-                explore(rule, means, sds, resolution(scalars), found[:left])
-            drawn = place(
-                found[:left], position, seed, first + row, probabilities[row], chosen[row]
-            )
-            for action in range(drawn, left - 1):
-                means[action], sds[action] = means[action + 1], sds[action + 1]
+        rank_one(
+            rule, cells[row:], plan, slots, weights, covariance, scalars,
+            probabilities[row], chosen[row], seed, first + row,
+        )  # fmt: skip
 
 
 @kernel
