@@ -7,13 +7,11 @@ import threading
 import time
 
 import pytest
-import uvicorn
 from command import regretless
 from prometheus_client.parser import text_string_to_metric_families
 
 from regretless.service import batcher, engine, fairness, offers
 from regretless.service.errors import OverloadedError, UnavailableError
-from regretless.service.http import connections
 from regretless.service.http.access import ADMIN_KEY, DECIDE_KEY, Role
 from regretless.service.requests import AddressedReward, DecisionRequest
 
@@ -263,34 +261,3 @@ def test_large_requests_take_turns_and_too_many_are_refused(service, monkeypatch
     service.run(together())
     assert answered.count(("large", 429)) >= 3
     assert ("shop", 200) in answered
-
-
-def test_a_connection_that_never_finishes_a_request_is_closed(service, monkeypatch):
-    monkeypatch.setattr(connections, "REQUEST_SECONDS", 0.3)
-    start = b"POST /bandits/shop/decisions HTTP/1.1\r\nHost: localhost\r\n"
-    whole = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
-    sent = [b"", start, start + b"Content-Length: 9\r\n\r\n{", whole + start, whole]
-
-    async def scenario():
-        options = {"http": connections.TimedConnection, "lifespan": "off", "log_config": None}
-        config = uvicorn.Config(service.app, "127.0.0.1", 0, interface="asgi3", **options)
-        server = uvicorn.Server(config)
-        serving = asyncio.create_task(server.serve())
-        closing = asyncio.create_task(connections.close_overdue(server.server_state.connections))
-        while not server.started:
-            await asyncio.sleep(0.01)
-        address = server.servers[0].sockets[0].getsockname()
-        streams = [await asyncio.open_connection(*address) for _ in sent]
-        for (_, writer), content in zip(streams, sent, strict=True):
-            writer.write(content)
-        await asyncio.wait_for(asyncio.gather(*(reader.read() for reader, _ in streams[:-1])), 10)
-        await asyncio.sleep(0.1)
-        still_open = len(server.server_state.connections)
-        for _, writer in streams:
-            writer.close()
-        server.should_exit = True
-        closing.cancel()
-        await serving
-        return still_open
-
-    assert service.run(scenario()) == 1  # the one that is between requests

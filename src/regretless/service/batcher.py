@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from regretless.service.errors import OverloadedError, UnavailableError
 
@@ -18,7 +18,8 @@ _TOO_MANY = "Too many requests are waiting. Nothing was stored; retry soon."
 _QUIET_TURNS = 4  # of the event loop: enough to send a reply and read the next request
 
 
-class _Waiting(NamedTuple):
+@dataclass(slots=True)
+class _Waiting:
     jobs: list[Any]
     size: int
     answer: asyncio.Future[list[Any]]

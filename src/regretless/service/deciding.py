@@ -16,8 +16,9 @@ from xxhash import xxh3_64_intdigest
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts, stacked
 from regretless.core.errors import InputError, listed
+from regretless.core.kernel import kernel
 from regretless.core.ranking import Ranker
-from regretless.core.sampling import pick_rows, settle_seed
+from regretless.core.sampling import pick, pick_rows, settle_seed
 from regretless.service.offers import ServedOffer
 from regretless.service.served import ServedBandit
 from regretless.service.store.journal import Insert
@@ -76,23 +77,55 @@ def _draw(group: Sequence[PendingDecision]) -> _Drawn:
     model = bandit.model.ranker(contexts, offer.parsed) if share.min() < 1 else control
 
     # The seed comes from the operating system, never from a model that replicas share.
-    seed, every = settle_seed(None), np.arange(rows)
+    seed = settle_seed(None)
     held_out = _held_out(group, share, seed)
-    chosen = np.empty((positions, rows), np.int64)
+    chosen = np.empty((rows, positions), np.int64)
     probabilities, weights = np.empty((rows, positions, len(offer.ids))), np.ones(rows)
     for position in range(positions):
-        placed = chosen[:position].T.copy()
-        theirs, ours = _or_uniform(control(placed), placed), _or_uniform(model(placed), placed)
-        given_placed = np.minimum(share * weights, 1.0)[:, None]  # that it was held out
-        probabilities[:, position] = mixture = given_placed * theirs + (1 - given_placed) * ours
-        source = np.ascontiguousarray(np.where(held_out[:, None], theirs, ours))
-        pick_rows(source, seed, (position + 1) * rows, chosen[position])
-        weights *= theirs[every, chosen[position]] / mixture[every, chosen[position]]
+        placed = chosen[:, :position].copy()
+        theirs, ours = np.ascontiguousarray(control(placed)), np.ascontiguousarray(model(placed))
+        _mix(theirs, ours, share, held_out, position, seed, probabilities, chosen, weights)
     by_unit = [row for row, each in enumerate(group) if each.unit is not None]
     if by_unit and 0 < bandit.holdout < 1:  # what a unit saw earlier counts, so arms are compared
         weights[by_unit] = held_out[by_unit] / bandit.holdout
     weights[~usable] = np.nan
-    return _Drawn(chosen.T, probabilities, held_out, weights)
+    return _Drawn(chosen, probabilities, held_out, weights)
+
+
+@kernel
+def _mix(
+    theirs: Floats, ours: Floats, share: Floats, held_out: Any, position: int, seed: int,
+    probabilities: Floats, chosen: Ints, weights: Floats,
+) -> None:  # fmt: skip
+    """Draw one position from the control's probabilities or the model's, and log their mixture."""
+    for row in range(len(chosen)):
+        control, model, mixture = theirs[row], ours[row], probabilities[row, position]
+        _or_uniform(control, chosen[row, :position])
+        _or_uniform(model, chosen[row, :position])
+        given_placed = min(share[row] * weights[row], 1.0)  # that it was held out
+        for action in range(len(mixture)):
+            mixture[action] = given_placed * control[action] + (1 - given_placed) * model[action]
+        drawn = pick(control if held_out[row] else model, seed, (position + 1) * len(chosen) + row)
+        chosen[row, position] = drawn
+        weights[row] *= control[drawn] / mixture[drawn]
+
+
+@kernel
+def _or_uniform(probabilities: Floats, placed: Ints) -> None:
+    for probability in probabilities:
+        if probability:
+            return
+    for action in range(len(probabilities)):
+        probabilities[action] = 1 / (len(probabilities) - len(placed))
+    for action in placed:
+        probabilities[action] = 0.0
+
+
+def warm_up() -> None:
+    """Compile or load the kernels."""
+    ones, one, chosen = np.ones((1, 1)), np.ones(1), np.empty((1, 1), np.int64)
+    pick_rows(ones, 0, 0, chosen[0])
+    _mix(ones, ones, one, one > 0, 0, 0, ones[None], chosen, one)
 
 
 def _shares(group: Sequence[PendingDecision], control: Ranker) -> tuple[Floats, Any]:
@@ -130,21 +163,15 @@ def _can_fill(control: Ranker, rows: int, positions: int) -> Any:
     for _ in range(positions):
         found = control(placed)
         able &= found.any(axis=1)
-        placed = np.column_stack([placed, _or_uniform(found, placed).argmax(axis=1)])
+        np.put_along_axis(found, placed, -1.0, axis=1)  # a row of 0s must not take one again
+        placed = np.column_stack([placed, found.argmax(axis=1)])
     return able
 
 
-def _or_uniform(probabilities: Floats, placed: Ints) -> Floats:
-    if (empty := ~probabilities.any(axis=1)).any():
-        probabilities[empty] = 1 / (probabilities.shape[1] - placed.shape[1])
-        if placed.size:
-            np.put_along_axis(probabilities, placed, 0.0, axis=1)
-    return probabilities
-
-
 def _held_out(group: Sequence[PendingDecision], share: Floats, seed: int) -> Any:
-    arm = np.empty(len(group), np.int64)
-    pick_rows(np.column_stack([share, 1 - share]), seed, 0, arm)
+    arm, shares = np.empty(len(group), np.int64), np.empty((len(group), 2))
+    shares[:, 0], shares[:, 1] = share, 1 - share
+    pick_rows(shares, seed, 0, arm)
     held_out, salt = arm == 0, group[0].bandit.salt
     for row, each in enumerate(group):
         if each.unit is not None:

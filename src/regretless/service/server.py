@@ -14,13 +14,12 @@ import uvicorn
 from threadpoolctl import threadpool_limits
 
 from regretless.core.errors import InputError
-from regretless.core.sampling import pick_rows
 from regretless.learners.bandit import Bandit
-from regretless.service import events, visitors
+from regretless.service import deciding, events, visitors
 from regretless.service.engine import Engine
 from regretless.service.http.access import Access
 from regretless.service.http.app import App
-from regretless.service.http.connections import TimedConnection, close_overdue
+from regretless.service.http.connections import Connection, close_overdue
 from regretless.service.learning.worker import collect_seldom
 from regretless.service.store.database import Database, open_database
 
@@ -41,14 +40,13 @@ def serve(url: str, host: str, port: int, *, demo: bool = False) -> None:
     config = uvicorn.Config(
         App(engine, access),
         interface="asgi3",
-        http=TimedConnection,
+        http=Connection,
         lifespan="off",
         log_config=None,
         access_log=False,
         proxy_headers=False,
         server_header=False,
         ws="none",
-        timeout_keep_alive=75,
         timeout_graceful_shutdown=15,
     )
     with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
@@ -100,7 +98,7 @@ def _warm_up() -> None:
             means = list(map(visitors.sale_probability, contexts, decisions.action))
             bandit.learn_many(decisions, np.random.default_rng(0).binomial(1, means))
         bandit.rank_many(contexts, 2)
-    pick_rows(np.ones((1, 1)), 0, 0, np.empty(1, np.int64))
+    deciding.warm_up()
 
 
 async def _keep_learner(database: Database) -> None:

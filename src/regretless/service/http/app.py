@@ -21,7 +21,6 @@ from regretless.service.http.operation import Operation, Response, explained
 
 _HEADERS = {
     401: (b"www-authenticate", b'Basic realm="Any name, with the admin key as password"'),
-    413: (b"connection", b"close"),
     429: (b"retry-after", b"1"),
     503: (b"retry-after", b"1"),
 }
