@@ -13,6 +13,7 @@ from serving import eventually, need
 
 from regretless.service import engine
 from regretless.service.errors import UnavailableError
+from regretless.service.learning import closing
 from regretless.service.store import bandits
 from regretless.service.store.database import Database, open_database
 from regretless.service.store.schema import decisions, tallies
@@ -126,3 +127,25 @@ def test_a_replica_frozen_in_a_transaction_holds_up_no_other(
         freeze()
     healthy.wait()
     assert (healthy.status()["learned"], healthy.status()["rewards"]) == (9, 1)
+
+
+@pytest.mark.parametrize("idle", [False, True])
+def test_a_connection_that_was_ended_is_replaced_unnoticed(start, postgres, monkeypatch, idle):
+    monkeypatch.setattr("regretless.service.store.database._TRUSTED_SECONDS", 0 if idle else 1000)
+    url = postgres.new_database()
+    name, service = url.rpartition("/")[2], start(url)
+    service.create()
+    service.decide()
+    postgres.run(
+        f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'"
+    )
+    assert service.decide()["action"]
+
+
+def test_a_backlog_is_counted_and_learned_once(start, postgres, monkeypatch):
+    monkeypatch.setattr(closing, "BATCH", 4)
+    service = start(postgres.new_database())
+    service.create()
+    service.traffic([{"n": n} for n in range(90)], lambda context, _: context["n"] % 2)
+    status = service.status()
+    assert (status["learned"], status["waiting"], status["seconds_behind"]) == (90, 0, 0)

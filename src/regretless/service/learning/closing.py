@@ -18,7 +18,7 @@ _DUE = (
     .where(_OWN.bandit == sa.bindparam("of"), _OWN.batch == WAITING)
     .where(_OWN.due <= sa.bindparam("now"))
     .order_by(_OWN.due)
-    .limit(BATCH)
+    .limit(sa.bindparam("rows"))
     .with_for_update(skip_locked=True)  # one that is taking its reward waits a turn
     .cte(nesting=True)  # PostgreSQL may run a plain subquery again, and so pass its limit
 )
@@ -36,7 +36,7 @@ def close_batches(database: Database, name: str, now: float, most: int) -> tuple
         row, made, full = store.find(connection, name, lock=True), 0, True
         while full and made < most:
             batch = row.batches + made + 1
-            values = {"of": row.key, "now": now, "room": BATCH_SIZE, "batch": batch}
+            values = {"of": row.key, "now": now, "rows": BATCH, "room": BATCH_SIZE, "batch": batch}
             closed = connection.execute(_CLOSE, values).rowcount
             made, full = made + bool(closed), closed == BATCH
         if made:

@@ -1,6 +1,6 @@
 """Who gets what: the model being served, as a short rule fitted to the latest contexts."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 import sqlalchemy as sa
@@ -17,6 +17,7 @@ from regretless.service.store.catalogues import OFFER_COLUMNS, OfferReader
 from regretless.service.store.database import Database
 from regretless.service.store.records import text_of
 from regretless.service.store.schema import Row, decisions
+from regretless.service.store.statements import latest_decisions
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 2_000
 _MOST_BYTES, _MOST_CELLS = 4_000_000, 1_000_000  # of stored decisions; rows × actions
@@ -32,7 +33,7 @@ def describe_policy(database: Database, name: str) -> None:
             rule = _rule(connection, row)
         except InputError:  # such as a fixed policy that cannot read these contexts
             rule = None
-        recent = _latest(row, decisions.c.time).limit(_MOST_ROWS).subquery()
+        recent = latest_decisions(row.key, _MOST_ROWS, decisions.c.time).subquery()
         since = connection.scalar(sa.select(sa.func.min(recent.c.time))) or 0.0
     with database.writing() as connection:
         current = store.find(connection, name, lock=True)
@@ -42,19 +43,15 @@ def describe_policy(database: Database, name: str) -> None:
             store.update(connection, row, progress=text_of(progress))
 
 
-def _latest(row: Row, column: Any) -> sa.Select[Any]:
-    return sa.select(column).where(decisions.c.bandit == row.key).order_by(decisions.c.time.desc())
-
-
 def _rule(connection: sa.Connection, row: Row) -> PresentRule | None:
-    latest = _latest(row, decisions.c.size)
-    sizes = np.cumsum(connection.scalars(latest.limit(_MOST_ROWS)).all())
+    latest = partial(latest_decisions, row.key)
+    sizes = np.cumsum(connection.scalars(latest(_MOST_ROWS, decisions.c.size)).all())
     if len(sizes) < _FEWEST_ROWS:
         return None
-    offered = latest.with_only_columns(*decisions.c[OFFER_COLUMNS]).limit(1)
+    offered = latest(1, *decisions.c[OFFER_COLUMNS])
     offer = OfferReader(row.key).offer_of(connection, connection.execute(offered).one()).parsed
     rows = max(min(int((sizes <= _MOST_BYTES).sum()), _MOST_CELLS // len(offer)), _FEWEST_ROWS)
-    texts = connection.scalars(latest.with_only_columns(decisions.c.context).limit(rows)).all()
+    texts = connection.scalars(latest(rows, decisions.c.context)).all()
     contexts = read_contexts([json.decode(text) for text in texts])
 
     version = versions.served_version(connection, row)

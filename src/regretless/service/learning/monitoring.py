@@ -20,7 +20,7 @@ from regretless.service.store.database import Database
 from regretless.service.store.outcomes import OUTCOME_COLUMNS, totals_of
 from regretless.service.store.records import text_of
 from regretless.service.store.schema import Row, decisions, tallies
-from regretless.service.store.statements import Statement
+from regretless.service.store.statements import Statement, latest_decisions
 
 _TAKE_UP_SECONDS = 2.0  # for a model that is warm to reach every replica
 
@@ -104,9 +104,8 @@ def _traffic(connection: sa.Connection, row: Row, count: int) -> Sequence[Row]:
     """The latest `count` decisions by second, so that a pause in learning is not charted as one."""
     if count <= 0:
         return []
-    latest = sa.select(sa.cast(decisions.c.time, sa.BigInteger).label("second"))
-    latest = latest.where(decisions.c.bandit == row.key).order_by(decisions.c.time.desc())
-    second = latest.limit(count).subquery().c.second
+    rounded = sa.cast(decisions.c.time, sa.BigInteger).label("second")
+    second = latest_decisions(row.key, count, rounded).subquery().c.second
     return connection.execute(sa.select(second, sa.func.count()).group_by(second)).all()
 
 

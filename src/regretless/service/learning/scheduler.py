@@ -1,6 +1,9 @@
 """One turn of the background work, for every bandit that has any."""
 
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from logging import WARNING
 
 import sqlalchemy as sa
@@ -37,6 +40,7 @@ class Scheduler:
         self._expire_at: dict[int, float] = {}
         self._retry_at: dict[int, float] = {}
         self._described: dict[int, tuple[object, float]] = {}  # as of what, and when it is next due
+        self._closed_ahead: dict[int, bool] = {}  # and whether still more were due
         self._quiet_until = 0.0
 
     def turn(self, now: float) -> bool:
@@ -67,13 +71,10 @@ class Scheduler:
         database, name, key = self._database, row.name, row.key
         if row.deleted:  # by a server that stopped before it had finished
             return deleting.purge(database, key)
-        batches, full = row.batches, row.next_due is not None and row.next_due <= now
-        while full and batches < row.batches + BATCHES_AT_ONCE:
-            # Short transactions spare requests. But each may wait for a commit that adds several
-            # batches' worth, so they could never clear a backlog.
-            most = BATCHES_AT_ONCE if now - row.next_due > _BACKLOG_SECONDS else 1
-            made, full = close_batches(database, name, now, most)
-            batches += made
+        if key in self._closed_ahead:
+            batches, full = row.batches, self._closed_ahead.pop(key)
+        else:
+            batches, full = self._close(row, row.batches, now)
         charted, when = self._charted.get(key, (0, 0.0))
         if row.monitored < batches or (row.made != charted and now >= when + _CHART_SECONDS):
             monitor_batches(database, name, now)
@@ -85,7 +86,8 @@ class Scheduler:
         if run is None or run.version != row.latest:
             run = self._runs[key] = TrainingRun(database, name)
         if behind := run.batch < batches:
-            run.learn_batches(batches)
+            with self._closing_ahead(row, batches, now) if full else nullcontext():
+                run.learn_batches(batches)
         if behind or run.version_is_due(now):
             run.report(now, hurried=full)
         state = run.version, row.revision, batches, now // _RULE_LIFE_SECONDS
@@ -95,13 +97,36 @@ class Scheduler:
             if deleting.expire(database, name, now):
                 return True
             self._expire_at[key] = now + _EXPIRY_SECONDS
-        if min(run.batch, row.monitored + BATCHES_AT_ONCE) < batches:
+        if min(run.batch, row.monitored + BATCHES_AT_ONCE) < batches or key in self._closed_ahead:
             return True
         if batches == row.batches:
             return False
         with database.reading() as connection:
             left = connection.scalar(next_due(key))
         return left is not None and left <= now
+
+    def _close(self, row: Row, before: int, now: float) -> tuple[int, bool]:
+        """How many batches the bandit then has, and whether more decisions are due."""
+        batches, full = before, row.next_due is not None and row.next_due <= now
+        while full and batches < before + BATCHES_AT_ONCE:
+            # Short transactions spare requests. But each may wait for a commit that adds several
+            # batches' worth, so they could never clear a backlog.
+            most = BATCHES_AT_ONCE if now - row.next_due > _BACKLOG_SECONDS else 1
+            made, full = close_batches(self._database, row.name, now, most)
+            batches += made
+        return batches, full
+
+    @contextmanager
+    def _closing_ahead(self, row: Row, batches: int, now: float) -> Iterator[None]:
+        """Have PostgreSQL close the next turn's batches meanwhile, which takes about as long as
+        learning them. On SQLite, requests would wait for that thread's turns in the interpreter."""
+        if self._database.is_sqlite:
+            yield
+            return
+        with ThreadPoolExecutor(1, "closer") as thread:
+            closing = thread.submit(self._close, row, batches, now)
+            yield
+        self._closed_ahead[row.key] = closing.result()[1]
 
     def _describe(self, row: Row, state: object, now: float, *, hurried: bool) -> None:
         """All bandits' rules together take at most about a twentieth of the learner's time."""

@@ -28,6 +28,7 @@ def collect_seldom() -> None:
 
 def main() -> None:
     collect_seldom()
+    sys.setswitchinterval(0.0002)  # the other threads hold database locks while they wait to run
     events.log_as_json()
     database = Database(sys.stdin.readline().removesuffix("\n"))
     own, stopping = lease.Lease(database), threading.Event()

@@ -17,6 +17,7 @@ from regretless.service.store.schema import bandits, lease
 _MIGRATING = 0x7265677265746C  # an advisory lock's number
 _READ_ONLY = "25006"  # an SQLSTATE
 _BUSY_SECONDS = 5
+_TRUSTED_SECONDS = 0.5  # for which a connection that has been used needs no ping
 _CHECKPOINT_TRIES, _CHECKPOINT_MS = 10, 50
 
 # PostgreSQL's own time limits miss a client that stops part way through sending a statement.
@@ -44,6 +45,7 @@ class Database:
 
     def __init__(self, url: str, *, create: bool = False) -> None:
         pool: dict[str, Any] = {"hide_parameters": True, "pool_size": 8, "pool_timeout": 5}
+        pool["pool_use_lifo"] = True  # the connection used last has the warmest caches
         options = urls.postgres_options(url)
         self.is_sqlite, self._commits_early = options is None, False
         if options is None:
@@ -56,9 +58,9 @@ class Database:
                 "postgresql+psycopg://",
                 connect_args={**options, "prepare_threshold": None},
                 isolation_level="READ COMMITTED",
-                pool_pre_ping=True,
                 **pool,
             )
+            sa.event.listen(self.engine, "checkout", self._require_alive)
         sa.event.listen(self.engine, "connect", _sqlite if self.is_sqlite else self._postgres)
 
     def __str__(self) -> str:
@@ -67,6 +69,19 @@ class Database:
     def _postgres(self, connection: Any, _: object) -> None:
         self._commits_early = connection.execute("SHOW synchronous_commit").fetchone()[0] == "off"
         connection.commit()
+
+    def _require_alive(self, connection: Any, record: Any, _: object) -> None:
+        """Have the pool replace a dead connection. A busy one is spared the round trip."""
+        now = time.monotonic()
+        try:
+            if now - record.info.get("used", now) > _TRUSTED_SECONDS:
+                self.engine.dialect.do_ping(connection)
+            else:  # a server that hangs up sends its reason, and only then the end of the stream
+                connection.pgconn.consume_input()
+                connection.pgconn.consume_input()
+        except self.engine.dialect.loaded_dbapi.Error as error:
+            raise sa.exc.InvalidatePoolError(str(error)) from error
+        record.info["used"] = now
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:

@@ -11,8 +11,17 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 
 from regretless.service.store.records import text_of
+from regretless.service.store.schema import decisions
 
 _ROWS_IN_A_STATEMENT = (128, 16, 4, 1)  # few sizes, so that SQLite keeps each one prepared
+_POSTGRES_TYPES = {
+    sa.BigInteger: "int8",
+    sa.Boolean: "bool",
+    sa.Double: "float8",
+    sa.Integer: "int4",
+    sa.LargeBinary: "bytea",
+    sa.Text: "text",
+}
 
 
 class Among(sa.FunctionElement[Any]):
@@ -31,6 +40,14 @@ def _among_json(element: Among, compiler: Any, **options: Any) -> str:
 def _among_array(element: Among, compiler: Any, **options: Any) -> str:
     column, values = (compiler.process(part, **options) for part in element.clauses)
     return f"{column} = ANY({values})"
+
+
+def latest_decisions(bandit: int, count: int, *columns: Any) -> sa.Select[Any]:
+    """Newest first. Until PostgreSQL has statistics it takes a bandit's rows to be few, and given
+    a plain limit it would sort them all. One that it cannot see keeps it to the index."""
+    unseen = sa.select(sa.literal(count, sa.BigInteger)).scalar_subquery()
+    own = sa.select(*columns).where(decisions.c.bandit == bandit)
+    return own.order_by(decisions.c.time.desc()).limit(unseen)
 
 
 class Statement:
@@ -74,7 +91,8 @@ def append(
     target, rows = f"{table.name} ({', '.join(given)})", list(zip(*given.values(), strict=True))
     with _cursor(connection) as cursor:
         if connection.dialect.name != "sqlite":
-            with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+            with cursor.copy(f"COPY {target} FROM STDIN (FORMAT BINARY)") as copy:
+                copy.set_types([_POSTGRES_TYPES[type(table.c[name].type)] for name in given])
                 for row in rows:
                     copy.write_row(row)
             return
@@ -97,6 +115,7 @@ def _cursor(connection: sa.Connection) -> Iterator[Any]:
     """Its errors are SQLAlchemy's, like any other statement's."""
     failure = connection.dialect.loaded_dbapi.Error
     try:
-        yield connection.connection.cursor()
+        driver: Any = connection.connection.driver_connection
+        yield driver.cursor() if connection.dialect.name == "sqlite" else driver.cursor(binary=True)
     except failure as error:
         raise sa.exc.DBAPIError.instance(None, None, error, failure) from error
