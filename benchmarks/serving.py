@@ -27,12 +27,18 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from postgres import Postgres, free_port
 
 REWARDED = 0.1  # the share of decisions
-ARRAY = 100
+WAIT_SECONDS = 2
+LOADS = {  # the items in a request, and the positions in each
+    "single": (1, 0),
+    "arrays": (100, 0),
+    "rankings": (1, 3),
+    "arrays of rankings": (100, 3),
+}
 PEER = "FastAPI, VW and SQLite"
 
-# Rewards follow the decisions, singly or in arrays as those do.
+# Rewards follow the decisions, singly or in arrays as those do. A ranking's goes to its top.
 SCRIPT = """
-local requests, owed, turn, array = {}, {}, 0, %d
+local requests, owed, turn, array, ranked = {}, {}, 0, %d, %s
 local path, json = "/bandits/bench/", {["Content-Type"] = "application/json"}
 decided = 0
 function setup(thread) worker = thread end
@@ -43,20 +49,23 @@ function init()
 end
 function request()
   if array == 1 and #owed > 0 then
-    local reward = path .. "decisions/" .. table.remove(owed) .. "/reward"
-    return wrk.format("POST", reward, json, '{"value":1}')
+    local id, fields = unpack(table.remove(owed))
+    return wrk.format("POST", path .. "decisions/" .. id .. "/reward", json, "{" .. fields .. "}")
   elseif #owed >= array then
-    local body = '[{"value":1,"id":"' .. table.concat(owed, '"},{"value":1,"id":"') .. '"}]'
+    local items = {}
+    for at, each in ipairs(owed) do items[at] = '{"id":"' .. each[1] .. '",' .. each[2] .. "}" end
     owed = {}
-    return wrk.format("POST", path .. "rewards", json, body)
+    return wrk.format("POST", path .. "rewards", json, "[" .. table.concat(items, ",") .. "]")
   end
   turn = turn %% #requests + 1
   return requests[turn]
 end
 function response(status, headers, body)
-  for id in body:gmatch('"id":"(%%x+)","action"') do
+  for id, top in body:gmatch('"id":"(%%x+)",("action":[^,]+)') do
     decided = decided + 1
-    if math.random() < %f then table.insert(owed, id) end
+    if math.random() < %f then
+      table.insert(owed, {id, ranked and '"value":1,' .. top or '"value":1'})
+    end
   end
 end
 function done(summary, latency)
@@ -84,12 +93,12 @@ def running(command: list[str], **env: str) -> Iterator[tuple[str, int]]:
             server.terminate()
 
 
-def load_script(folder: str, contexts: list[dict[str, float]], array: int) -> Path:
-    bodies, script = Path(folder, f"bodies-{array}"), Path(folder, f"load-{array}.lua")
-    items = [{"context": context} for context in contexts]
+def load_script(folder: str, contexts: list[dict[str, float]], array: int, count: int = 0) -> Path:
+    bodies, script = (Path(folder, f"load-{array}-{count}.{kind}") for kind in ("json", "lua"))
+    items = [{"context": context} | ({"count": count} if count else {}) for context in contexts]
     parts = [items[at : at + array] for at in range(0, len(items) - array + 1, array)]
     bodies.write_text("".join(json.dumps(p if array > 1 else p[0]) + "\n" for p in parts))
-    script.write_text(SCRIPT % (array, bodies, REWARDED))
+    script.write_text(SCRIPT % (array, json.dumps(count > 0), bodies, REWARDED))
     return script
 
 
@@ -113,20 +122,23 @@ def megabytes(server: int) -> str:
 def ours(url: str, model: Path, script: Path, seconds: int, soak: int) -> tuple[float, float]:
     with running(["regretless", "serve", "--db", url]) as (address, server):
         bandit = httpx.Client(base_url=f"{address}/bandits", trust_env=False, timeout=60)
-        bandit.put("bench", json={"model": str(model), "reward_wait_seconds": 2}).raise_for_status()
+        settings = {"model": str(model), "reward_wait_seconds": WAIT_SECONDS}
+        bandit.put("bench", json=settings).raise_for_status()
         load(address, script, 5)
-        result = load(address, script, seconds)
+        result = rate, _ = load(address, script, seconds)
         while True:
             status = bandit.get("bench").json()
+            # The status allows for the time until a version is due, so count what is unlearned too.
+            unlearned = (status["decisions"] - status["learned"]) / rate - WAIT_SECONDS
             print(
                 f"    {status['decisions']:>9,} decisions, {status['learned']:>9,} learned, "
-                f"{status['seconds_behind']:.1f} s behind, version {status['model_version']}; "
-                f"{megabytes(server)}",
+                f"{max(status['seconds_behind'], unlearned):.1f} s behind, {rate:,.0f} a second, "
+                f"version {status['model_version']}; {megabytes(server)}",
                 flush=True,
             )
             if status["decisions"] >= soak:
                 return result
-            load(address, script, seconds)
+            rate, _ = load(address, script, seconds)
 
 
 def beside_large_requests(url: str) -> None:
@@ -165,7 +177,10 @@ def main() -> None:
     parser.add_argument("--label", default="label")
     parser.add_argument("--seconds", type=int, default=20)
     parser.add_argument("--postgres", action="store_true", help="also on a PostgreSQL of its own")
-    parser.add_argument("--soak", type=int, default=0, help="go on until so many decisions")
+    parser.add_argument(
+        "--soak", type=int, default=0, help="decisions to reach with the first load"
+    )
+    parser.add_argument("--loads", nargs="+", choices=LOADS, default=list(LOADS))
     args = parser.parse_args()
 
     frame = read_table(args.table, text=[args.label])
@@ -177,34 +192,33 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as name:
         bandit.save(model := Path(name, "model.rgl"))
-        script, arrays = (load_script(name, contexts, array) for array in (1, ARRAY))
+        scripts = {title: load_script(name, contexts, *shape) for title, shape in LOADS.items()}
 
-        peer = [
-            "uvicorn",
-            "serving_peer:app",
-            "--no-access-log",
-            "--app-dir",
-            str(Path(__file__).parent),
-        ]
-        with running(peer, PEER_DB=f"{name}/peer.db", PEER_ACTIONS=json.dumps(bandit.actions)) as (
-            address,
-            _,
-        ):
-            load(address, script, 2)
-            results = {PEER: load(address, script, args.seconds)}
-        for title, own, soak in (("SQLite", script, args.soak), ("SQLite, arrays", arrays, 0)):
-            results[title] = ours(f"{name}/{title}.db", model, own, args.seconds, soak)
+        folder = str(Path(__file__).parent)
+        peer = ["uvicorn", "serving_peer:app", "--no-access-log", "--app-dir", folder]
+        given = {"PEER_DB": f"{name}/peer.db", "PEER_ACTIONS": json.dumps(bandit.actions)}
+        with running(peer, **given) as (address, _):
+            load(address, scripts["single"], 2)
+            results = {PEER: load(address, scripts["single"], args.seconds)}
+
+        def measure(database: str, own: str, url: str, soak: int = 0) -> None:
+            print(title := f"{database}, {own}", flush=True)
+            results[title] = ours(url, model, scripts[own], args.seconds, soak)
+
+        for own in args.loads:
+            measure("SQLite", own, f"{name}/{own}.db", args.soak if own == args.loads[0] else 0)
         if args.postgres:
             cluster = Postgres(synced=True)
             try:
-                for title, own in (("PostgreSQL", script), ("PostgreSQL, arrays", arrays)):
-                    results[title] = ours(cluster.new_database(), model, own, args.seconds, 0)
+                for own in args.loads:
+                    measure("PostgreSQL", own, cluster.new_database())
+                    cluster.drop_databases()  # or vacuuming it would slow the next
             finally:
                 cluster.remove()
         beside_large_requests(f"{name}/fair.db")
     for title, (rate, p99) in results.items():
         ratio = rate / results[PEER][0]
-        print(f"{title:26} {rate:7,.0f} a second  {ratio:4.1f} ×  p99 {p99:5.1f} ms")
+        print(f"{title:31} {rate:7,.0f} a second  {ratio:4.1f} ×  p99 {p99:5.1f} ms")
 
 
 if __name__ == "__main__":

@@ -204,33 +204,18 @@ def _inserts(group: Sequence[PendingDecision], drawn: _Drawn, now: float) -> lis
     texts = {at: text_of(ids[at]) for at in set(drawn.chosen[:, 0].tolist())}
     columns = zip(group, *(part.tolist() for part in drawn), costs, strict=True)
     for row, (each, chosen, own, held_out, weight, cost) in enumerate(columns):
-        ranking = [(ids[at], p[at]) for at, p in zip(chosen, own, strict=True)] if ranked else None
+        id, top = each.id or f"{stem}{row:04x}{tails[8 * row : 8 * row + 8]}", chosen[0]
+        weight, repeats, ranking = weight if weight == weight else None, None, None
+        if ranked:
+            ranking = text_of([(ids[at], p[at]) for at, p in zip(chosen, own, strict=True)])
+        baseline = text_of([ids[at] for at in each.baseline]) if each.baseline else None
+        # By position, since so many keywords would take a tenth of an array's time.
         record = DecisionRecord(
-            bandit=bandit.key,
-            id=each.id or f"{stem}{row:04x}{tails[8 * row : 8 * row + 8]}",
-            batch=WAITING,
-            time=now,
-            due=due,
-            size=each.size,
-            active=each.active,
-            default_reward=settings.default_reward,
-            unit=each.unit,
-            repeats=None,
-            held_out=held_out,
-            weight=weight if weight == weight else None,
-            epoch=epoch,
-            model_version=bandit.version,
-            cost=cost,
-            probability=own[0][chosen[0]],
-            catalogue=each.catalogue,
-            action=texts[chosen[0]],
-            ranking=text_of(ranking) if ranking else None,
-            offered=each.offered,
-            excluded=each.excluded,
-            baseline=text_of([ids[at] for at in each.baseline]) if each.baseline else None,
-            probabilities=packed(own if ranked else own[0]),
-            context=each.context,
-        )
+            bandit.key, id, WAITING, now, due, each.size, each.active, settings.default_reward,
+            each.unit, repeats, held_out, weight, epoch, bandit.version, cost, own[0][top],
+            each.catalogue, texts[top], ranking, each.offered, each.excluded, baseline,
+            packed(own if ranked else own[0]), each.context,
+        )  # fmt: skip
         sticks = None if baseline_only and held_out else since
-        inserts.append(Insert((bandit.key, record.id), record, offer, each.id is None, sticks))
+        inserts.append(Insert((bandit.key, id), record, offer, each.id is None, sticks))
     return inserts

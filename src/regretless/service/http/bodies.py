@@ -1,6 +1,7 @@
 """Reading a request's body and query, within limits."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
@@ -47,6 +48,8 @@ def decoded(operation: Operation, content: bytes) -> Any:
     items = _decode(list[msgspec.Raw], content)
     if len(items) > MAX_ITEMS:
         raise InputError(f"An array has at most {MAX_ITEMS:,} items, not {len(items):,}.")
+    with suppress(InputError, RefusedError):  # all at once is quicker
+        return _decode(list[operation.items], content)  # type: ignore[name-defined]
     for at, item in enumerate(items):
         try:
             items[at] = _decode(operation.items, item)

@@ -3,62 +3,38 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import starmap
+from operator import attrgetter
 
 import numpy as np
 import sqlalchemy as sa
-from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from regretless.service import events
-from regretless.service.learning.closing import BATCHES_AT_ONCE
+from regretless.service.learning.closed import ClosedBatches, ClosedDecision, next_batches
 from regretless.service.learning.lift import GROUPS, Observations
 from regretless.service.learning.progress import Progress, Streak, progress_from
 from regretless.service.learning.time_series import Bucket
 from regretless.service.store import bandits as store
 from regretless.service.store.database import Database
-from regretless.service.store.outcomes import OUTCOME_COLUMNS, totals_of
+from regretless.service.store.outcomes import totals_of
 from regretless.service.store.records import text_of
 from regretless.service.store.schema import Row, decisions, tallies
-from regretless.service.store.statements import Statement, latest_decisions
+from regretless.service.store.statements import latest_decisions
 
 _TAKE_UP_SECONDS = 2.0  # for a model that is warm to reach every replica
 
 
-class _Closed(Struct, gc=False):
-    time: float
-    active: bool
-    action: str
-    weight: float | None
-    epoch: int
-    cost: float
-    unit: str | None
-    repeats: str | None
-    baseline: str | None
-    id: str  # this and the next three are OUTCOME_COLUMNS
-    ranking: str | None
-    default_reward: float | None
-    received: float | None
-    reward: float | None = None  # over all its positions, with the default for those that got none
-
-
-_CLOSED = Statement(
-    sa.select(*decisions.c[_Closed.__struct_fields__[:-5]], *OUTCOME_COLUMNS)
-    .where(decisions.c.bandit == sa.bindparam("of"))
-    .where(decisions.c.batch.between(sa.bindparam("first"), sa.bindparam("last")))
-    .order_by(decisions.c.batch, decisions.c.due)
-)
-
-
-def monitor_batches(database: Database, name: str, now: float) -> None:
-    """Take in the next batches, if there are any, and the traffic since last time.
+def monitor_batches(database: Database, name: str, now: float) -> ClosedBatches:
+    """Take in and return the next batches, if there are any, and chart the latest traffic.
 
     The work is done before the lock is taken, so that no request waits for it.
     """
     with database.reading() as connection:
         row = store.find(connection, name)
-        last = min(row.monitored + BATCHES_AT_ONCE, row.batches)
-        closed = _closed(connection, row, last) if last > row.monitored else []
+        read = next_batches(connection, row.key, row.monitored, row.batches)
+        closed = read.decisions
+        for each, total in zip(closed, totals_of(connection, row.key, closed), strict=True):
+            each.reward = total
         tally = sa.select(sa.func.sum(tallies.c.decisions)).where(tallies.c.bandit == row.key)
         made = int(connection.execute(tally).scalar_one() or 0)
         progress = progress_from(row.progress)
@@ -78,26 +54,19 @@ def monitor_batches(database: Database, name: str, now: float) -> None:
             row.monitored,
             row.revision,
         ):
-            return  # the next turn starts from what has changed
-        store.update(connection, row, progress=stored, monitored=last, **changes)
+            return read  # the next turn starts from what has changed
+        store.update(connection, row, progress=stored, monitored=read.last, **changes)
         if falls_back or (harmed and not was_harmed):
             kind: store.ChangeKind = "fell back" if falls_back else "harm found"
             store.note_change(connection, row, kind, harm=monitor.harm, since=monitor.harm_since)
     if falls_back:
         events.event("fell back to the baseline", logging.WARNING, bandit=name)
+    return read
 
 
 def compares_with_baseline(row: Row, progress: Progress) -> bool:
     monitor = progress.monitor
     return bool(row.baseline or 2 * monitor.with_baseline > monitor.overall.histogram.rows)
-
-
-def _closed(connection: sa.Connection, row: Row, last: int) -> list[_Closed]:
-    rows = _CLOSED.rows(connection, of=row.key, first=row.monitored + 1, last=last)
-    closed = list(starmap(_Closed, rows))
-    for each, total in zip(closed, totals_of(connection, row.key, closed), strict=True):
-        each.reward = total
-    return closed
 
 
 def _traffic(connection: sa.Connection, row: Row, count: int) -> Sequence[Row]:
@@ -109,7 +78,9 @@ def _traffic(connection: sa.Connection, row: Row, count: int) -> Sequence[Row]:
     return connection.execute(sa.select(second, sa.func.count()).group_by(second)).all()
 
 
-def _count(progress: Progress, closed: Sequence[_Closed], traffic: Sequence[Row]) -> list[_Closed]:
+def _count(
+    progress: Progress, closed: Sequence[ClosedDecision], traffic: Sequence[Row]
+) -> list[ClosedDecision]:
     """Returns the decisions that were shown and have a reward."""
     active = [each for each in closed if each.active]
     finished = [each for each in active if each.reward is not None]
@@ -133,7 +104,7 @@ def _count(progress: Progress, closed: Sequence[_Closed], traffic: Sequence[Row]
     return finished
 
 
-def _extend(streak: Streak, closed: Sequence[_Closed], of_kind: list[bool]) -> None:
+def _extend(streak: Streak, closed: Sequence[ClosedDecision], of_kind: list[bool]) -> None:
     start = len(of_kind) - of_kind[::-1].index(False) if False in of_kind else 0
     if start:
         streak.decisions, streak.since = 0, None
@@ -142,7 +113,7 @@ def _extend(streak: Streak, closed: Sequence[_Closed], of_kind: list[bool]) -> N
         streak.since = streak.since or closed[start].time
 
 
-def _monitor(progress: Progress, row: Row, finished: Sequence[_Closed], now: float) -> None:
+def _monitor(progress: Progress, row: Row, finished: Sequence[ClosedDecision], now: float) -> None:
     settings = store.settings_of(row)
     # Nothing moves the monitor while the baseline serves, so that the reason for that stays.
     if row.fell_back is None and progress.monitor.epoch != row.epoch:
@@ -151,9 +122,10 @@ def _monitor(progress: Progress, row: Row, finished: Sequence[_Closed], now: flo
     own = [each for each in finished if each.epoch == row.epoch and each.weight is not None]
     if row.fell_back is None and own:
         monitor = progress.monitor
-        times, weights, rewards, costs = np.array(
-            [(each.time, each.weight, each.reward, each.cost) for each in own]
-        ).T
+        times, weights, rewards, costs = (
+            np.fromiter(map(attrgetter(name), own), np.float64, len(own))
+            for name in ("time", "weight", "reward", "cost")
+        )
         groups = None
         if monitor.overall.by_group or any(each.unit for each in own):
             names = (each.unit or str(progress.finished + at) for at, each in enumerate(own))

@@ -75,9 +75,9 @@ class Scheduler:
             batches, full = row.batches, self._closed_ahead.pop(key)
         else:
             batches, full = self._close(row, row.batches, now)
-        charted, when = self._charted.get(key, (0, 0.0))
+        read, (charted, when) = None, self._charted.get(key, (0, 0.0))
         if row.monitored < batches or (row.made != charted and now >= when + _CHART_SECONDS):
-            monitor_batches(database, name, now)
+            read = monitor_batches(database, name, now)
             self._charted[key] = row.made, now
         if not batches:
             return False
@@ -85,9 +85,10 @@ class Scheduler:
         run = self._runs.get(key)
         if run is None or run.version != row.latest:
             run = self._runs[key] = TrainingRun(database, name)
+            read = None  # a unit may have been erased since
         if behind := run.batch < batches:
             with self._closing_ahead(row, batches, now) if full else nullcontext():
-                run.learn_batches(batches)
+                run.learn_batches(batches, read)
         if behind or run.version_is_due(now):
             run.report(now, hurried=full)
         state = run.version, row.revision, batches, now // _RULE_LIFE_SECONDS

@@ -6,12 +6,12 @@ version and replays what follows, so no decision is learned twice or missed.
 
 import time
 from collections.abc import Sequence
-from itertools import chain, groupby, starmap
+from itertools import chain, groupby
 from operator import attrgetter
 
 import numpy as np
 import sqlalchemy as sa
-from msgspec import Struct, json
+from msgspec import json
 
 from regretless.core.actions import Offer
 from regretless.core.decision import Decisions, Draw
@@ -19,18 +19,18 @@ from regretless.core.errors import InputError
 from regretless.core.frames import read_records
 from regretless.core.learner import Learner
 from regretless.learners.bandit import Bandit
+from regretless.service.learning.closed import ClosedBatches, ClosedDecision, next_batches
 from regretless.service.learning.closing import BATCHES_AT_ONCE
-from regretless.service.learning.heavy_units import HELD_OUT_IN, has_heavy_unit
+from regretless.service.learning.heavy_units import has_heavy_unit
 from regretless.service.models import Model
 from regretless.service.settings import Settings
 from regretless.service.store import bandits as store
 from regretless.service.store import versions
 from regretless.service.store.catalogues import OFFER_COLUMNS, OfferReader
 from regretless.service.store.database import Database
-from regretless.service.store.outcomes import OUTCOME_COLUMNS, REPEATS_COLUMN, Rewards, rewards_of
+from regretless.service.store.outcomes import Rewards, rewards_of
 from regretless.service.store.records import text_of, unpacked
-from regretless.service.store.schema import decisions, models
-from regretless.service.store.statements import Statement
+from regretless.service.store.schema import models
 
 # Versions come less often as there is less to gain from each.
 GROWTH = 0.05
@@ -38,34 +38,12 @@ SHORTEST_SECONDS, LONGEST_SECONDS = 1.0, 600.0
 
 _EXPLAINED = 100  # actions, best first
 _HURRIED_SECONDS = 60.0  # between explanations, while there is a backlog
+_HURRIED_VERSION_SECONDS = 3.0  # and between versions
 
 
-class _Stored(Struct, gc=False):
-    catalogue: str | None
-    offered: str | None
-    excluded: str | None
-    context: str
-    action: str
-    probabilities: bytes
-    time: float
-    id: str  # this and the next three are OUTCOME_COLUMNS
-    ranking: str | None
-    default_reward: float | None
-    received: float | None
-    of_repeats: float | None
-    held_out_in: int | None
-
-
-_OWN = decisions.c
-_DRAWS = Statement(
-    sa.select(*_OWN[_Stored.__struct_fields__[:7]], *OUTCOME_COLUMNS, REPEATS_COLUMN, HELD_OUT_IN)
-    .where(_OWN.bandit == sa.bindparam("of"), _OWN.active, _OWN.repeats.is_(None))
-    .where(_OWN.batch.between(sa.bindparam("first"), sa.bindparam("last")))
-    .order_by(_OWN.batch, _OWN.due, _OWN.key)
-)
 _OFFER = attrgetter(*OFFER_COLUMNS)
 
-_Example = tuple[_Stored, Rewards]
+_Example = tuple[ClosedDecision, Rewards]
 
 
 class TrainingRun:
@@ -84,12 +62,18 @@ class TrainingRun:
         self._offers = OfferReader(row.key)
         self._latest_offer: Offer | None = None
 
-    def learn_batches(self, closed: int) -> None:
-        """Learn the next few of `closed` batches. If this raises, the run must be thrown away."""
+    def learn_batches(self, closed: int, read: ClosedBatches | None = None) -> None:
+        """Learn the next few of `closed` batches. If this raises, the run must be thrown away.
+
+        `read` may spare it the reading. It must be younger than the run, or it could bring back
+        what was erased from the version that the run began with.
+        """
         last, learner = min(self.batch + BATCHES_AT_ONCE, closed), self.model.policy
         if isinstance(learner, Learner):
             with self._database.reading() as connection:
-                rows = self._draws(connection, last)
+                if read is None or read[:3] != (self.key, self.batch, last):
+                    read = next_batches(connection, self.key, self.batch, closed)
+                rows = self._draws(connection, read.decisions)
                 rewards = rewards_of(connection, self.key, rows, with_repeats=True)
                 pairs = zip(rows, rewards, strict=True)
                 examples = [each for each in pairs if each[1].count(None) < len(each[1])]
@@ -102,9 +86,8 @@ class TrainingRun:
                 self._learn(learner, self.model.translated(offer.parsed), group)
         self.batch = last
 
-    def _draws(self, connection: sa.Connection, last: int) -> list[_Stored]:
-        found = _DRAWS.rows(connection, of=self.key, first=self.batch + 1, last=last)
-        rows = list(starmap(_Stored, found))
+    def _draws(self, connection: sa.Connection, read: list[ClosedDecision]) -> list[ClosedDecision]:
+        rows = [row for row in read if row.active and row.repeats is None]
         batches = {row.held_out_in for row in rows}
         unfair = {b for b in batches if b and has_heavy_unit(connection, self.key, b)}
         return [row for row in rows if row.held_out_in not in unfair] if unfair else rows
@@ -129,7 +112,8 @@ class TrainingRun:
     def report(self, now: float, *, hurried: bool = False) -> None:
         """Store the counts, and a new version if one is due, unless another has been added."""
         counts = {"learned": self.learned, "refused": self.refused}
-        version = self._version(hurried) if self.version_is_due(now) else None
+        can_wait = hurried and now < self._published_at + _HURRIED_VERSION_SECONDS
+        version = self._version(hurried) if self.version_is_due(now) and not can_wait else None
         with self._database.writing() as connection:
             row = store.find(connection, self.name, lock=True)
             if (row.key, row.latest) != (self.key, self.version):

@@ -10,7 +10,7 @@ ID_PATTERN = rf"^[^\x00-\x1f\x7f]{{1,{MAX_ID_LENGTH}}}$"
 
 RewardStatus = Literal["accepted", "duplicate", "ignored", "late"]
 
-_WORTH_COMPRESSING = 512
+_WORTH_COMPRESSING = 1_024  # bytes; starting zlib takes as long as a decision in an array
 
 
 class DecisionRecord(Struct, gc=False):

@@ -25,7 +25,7 @@ _POSTGRES_TYPES = {
 
 
 class Among(sa.FunctionElement[Any]):
-    """`Among(column, parameter)` is IN for a list of text, with one SQL for any length."""
+    """`Among(column, parameter)` is IN for a list, with one SQL for any length."""
 
     inherit_cache = True
 
@@ -86,7 +86,7 @@ def append(
     given = {
         name: own
         for name, own in by_column.items()
-        if own.count(None) < len(own) or table.c[name].server_default
+        if own[0] is not None or own.count(None) < len(own) or table.c[name].server_default
     }
     target, rows = f"{table.name} ({', '.join(given)})", list(zip(*given.values(), strict=True))
     with _cursor(connection) as cursor:
