@@ -158,6 +158,8 @@ def test_metrics_count_requests_and_decisions(service):
         == 1
     )
     assert samples["regretless_request_seconds_count", "decide", "200"] == 1
+    buckets = {k[1]: n for k, n in samples.items() if "decide" in k and "bucket" in k[0]}
+    assert (buckets["+Inf"], len(buckets), "1.0" in buckets) == (1, 11, True)
 
 
 def test_a_broken_model_fails_no_other_request_in_its_commit(service, monkeypatch):

@@ -53,10 +53,8 @@ class Batcher:
 
     def submit(self, bandit: int, jobs: list[Any], size: int = 0) -> asyncio.Future[list[Any]]:
         lane = self._lanes.get(bandit) or _Lane()
-        if (
-            max(lane.jobs, self._jobs // 2) >= MAX_WAITING
-            or max(lane.size, self._size // 2) >= MAX_WAITING_BYTES
-        ):
+        too_many = lane.jobs >= MAX_WAITING or self._jobs >= 2 * MAX_WAITING
+        if too_many or lane.size >= MAX_WAITING_BYTES or self._size >= 2 * MAX_WAITING_BYTES:
             raise OverloadedError(_TOO_MANY)
         loop = asyncio.get_running_loop()
         answer: asyncio.Future[list[Any]] = loop.create_future()

@@ -113,16 +113,18 @@ class Engine:
     async def _submit(
         self, bandit: ServedBandit, prepare: Callable[..., Any], items: Sequence[Any]
     ) -> list[Any]:
-        jobs, size = [], 0
+        jobs, size, refused = [], 0, 0
         for item in items:
             try:
-                jobs.append(job := item if isinstance(item, Exception) else prepare(bandit, item))
-                size += job.size if type(job) is PendingDecision else 0
+                job = item if isinstance(item, Exception) else prepare(bandit, item)
             except InputError as error:
-                jobs.append(error)
-        if all(isinstance(job, Exception) for job in jobs):
-            return jobs
-        return await self.batcher.submit(bandit.key, jobs, size)
+                job = error
+            jobs.append(job)
+            if type(job) is PendingDecision:
+                size += job.size
+            elif isinstance(job, Exception):
+                refused += 1
+        return jobs if refused == len(jobs) else await self.batcher.submit(bandit.key, jobs, size)
 
     def _write(self, jobs: list[Any]) -> list[Any]:
         now = time.time()

@@ -6,7 +6,6 @@ It uses no framework, because one's layers took a sixth of the time of a decisio
 import re
 import time
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -31,7 +30,7 @@ class App:
         self._engine, self._access = engine, access
         own = [*routes.OPERATIONS, *administration.OPERATIONS]
         metrics, description = Metrics(engine), openapi.describe(own)
-        self._timer = cache(metrics.requests.labels)
+        self._observe = metrics.observe
 
         async def describe(engine: Engine) -> object:
             return description
@@ -74,7 +73,7 @@ class App:
             sent.append((b"allow", ", ".join(arguments["methods"]).encode()))
         await send({"type": "http.response.start", "status": status, "headers": sent})
         await send({"type": "http.response.body", "body": body})
-        self._timer(operation.handle.__name__, status).observe(time.perf_counter() - started)
+        self._observe(operation.handle.__name__, status, time.perf_counter() - started)
 
     def _handle(self, operation: Operation, content: bytes, arguments: dict[str, Any]) -> Any:
         if operation.body or operation.items:

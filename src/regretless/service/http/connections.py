@@ -33,6 +33,7 @@ class _Exchange:
 
     whole = answered = awaits_go_ahead = False
     arrival: asyncio.Event | None = None
+    task: asyncio.Task[None]
 
     def __init__(self, connection: "Connection", scope: Message, keep_alive: bool) -> None:
         self.connection, self.scope, self.keep_alive = connection, scope, keep_alive
@@ -167,9 +168,8 @@ class Connection(asyncio.Protocol):
 
     def _begin(self, exchange: _Exchange) -> None:
         self._current = exchange
-        task = self._loop.create_task(self._answer(exchange))
-        self._server.tasks.add(task)
-        task.add_done_callback(self._server.tasks.discard)
+        exchange.task = self._loop.create_task(self._answer(exchange))
+        self._server.tasks.add(exchange.task)
 
     async def _answer(self, exchange: _Exchange) -> None:
         try:
@@ -177,6 +177,7 @@ class Connection(asyncio.Protocol):
         except Exception:
             events.failure("request failed")
         finally:
+            self._server.tasks.discard(exchange.task)
             if not exchange.answered:  # or cancelled, when stopping takes too long
                 self.transport.close()
 

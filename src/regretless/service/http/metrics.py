@@ -1,19 +1,29 @@
 """Prometheus metrics: this replica's requests, and every bandit's counts from the database."""
 
 import asyncio
+import math
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate
 
 import prometheus_client as prometheus
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from regretless.service import status
 from regretless.service.engine import Engine
 from regretless.service.errors import UnavailableError
 from regretless.service.http.operation import Response
 
-_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+_ENDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, math.inf)
 _COUNTERS = {
     "decisions": "Decisions stored",
     "rewards": "Rewards joined to a decision",
@@ -31,21 +41,31 @@ _GAUGES = {
 class Metrics(Collector):
     def __init__(self, engine: Engine) -> None:
         self._engine, self._registry = engine, prometheus.CollectorRegistry()
-        self.requests = prometheus.Histogram(
-            "regretless_request_seconds",
-            "Time to answer",
-            ["operation", "status"],
-            buckets=_SECONDS,
-            registry=self._registry,
+        # For each operation and status: a count for each bucket, and then the sum.
+        self._times: dict[tuple[str, int], list[float]] = defaultdict(
+            lambda: [0] * (len(_ENDS) + 1)
         )
         prometheus.ProcessCollector(registry=self._registry)
         self._registry.register(self)
+
+    def observe(self, operation: str, status: int, seconds: float) -> None:
+        """Only the event loop calls this, so it needs none of the locks of a Histogram."""
+        own = self._times[operation, status]
+        own[bisect_left(_ENDS, seconds)] += 1
+        own[-1] += seconds
 
     async def metrics(self, engine: Engine) -> Response:
         text = await asyncio.to_thread(prometheus.generate_latest, self._registry)
         return Response(text, headers=((b"content-type", prometheus.CONTENT_TYPE_LATEST.encode()),))
 
     def collect(self) -> Iterator[Metric]:
+        times = HistogramMetricFamily(
+            "regretless_request_seconds", "Time to answer", labels=["operation", "status"]
+        )
+        for (operation, code), (*counts, total) in list(self._times.items()):
+            buckets = zip(map(floatToGoString, _ENDS), accumulate(counts), strict=True)
+            times.add_metric([operation, str(code)], list(buckets), total)
+        yield times
         engine, found = self._engine, []
         yield GaugeMetricFamily(
             "regretless_healthy", "1 if decisions can be served", engine.healthy
