@@ -250,3 +250,12 @@ def test_a_deferred_id_cannot_be_repeated_as_if_shown(service):
     service.create()
     assert service.decide(id="x", defer=True) == service.decide(id="x", defer=True)
     assert service.request("POST", "/bandits/shop/decisions", {"id": "x"}).status_code == 409
+
+
+def test_a_large_model_gets_versions_less_often_but_within_ten_minutes(service, monkeypatch):
+    monkeypatch.setattr(training, "BYTES_A_SECOND", 0.001)
+    service.create()
+    service.traffic(SIDES, by_side)
+    assert (service.status()["learned"], service.status()["latest_version"]) == (2, 1)
+    service.wait(600)
+    assert service.status()["latest_version"] == 2

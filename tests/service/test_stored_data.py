@@ -14,7 +14,7 @@ from command import regretless
 
 from regretless import InputError
 from regretless.service import export
-from regretless.service.learning import closing
+from regretless.service.learning import closing, scheduler
 from regretless.service.store import bandits
 from regretless.service.store.database import Database
 from regretless.service.store.schema import metadata
@@ -209,3 +209,22 @@ def test_a_frozen_database_opens_whole_and_goes_on(frozen, start, url, tmp_path)
     assert (service.status()["learned"], service.status()["model_version"]) == (122, 4)
     assert service.ok("POST", "shop/rollback", {"version": 2})["learned"] == 60
     assert export.export(service.database, "shop", tmp_path / "log.csv") == 122
+
+
+@pytest.mark.parametrize("learning_already", [False, True])
+def test_a_unit_erased_between_the_monitor_and_the_learner_is_not_learned(
+    service, monkeypatch, learning_already
+):
+    service.create(holdout=0)
+    service.traffic([{}] * learning_already, lambda *_: 1)
+    monitor_batches = scheduler.monitor_batches
+
+    def and_erase(*arguments):
+        read = monitor_batches(*arguments)
+        service.ok("DELETE", "shop/units/gone")
+        return read
+
+    monkeypatch.setattr(scheduler, "monitor_batches", and_erase)
+    service.traffic([{}, {}], lambda *_: 1, units=["gone", "kept"])
+    service.wait()
+    assert service.status()["learned"] == 1 + learning_already

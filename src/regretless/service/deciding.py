@@ -74,7 +74,7 @@ def _draw(group: Sequence[PendingDecision]) -> _Drawn:
     contexts, positions = stacked([each.parsed for each in group]), group[0].count or 1
     control = _control(group, contexts)
     share, usable = _shares(group, control)
-    model = bandit.model.ranker(contexts, offer.parsed) if share.min() < 1 else control
+    model = bandit.model.ranker(contexts, offer.parsed, positions) if share.min() < 1 else control
 
     # The seed comes from the operating system, never from a model that replicas share.
     seed = settle_seed(None)
@@ -144,7 +144,7 @@ def _control(group: Sequence[PendingDecision], contexts: Contexts) -> Ranker:
     """A request's own baseline, or the bandit's. With neither a row is all 0."""
     baseline, offer = group[0].bandit.baseline, group[0].offer
     own = [(row, each.baseline) for row, each in enumerate(group) if each.baseline]
-    default = baseline.ranker(contexts, offer.parsed) if baseline else None
+    default = baseline.ranker(contexts, offer.parsed, group[0].count or 1) if baseline else None
 
     def after(placed: Ints) -> Floats:
         found = default(placed) if default else np.zeros((len(group), len(offer.ids)))

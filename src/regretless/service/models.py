@@ -68,9 +68,12 @@ class Model:
     def can_choose_from(self, offer: Offer) -> bool:
         return self.takes_new_actions or any(a in offer.position for a in self.policy.actions)
 
-    def ranker(self, contexts: Contexts, offer: Offer) -> Ranker:
+    def ranker(self, contexts: Contexts, offer: Offer, positions: int) -> Ranker:
         """As `Policy.ranker`, but a row is all 0 where a fixed policy wants none of the rest."""
         policy = self.policy
+        if self.takes_new_actions and positions == 1:
+            top = policy.probabilities(contexts, self.translated(offer))
+            return lambda _: top.copy()
         if self.takes_new_actions:
             return policy.ranker(contexts, self.translated(offer))
         where = offer.position.indices(policy.actions)

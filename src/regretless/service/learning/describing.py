@@ -59,7 +59,7 @@ def _rule(connection: sa.Connection, row: Row) -> PresentRule | None:
     if not model.can_choose_from(offer):
         return None
     nothing_placed = np.empty((len(contexts), 0), np.int64)
-    probabilities = model.tuned(store.settings_of(row)).ranker(contexts, offer)(nothing_placed)
+    probabilities = model.tuned(store.settings_of(row)).ranker(contexts, offer, 1)(nothing_placed)
     leading = np.argsort(-probabilities.sum(axis=0), kind="stable")[:_LEADING_ACTIONS]
     probabilities, actions = probabilities[:, leading], [offer.ids[at] for at in leading]
     rule = short_rule(contexts, probabilities, actions, _FEWEST_IN_CATEGORY)

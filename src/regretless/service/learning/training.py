@@ -35,10 +35,11 @@ from regretless.service.store.schema import models
 # Versions come less often as there is less to gain from each.
 GROWTH = 0.05
 SHORTEST_SECONDS, LONGEST_SECONDS = 1.0, 600.0
+# Every replica stops to load a version. At this rate that takes a hundredth of its time.
+BYTES_A_SECOND = 400_000
 
 _EXPLAINED = 100  # actions, best first
 _HURRIED_SECONDS = 60.0  # between explanations, while there is a backlog
-_HURRIED_VERSION_SECONDS = 3.0  # and between versions
 
 
 _OFFER = attrgetter(*OFFER_COLUMNS)
@@ -57,6 +58,7 @@ class TrainingRun:
         self.batch: int = latest.through_batch
         self.learned, self.refused = latest.learned, latest.refused
         self._published_at, self._published = latest.created, latest.learned
+        self._size = len(latest.content)
         self._findings, self._explain_after = latest.findings, 0.0
         self._raw_since: float | None = latest.raw_since
         self._offers = OfferReader(row.key)
@@ -107,13 +109,13 @@ class TrainingRun:
         fresh, waited = self.learned - self._published, now - self._published_at
         enough = fresh >= GROWTH * self._published
         overdue = waited >= min(GROWTH * (now - self._born), LONGEST_SECONDS)
-        return bool(fresh > 0 and waited >= SHORTEST_SECONDS and (enough or overdue))
+        shortest = max(SHORTEST_SECONDS, min(self._size / BYTES_A_SECOND, LONGEST_SECONDS))
+        return bool(fresh > 0 and waited >= shortest and (enough or overdue))
 
     def report(self, now: float, *, hurried: bool = False) -> None:
         """Store the counts, and a new version if one is due, unless another has been added."""
         counts = {"learned": self.learned, "refused": self.refused}
-        can_wait = hurried and now < self._published_at + _HURRIED_VERSION_SECONDS
-        version = self._version(hurried) if self.version_is_due(now) and not can_wait else None
+        version = self._version(hurried) if self.version_is_due(now) else None
         with self._database.writing() as connection:
             row = store.find(connection, self.name, lock=True)
             if (row.key, row.latest) != (self.key, self.version):
@@ -144,6 +146,7 @@ class TrainingRun:
             # Explaining a large model is slow, and may take only a tenth of the learner's time.
             self._explain_after = started + 10 * (time.monotonic() - started)
         content = self.model.pack()
+        self._size = len(content)
         stored = {"findings": self._findings, "raw_since": self._raw_since, "content": content}
         return {"origin": "learning", "through_batch": self.batch, **stored}
 
