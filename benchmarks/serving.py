@@ -1,6 +1,6 @@
 """The service under wrk, beside the server in serving_peer.py, in one run. It needs Linux.
 
-python benchmarks/serving.py pendigits.parquet [--postgres] [--soak 1000000]
+python benchmarks/serving.py pendigits.parquet [--postgres] [--loads arrays --soak 1000000]
 """
 
 import argparse
@@ -177,9 +177,7 @@ def main() -> None:
     parser.add_argument("--label", default="label")
     parser.add_argument("--seconds", type=int, default=20)
     parser.add_argument("--postgres", action="store_true", help="also on a PostgreSQL of its own")
-    parser.add_argument(
-        "--soak", type=int, default=0, help="decisions to reach with the first load"
-    )
+    parser.add_argument("--soak", type=int, default=0, help="go on until so many decisions")
     parser.add_argument("--loads", nargs="+", choices=LOADS, default=list(LOADS))
     args = parser.parse_args()
 
@@ -201,12 +199,12 @@ def main() -> None:
             load(address, scripts["single"], 2)
             results = {PEER: load(address, scripts["single"], args.seconds)}
 
-        def measure(database: str, own: str, url: str, soak: int = 0) -> None:
+        def measure(database: str, own: str, url: str) -> None:
             print(title := f"{database}, {own}", flush=True)
-            results[title] = ours(url, model, scripts[own], args.seconds, soak)
+            results[title] = ours(url, model, scripts[own], args.seconds, args.soak)
 
         for own in args.loads:
-            measure("SQLite", own, f"{name}/{own}.db", args.soak if own == args.loads[0] else 0)
+            measure("SQLite", own, f"{name}/{own}.db")
         if args.postgres:
             cluster = Postgres(synced=True)
             try:
