@@ -52,7 +52,9 @@ def call(service, state):
     service.create()
     config, callers = SimpleNamespace(loaded_app=service.app), []
     server = service.run(
-        service.loop.create_server(lambda: connections.Connection(config, state), "127.0.0.1", 0)
+        service.loop.create_server(
+            lambda: connections.HttpConnection(config, state), "127.0.0.1", 0
+        )
     )
 
     def call(content):

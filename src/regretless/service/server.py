@@ -19,7 +19,7 @@ from regretless.service import deciding, events, visitors
 from regretless.service.engine import Engine
 from regretless.service.http.access import Access
 from regretless.service.http.app import App
-from regretless.service.http.connections import Connection, close_overdue
+from regretless.service.http.connections import HttpConnection, close_overdue
 from regretless.service.learning.worker import collect_seldom
 from regretless.service.store.database import Database, open_database
 
@@ -40,7 +40,7 @@ def serve(url: str, host: str, port: int, *, demo: bool = False) -> None:
     config = uvicorn.Config(
         App(engine, access),
         interface="asgi3",
-        http=Connection,
+        http=HttpConnection,
         lifespan="off",
         log_config=None,
         access_log=False,

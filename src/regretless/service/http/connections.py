@@ -35,7 +35,7 @@ class _Exchange:
     arrival: asyncio.Event | None = None
     task: asyncio.Task[None]
 
-    def __init__(self, connection: "Connection", scope: Message, keep_alive: bool) -> None:
+    def __init__(self, connection: "HttpConnection", scope: Message, keep_alive: bool) -> None:
         self.connection, self.scope, self.keep_alive = connection, scope, keep_alive
         self.unread = bytearray()
 
@@ -64,7 +64,7 @@ class _Exchange:
         self.connection.reply(self._start["status"], self._start["headers"], body, stays)
 
 
-class Connection(asyncio.Protocol):
+class HttpConnection(asyncio.Protocol):
     """Requests are answered one at a time, in order. The parser calls the methods named on_*."""
 
     transport: Any
