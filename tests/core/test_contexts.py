@@ -187,7 +187,7 @@ def test_every_spelling_of_a_time_is_the_same_time():
 def test_free_text_has_words_and_a_label_has_none(text, expected):
     read_context({"query": "label"})
     for found in (read_context({"query": text}), read_contexts(pl.DataFrame({"query": [text]}))):
-        assert [words(each) for each in found.texts.values()] == ([expected] if expected else [])
+        assert [list(map(bytes.decode, words(each))) for each in found.texts.values()] == ([expected] if expected else [])
 
 
 @pytest.mark.parametrize("table", [list, pl.DataFrame])

@@ -13,16 +13,17 @@ from regretless.core.frames import read_contexts
 from regretless.core.matrices import multiply
 from regretless.exploration.optimism import upper_bound_probabilities
 from regretless.features.basis import linear_basis, with_kernel
-from regretless.features.entries import entries_of, source_of
+from regretless.features.entries import source_of
 from regretless.features.matches import NO_MATCHES
 from regretless.features.scales import Commonness
 from regretless.models.bayes import hierarchy
 from regretless.models.bayes.changes import ChangeOdds
-from regretless.models.bayes.dense import DenseWeights
+from regretless.models.bayes.dense import DenseWeights, dense_links
 from regretless.models.bayes.design import RareEntries
 from regretless.models.bayes.hurdle import find_hurdle, outlier_limits
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.likelihood import matched, probability_of
+from regretless.models.bayes.roots import triangular
 from regretless.models.bayes.rounds import KeyedRows
 from regretless.models.bayes.tokens import TokenWeights
 from regretless.models.bayes.variances import VarianceEvidence, Variances
@@ -42,8 +43,8 @@ def singles(rng, *shape):
 
 
 def keyed(rows):
-    contexts, side = read_contexts(rows), KeyedRows()
-    side.append(*entries_of(contexts), contexts.layout, contexts.records)
+    side = KeyedRows()
+    side.append_all(read_contexts(rows))
     return side.entries(np.arange(len(rows)))
 
 
@@ -51,9 +52,9 @@ def keyed(rows):
 def test_a_product_s_rows_do_not_depend_on_their_number(rng, width):
     left, right = singles(rng, 11, 40), singles(rng, 37, width)
     whole, one = np.zeros((2, 11, width + 3), np.float32)
-    multiply(left, right, whole, 11)
+    multiply(left, right, whole, 11, False)
     for row in range(11):
-        multiply(left[row:], right, one[row:], 1)
+        multiply(left[row:], right, one[row:], 1, False)
     assert (whole == one).all()
     close(whole[:, :width], left[:, :37] @ right)
     assert not whole[:, width:].any()
@@ -153,16 +154,17 @@ def test_a_logistic_round_moves_a_link_as_bayes_rule_does(mean, variance):
     assert variance * matched(mean, variance, 1.0, True)[0] == pytest.approx(moved, rel=0.15)
 
 
-def test_gaussian_updates_give_the_ridge_posterior(rng):
-    features, members, targets = singles(rng, 60, 5), rng.integers(2, size=60), rng.random(60)
+@pytest.mark.parametrize("width", [5, 32, 83])
+def test_gaussian_updates_give_the_ridge_posterior(rng, width):
+    features, members, targets = singles(rng, 60, width), rng.integers(2, size=60), rng.random(60)
     dense = DenseWeights(Hyperparameters(), 1.0, 10.0, True)
-    dense.weights = np.zeros((2, 5), np.float32)
-    dense.roots = np.array([np.eye(5)] * 2, np.float32)
+    dense.weights = np.zeros((2, width), np.float32)
+    dense.roots = triangular(np.linalg.qr(singles(rng, 2, width, width)).Q)  # of the identity
     dense.update(features, members, targets, False, np.zeros(60), np.zeros(60))
-    found = dense.predict(features, np.arange(2))
+    found = dense_links(features, np.arange(2), dense.weights, dense.roots)
     for member in range(2):
         own = features[members == member].astype(float)
-        covariance = np.linalg.inv(np.eye(5) + own.T @ own)
+        covariance = np.linalg.inv(np.eye(width) + own.T @ own)
         close(found[0, :, member], features @ covariance @ own.T @ targets[members == member])
         close(found[1, :, member], np.einsum("ij,jk,ik->i", features, covariance, features))
     close(dense.moments(features, members), found[:, np.arange(60), members])

@@ -1,6 +1,6 @@
 """Contexts in the one form that every policy reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Protocol, TypeAlias
 from unicodedata import normalize
@@ -18,6 +18,7 @@ Texts: TypeAlias = Mapping[float, str]  # the free text that each of some tokens
 NO_TEXTS: Texts = {}
 NO_TIMES: frozenset[str] = frozenset()
 _ALWAYS_DENSE = 64  # columns
+_SPARE_BITS = 11  # of a hash
 
 
 class Column(NamedTuple):
@@ -30,7 +31,12 @@ class Column(NamedTuple):
 def token(text: str) -> float:
     """The cell that stands for some text: 53 bits of its hash, which a float holds exactly."""
     composed = normalize("NFC", text)  # "é" is one character on most systems, and two on some
-    return float(xxh3_64_intdigest(composed.encode("utf-8", "surrogatepass")) >> 11)
+    return float(xxh3_64_intdigest(composed.encode("utf-8", "surrogatepass")) >> _SPARE_BITS)
+
+
+def tokens(encoded: Iterable[bytes]) -> Floats:
+    """The `token` of each of some composed texts in UTF-8."""
+    return (np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64) >> _SPARE_BITS).astype(float)
 
 
 class Layout:

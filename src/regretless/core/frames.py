@@ -41,11 +41,11 @@ def read_contexts(source: Any) -> Contexts:
         return _from_columns(
             {name: source[name].copy() for name in source.dtype.names or ()}, len(source)
         )
-    if hasattr(source, "iloc") and source.ndim == 2:
+    if hasattr(type(source), "iloc") and source.ndim == 2:
         return _from_pandas(source)
     if type(source).__name__ == "LazyFrame":
         source = source.collect()
-    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
+    if hasattr(source, "__arrow_c_stream__") and hasattr(type(source), "schema"):
         return _from_arrow(source)
     if isinstance(source, Mapping | str | bytes) or not isinstance(source, Iterable):
         raise InputError(
@@ -123,9 +123,9 @@ def _from_arrow(table: Any) -> Contexts:
     columns: dict[str, Any] = {}
     for name, series in given.items():
         dtype = series.dtype
-        if dtype in (pl.Float64, pl.Int64, pl.Datetime, pl.Date):  # a time comes in UTC
+        if type(dtype) in {pl.Float64, pl.Int64, pl.Datetime, pl.Date}:  # a time comes in UTC
             columns[name] = series.to_numpy()
-        elif dtype.is_numeric() or dtype == pl.Boolean:
+        elif type(dtype) is not pl.String and (dtype.is_numeric() or dtype == pl.Boolean):
             columns[name] = series.cast(pl.Float64).to_numpy()
         else:
             columns[name] = series.to_list()
@@ -237,7 +237,7 @@ class _Batch:
         cells = np.empty((self._rows, len(whole)))
         for index, column in enumerate(whole):
             cells[:, index] = self._whole[column]
-        if (over := (cells > MAX_MAGNITUDE) | (cells < -MAX_MAGNITUDE)).any():
+        if np.count_nonzero(over := np.abs(cells) > MAX_MAGNITUDE):
             row, at = np.argwhere(over)[0]
             raise InputError(f"Row {row}: {too_large(whole[at].name, float(cells[row, at]))}")
         plain = sealed(whole, cells, records, self._texts, frozenset(self._times))

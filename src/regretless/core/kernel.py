@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.experimental import structref
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,3 +42,21 @@ def inline_kernel(function: Function) -> Function:
 @cache
 def _source(module: str) -> bytes:
     return Path(str(sys.modules[module].__file__)).read_bytes()
+
+
+@structref.register
+class _HeldType(numba.types.StructRef):  # type: ignore[misc]
+    pass
+
+
+class _Held(structref.StructRefProxy):  # type: ignore[misc]
+    pass
+
+
+structref.define_proxy(_Held, _HeldType, ["value"])
+
+
+@kernel
+def held(value: Any) -> Any:
+    """A tuple of arrays that kernels read as `.value`, with no cost to a call for each array."""
+    return _Held(value)

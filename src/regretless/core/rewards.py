@@ -32,10 +32,12 @@ def read_reward(reward: Any) -> float:
 
 def read_rewards(rewards: Any, rows: int) -> Floats:
     """One reward for each of `rows` decisions."""
-    rewards = as_rows(rewards, rows)
-    plain = type(rewards) is np.ndarray and rewards.ndim == 1 and rewards.dtype.kind in "biuf"
-    if plain and (np.abs(values := rewards.astype(np.float64)) <= MAX_MAGNITUDE).all():
-        return values  # type: ignore[no-any-return]
+    if type(rewards) is not np.ndarray or rewards.shape != (rows,):
+        rewards = as_rows(rewards, rows)
+    if type(rewards) is np.ndarray and rewards.ndim == 1 and rewards.dtype.kind in "biuf":
+        values: Floats = rewards.astype(np.float64)
+        if np.count_nonzero(np.abs(values) <= MAX_MAGNITUDE) == rows:
+            return values
     values = np.empty(rows)
     for row, reward in enumerate(rewards):
         try:

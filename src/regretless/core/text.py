@@ -12,6 +12,8 @@ _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _UNSPACED_PHRASE = re.compile(f"(?:[^{_UNSPACED}]*[{_UNSPACED}]){{5}}")
 # \w leaves out the combining marks with which Indic scripts, Arabic and Hebrew write vowels.
 _WORD = re.compile(r"[\w\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff]+")
+# The same for ASCII, several times as quickly: letters to lower case, and all else to spaces.
+_ASCII_WORDS = bytes(code if _WORD.match(chr(code)) else ord(" ") for code in range(256)).lower()
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:\d\d)", re.ASCII)
 
 
@@ -32,12 +34,15 @@ def is_free_text(text: str) -> bool:
     return not text.isascii() and _UNSPACED_PHRASE.match(text) is not None
 
 
-def words(text: str) -> list[str]:
-    """Each word once. Without spaces, every character and every pair of them counts as one."""
-    text, found = text[: 64 * MOST_WORDS], []
-    if not text.isascii():
+def words(text: str) -> list[bytes]:
+    """Each word once, in UTF-8. Without spaces, every character and pair of them counts as one."""
+    text = text[: 64 * MOST_WORDS]
+    if text.isascii():
+        found = text.encode().translate(_ASCII_WORDS).split()
+    else:
         text = normalize("NFKC", text)
+        parts = _WORD.findall(_UNSPACED_RUN.sub(" ", text).casefold())
         for run in _UNSPACED_RUN.findall(text):
-            found += [run[at : at + size] for at in range(len(run)) for size in (1, 2)]
-        text = _UNSPACED_RUN.sub(" ", text)
-    return list(dict.fromkeys(_WORD.findall(text.casefold()) + found))[:MOST_WORDS]
+            parts += [run[at : at + size] for at in range(len(run)) for size in (1, 2)]
+        found = [normalize("NFC", part).encode() for part in parts]
+    return list(dict.fromkeys(found))[:MOST_WORDS]

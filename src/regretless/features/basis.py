@@ -6,6 +6,7 @@ Cauchy kernel over the linear terms.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -56,12 +57,17 @@ class Basis:
     def width(self) -> int:
         return 1 + len(self.centres) + self.curves
 
+    @cached_property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """For the kernel `expand`."""
+        scales, linear = self.scales, (self.components, self.direct, self.centres)
+        return scales.places, scales.discounts, scales.standards, *linear, *self.kernel
+
     def expand(self, entries: Entries) -> tuple[Singles, Floats, int]:
         """The rows' features, each entry's value if no feature reads it, and the count of those."""
-        return _expand(
-            *entries, self.scales.places, self.scales.discounts, self.scales.standards,
-            self.components, self.direct, self.centres, *self.kernel, self.width,
-        )  # fmt: skip
+        features = np.empty((len(entries.starts) - 1, self.width), np.float32)
+        rare = np.empty(len(entries.keys))
+        return features, rare, expand(*entries, self.arrays, features, rare)
 
     def extended(self, sample: Entries, rule: Commonness, bent: Ints) -> "Basis":
         """With linear terms for what has become common, after the old ones."""
@@ -208,14 +214,15 @@ def _distances(points: Singles, centres: Singles) -> Singles:
 
 
 @kernel
-def _expand(
-    starts: Ints, items: Floats, keys: Ints, places: Ints, discounts: Floats, standards: Floats,
-    components: Singles, direct: Ints, centres: Singles, metric: Singles, landmarks: Singles,
-    offsets: Singles, mixing: Singles, width: int,
-) -> tuple[Singles, Floats, int]:  # fmt: skip
+def expand(
+    starts: Ints, items: Floats, keys: Ints, arrays: tuple[np.ndarray, ...], features: Singles,
+    rare: Floats,
+) -> int:  # fmt: skip
+    """Fill in what `Basis.expand` returns."""
+    places, discounts, standards, components, direct, centres = arrays[:6]
+    metric, landmarks, offsets, mixing = arrays[6:]
     rows, linear, reduced, one = len(starts) - 1, len(centres), components.shape[1], np.float32(1)
-    features, rare, unread = np.empty((rows, width), np.float32), np.empty(len(keys)), 0
-    tile = min(rows, _TILE)
+    tile, unread = min(rows, _TILE), 0
     encoded, terms = (
         np.empty((tile, len(standards)), np.float32),
         np.empty((tile, linear), np.float32),
@@ -237,14 +244,14 @@ def _expand(
             encoded,
             rare,
         )
-        multiply(encoded, components, terms, count)
+        multiply(encoded, components, terms, count, False)
         for row in range(count):
             for term in range(len(direct)):
                 terms[row, reduced + term] = encoded[row, direct[term]]
             for term in range(linear):
                 terms[row, term] -= centres[term]
-        multiply(terms, metric, points, count)
-        multiply(points, landmarks, similarities, count)
+        multiply(terms, metric, points, count, False)
+        multiply(points, landmarks, similarities, count, False)
         for row in range(count):
             length = np.float32(0)
             for axis in range(points.shape[1]):
@@ -254,7 +261,7 @@ def _expand(
                 similarities[row, landmark] = (
                     one / (distance if distance > one else one) - offsets[1, landmark]
                 )
-        multiply(similarities, mixing, curves, count)
+        multiply(similarities, mixing, curves, count, False)
         for row in range(count):
             own = features[first + row]
             own[0], straight, curved = one, own[1:], own[1 + linear :]
@@ -262,4 +269,4 @@ def _expand(
                 straight[term] = terms[row, term]
             for term in range(len(curved)):
                 curved[term] = curves[row, term]
-    return features, rare, unread
+    return unread

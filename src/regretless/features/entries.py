@@ -11,12 +11,13 @@
 
 import math
 from functools import lru_cache
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints, frozen
-from regretless.core.contexts import Contexts, Layout, SparseContexts, Texts, token
+from regretless.core.contexts import Contexts, Layout, SparseContexts, Texts, token, tokens
 from regretless.core.kernel import kernel
 from regretless.core.text import words
 
@@ -101,17 +102,8 @@ def entries_of(contexts: Contexts) -> tuple[Ints, Floats]:
 def _words_in(cells: Floats, texts: Texts) -> tuple[Floats, Ints, Floats]:
     """The sorted tokens of the texts among these cells, and where each one's words start."""
     held = sorted(texts.keys() & cells.ravel().tolist())
-    found = [_word_tokens(texts[cell]) for cell in held]
-    starts = np.cumsum([0, *map(len, found)])
-    return np.array(held), starts, np.concatenate([np.empty(0), *found])
-
-
-@lru_cache(maxsize=1024)
-def _word_tokens(text: str) -> Floats:
-    return np.array(list(map(_word_token, words(text))))
-
-
-_word_token = lru_cache(maxsize=2**14)(token)
+    found = [words(texts[cell]) for cell in held]
+    return np.array(held), np.array([0, *accumulate(map(len, found))]), tokens(chain(*found))
 
 
 @kernel

@@ -17,7 +17,6 @@ from regretless.models.bayes.likelihood import probability_of
 
 ALL = 0  # no round has slot 0, so its row watches every round
 _SHIFTS = np.array([1.0, -1.0, 0.3, -0.3])
-_RISE = 0
 _RESTLESS = 10.0
 _GAUSSIAN_SHIFT = 0.5  # noise standard deviations that are as plain to see as one logit
 _LARGEST_SCORE = 4.0
@@ -71,15 +70,6 @@ class ChangeOdds:
         """Forget the odds that have been acted on. An idle action's small ones stay."""
         odds = self.odds if slot == ALL else self.odds[:, slot]
         odds[::2, odds[0] > 1] = 0
-
-    def staleness(self, slots: Ints, now: float) -> Floats:
-        """The variance that each action's link has from the odds that it has risen unseen."""
-        youth = self._settings.youth - self.start
-        odds = self._settings.hazard * np.log((now + youth) / (self.played[slots] + youth))
-        odds += self.odds[0, slots, _RISE]
-        probabilities = (slots > 0) * odds / (1 + odds + self.odds[0, ALL].sum())
-        found: Floats = (probabilities * self._settings.stale_shift * self._shifts[_RISE]) ** 2
-        return found
 
     def state(self) -> State:
         return {"start": self.start, "odds": self.odds, "played": self.played}

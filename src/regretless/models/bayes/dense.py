@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from regretless.core.arrays import Floats, Ints, Singles
 from regretless.core.kernel import kernel
-from regretless.core.matrices import aligned, multiply
+from regretless.core.matrices import aligned, dot, multiply
 from regretless.core.model_file import State
 from regretless.features.basis import Basis
 from regretless.models.bayes import hierarchy
@@ -16,6 +16,7 @@ from regretless.models.bayes.hierarchy import Precisions, Solution, WeightMoment
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.likelihood import matched
 from regretless.models.bayes.offsets import Steps
+from regretless.models.bayes.roots import shrink, triangular
 from regretless.models.bayes.variances import VarianceEvidence, Variances
 
 INTERCEPT, LINEAR, KERNEL = range(3)
@@ -50,10 +51,6 @@ class DenseWeights:
     @property
     def has_sums(self) -> bool:
         return self.folded is not None and bool(self.folded.grams[:, 0, 0].any())
-
-    def predict(self, features: Singles, members: Ints) -> Floats:
-        """(2, rows, members): the mean and variance of each link."""
-        return _predict(features, members, self.weights, self.roots)
 
     def means(self, features: Singles, members: Ints) -> Floats:
         return _means(features, members, self.weights)
@@ -209,7 +206,7 @@ class DenseWeights:
         self.shared = [Variances.from_state(each) for each in state["shared"]]
         self.prior_odds, self.odds = state["odds"]
         self.linear, self.weights = state["linear"], state["weights"]
-        self.roots, self.folded = aligned(state["roots"]), None
+        self.roots, self.folded = triangular(state["roots"]), None
         if (folded := state["folded"]) is not None:
             (rows, columns), grams = (
                 np.triu_indices(self.weights.shape[1]),
@@ -246,24 +243,16 @@ def _scaled(features: Singles, rows: Ints, factors: Floats, width: int) -> Singl
 
 
 @kernel
-def _dot(left: Singles, left_row: int, right: Singles, right_row: int) -> float:
-    """Of two rows, over the width of `left`."""
-    total = np.float32(0)
-    for at in range(left.shape[1]):
-        total += left[left_row, at] * right[right_row, at]
-    return float(total)
-
-
-@kernel
 def _means(features: Singles, members: Ints, weights: Singles) -> Floats:
     means = np.empty(len(members))
     for row in range(len(members)):
-        means[row] = _dot(weights, members[row], features, row)
+        means[row] = dot(weights, members[row], features, row)
     return means
 
 
 @kernel
-def _predict(features: Singles, members: Ints, weights: Singles, roots: Singles) -> Floats:
+def dense_links(features: Singles, members: Ints, weights: Singles, roots: Singles) -> Floats:
+    """(2, rows, members): the mean and variance of each link."""
     found, pooled = np.empty((2, len(features), len(members))), -1
     errors = np.empty((min(len(features), _TILE), roots.shape[1]), np.float32)
     for action in range(len(members)):
@@ -278,10 +267,10 @@ def _predict(features: Singles, members: Ints, weights: Singles, roots: Singles)
         pooled = action if member == 0 else pooled
         for first in range(0, len(features), _TILE):
             count = min(_TILE, len(features) - first)
-            multiply(features[first:], roots[member], errors, count)
+            multiply(features[first:], roots[member], errors, count, True)
             for row in range(count):
-                found[0, first + row, action] = _dot(weights, member, features, first + row)
-                found[1, first + row, action] = _dot(errors, row, errors, row)
+                found[0, first + row, action] = dot(weights, member, features, first + row)
+                found[1, first + row, action] = dot(errors, row, errors, row)
     return found
 
 
@@ -304,9 +293,9 @@ def _variances(features: Singles, members: Ints, roots: Singles) -> Floats:
     order, at = np.argsort(members, kind="mergesort"), 0
     while at < len(order):
         count = _gather(features, members, order[at : at + _TILE], gathered)
-        multiply(gathered, roots[members[order[at]]], errors, count)
+        multiply(gathered, roots[members[order[at]]], errors, count, True)
         for own in range(count):
-            variances[order[at + own]] = _dot(errors, own, errors, own)
+            variances[order[at + own]] = dot(errors, own, errors, own)
         at += count
     return variances
 
@@ -316,10 +305,10 @@ def _update(
     features: Singles, members: Ints, targets: Floats, logistic: bool, weights: Singles,
     roots: Singles, means: Floats, variances: Floats,
 ) -> tuple[Floats, Floats]:  # fmt: skip
-    """Potter's square-root form of the Kalman update, which stays positive definite.
+    """The Kalman update. The mean's moves are gathered in `pull`, in the root's coordinates.
 
-    A round that would barely shrink the covariance moves only the mean. Such moves are gathered in
-    `pull`, in the root's coordinates, and the errors of the next rounds are found together.
+    A round that would barely shrink the covariance moves only the mean, so the errors of the next
+    rounds can be found together.
     """
     gradients, curvatures, width = np.empty(len(members)), np.empty(len(members)), roots.shape[1]
     gathered, errors = np.empty((_TILE, width), np.float32), np.empty((_TILE, width), np.float32)
@@ -330,11 +319,11 @@ def _update(
             members[order[at]],
             _gather(features, members, order[at : at + reach], gathered),
         )
-        root, shrink, own = roots[member], 0.0, 0
-        multiply(gathered, root, errors, count)
+        root, own = roots[member], 0
+        multiply(gathered, root, errors, count, True)
         for own in range(count):
-            row, variance = order[at + own], _dot(errors, own, errors, own)
-            means[row] += _dot(weights, member, gathered, own) + _dot(pull, 0, errors, own)
+            row, variance = order[at + own], dot(errors, own, errors, own)
+            means[row] += dot(weights, member, gathered, own) + dot(pull, 0, errors, own)
             elsewhere = variances[row]
             variances[row] += variance
             gradient, curvature = matched(means[row], variances[row], targets[row], logistic)
@@ -343,15 +332,12 @@ def _update(
                 pull[0, axis] += np.float32(gradient) * errors[own, axis]
             precision = curvature / (1 + curvature * elsewhere)
             if precision * variance > _NEGLIGIBLE:
-                spread = math.sqrt(1 + precision * variance)
-                shrink = precision / (spread * (spread + 1))
+                shrink(root, errors[own:], precision, pull)
+                reach = 0
                 break
-        at, reach = at + own + 1, 1 if shrink else min(4 * reach, _TILE)
-        if shrink or at == len(order) or members[order[at]] != member:
+        at, reach = at + own + 1, min(max(4 * reach, 1), _TILE)
+        if at == len(order) or members[order[at]] != member:
             for term in range(width):
-                weights[member, term] += _dot(pull, 0, root, term)
-                gain = np.float32(shrink * _dot(errors, own, root, term))
-                for axis in range(width):
-                    root[term, axis] -= gain * errors[own, axis]
+                weights[member, term] += dot(pull, 0, root, term)
             pull[:] = 0
     return gradients, curvatures

@@ -80,8 +80,8 @@ class FeatureMap:
     action: Basis | None = None
     matches: Matches = NO_MATCHES
 
-    def design(self, rounds: PastRounds, rows: Ints | slice, membership: Ints) -> Design:
-        outcomes, contexts = rounds.outcomes[rows], rounds.contexts.entries(rows)
+    def design(self, rounds: PastRounds, rows: Ints, membership: Ints) -> Design:
+        outcomes, contexts = rounds.outcomes.take(rows, axis=0), rounds.contexts.entries(rows)
         action = matches = None
         if self.action is not None:
             actions = rounds.actions.entries(rows)

@@ -47,7 +47,6 @@ class Hyperparameters:
     # Change over time
     hazard: float = 1.0  # changes expected each time that the learner's age grows e-fold
     youth: float = 2000.0  # rounds added to that age
-    stale_shift: float = 2.0  # the standard deviation, in change sizes, if a rise is certain
     change_size: float = 1.0  # in logits
     detection_odds: float = 9.0  # log odds of a change at which it is tested
     verdict: float = 7.0  # log odds that end the test

@@ -16,16 +16,17 @@ from threadpoolctl import ThreadpoolController
 from regretless.core.action_index import ActionIndex
 from regretless.core.actions import Offer
 from regretless.core.arrays import Floats, Ints, Mask
-from regretless.core.contexts import Contexts, layout_of
+from regretless.core.contexts import Contexts
 from regretless.core.decision import Draw
 from regretless.core.learner import Feedback
 from regretless.core.model_file import State
 from regretless.core.prediction import Prediction
-from regretless.features.entries import Entries, entries_of, no_entries
+from regretless.features.entries import Entries, no_entries
 from regretless.features.vocabulary import COUNT
 from regretless.models.bayes.changes import ALL
 from regretless.models.bayes.constant_rewards import ConstantRewards
 from regretless.models.bayes.hyperparameters import Hyperparameters
+from regretless.models.bayes.inbox import Delivery, Side, part_of, side_of, store
 from regretless.models.bayes.posterior import Posterior
 from regretless.models.bayes.rounds import REWARD, SLOT, TIME, KeyedRows, PastRounds
 
@@ -37,8 +38,7 @@ _KEPT = 1 / 8  # of the rounds held, at a fold: to date a change by, and to expl
 class BayesModel:
     def __init__(self, settings: Hyperparameters) -> None:
         self.settings, self.action_index, self._rounds = settings, ActionIndex(()), PastRounds()
-        self._queued: list[tuple[int, float, Floats, Any]] = []  # slot, reward, entries and record
-        self._queued_layout = layout_of(())
+        self._inbox: list[Delivery] = []
         self.constants = ConstantRewards()
         self.kept: Posterior | None = None
         self.fresh: Posterior | None = None
@@ -46,11 +46,13 @@ class BayesModel:
         self.false_positives = 0
         self.now, self.waiting, self.block = 0, 0, 1  # rounds; `waiting` are held but not taken in
         self._described: tuple[Contexts | None, Entries | None] = (None, None)
-        self._latest: tuple[Contexts, tuple[Ints, Floats]] | None = None
+        self._latest: Side | None = None
 
     @property
     def rounds(self) -> PastRounds:
-        self._flush()
+        if self._inbox:
+            inbox, self._inbox = self._inbox, []
+            store(inbox, self._rounds, self.now)
         return self._rounds
 
     @property
@@ -98,76 +100,48 @@ class BayesModel:
         sd = np.hypot((1 - weight) ** 0.5 * kept.sd, weight**0.5 * fresh.sd)
         return Prediction(kept.mean + weight * gap, np.hypot(sd, (weight - weight**2) ** 0.5 * gap))
 
-    def _read(self, contexts: Contexts) -> tuple[Ints, Floats]:
+    def _read(self, contexts: Contexts) -> Side:
         """Contexts are often learned from just after they were decided for."""
-        if self._latest is None or self._latest[0] is not contexts:
-            self._latest = contexts, entries_of(contexts)
-        return self._latest[1]
+        if self._latest is None or self._latest[2] is not contexts:
+            self._latest = side_of(contexts)
+        return self._latest
 
     def _features_of(self, offer: Offer) -> Entries | None:
         if offer.features is None:
             return no_entries(len(offer)) if self._rounds.actions.vocabulary.size else None
         if self._described[0] is not offer.features:
-            self._described = (
-                offer.features,
-                _looked_up(entries_of(offer.features), self.rounds.actions),
-            )
+            found = _looked_up(side_of(offer.features), self._rounds.actions)
+            self._described = offer.features, found
         return self._described[1]
 
     def check(self, feedback: Sequence[Feedback]) -> None:
         """No valid round is refused."""
 
     def learn(self, draw: Draw, rewards: Floats) -> None:
-        if len(rewards) > _ROWS_AT_ONCE:
-            for rows in _parts(len(rewards)):
+        if (count := len(rewards)) > _ROWS_AT_ONCE:
+            for rows in _parts(count):
                 self.learn(draw.take(rows), rewards[rows])
             return
-        offer, rounds, start = draw.offer, self._rounds, 0
-        if len(rewards) == 1 and offer.features is None and draw.shown_at is None:
-            self._queue(draw, rewards.item())
+        batch, offer, _, chosen, _, _, positions = draw
+        contexts, actions, start = self._read(batch), None, 0
+        if offer.features is not None:
+            actions = side_of(offer.features.take(chosen))
+        if count <= self.block - self.waiting:
+            self._receive((self._slots(offer, chosen), rewards, positions, contexts, actions))
             return
-        self._flush()
-        features = offer.features and offer.features.take(draw.chosen)
-        sides = [(rounds.contexts, draw.contexts, *self._read(draw.contexts))]
-        if features:
-            sides.append((rounds.actions, features, *entries_of(features)))
-        while start < len(rewards):
-            end = min(start + self.block - self.waiting, len(rewards))
-            positions = None if draw.shown_at is None else draw.shown_at[start:end]
-            rounds.append(
-                self._slots(offer, draw.chosen[start:end]), rewards[start:end], self.now, positions
-            )
-            for side, given, starts, items in sides:
-                side.append(starts[start : end + 1], items, given.layout, given.records, start)
-            if not features:
-                rounds.actions.append_empty(end - start)
-            self.now, self.waiting, start = self.now + end - start, self.waiting + end - start, end
-            if self.waiting >= self.block:
-                self._take_in()
-        if features:
-            self._described = (None, None)
+        while start < count:
+            own = slice(start, start := min(start + self.block - self.waiting, count))
+            self._receive((
+                self._slots(offer, chosen[own]), rewards[own],
+                None if positions is None else positions[own],
+                part_of(contexts, own), actions and part_of(actions, own),
+            ))  # fmt: skip
 
-    def _queue(self, draw: Draw, reward: float) -> None:
-        """Single rounds are stored together, which is several times as quick."""
-        contexts = draw.contexts
-        if contexts.layout is not self._queued_layout:
-            self._flush()
-            self._queued_layout = contexts.layout
-        slot = self.action_index.slots(draw.offer).item(draw.chosen.item())
-        slot = slot or self._slots(draw.offer, draw.chosen).item()
-        self._queued.append((slot, reward, self._read(contexts)[1], contexts.records[0]))
-        self.now, self.waiting = self.now + 1, self.waiting + 1
+    def _receive(self, delivery: Delivery) -> None:
+        self._inbox.append(delivery)
+        self.now, self.waiting = self.now + len(delivery[0]), self.waiting + len(delivery[0])
         if self.waiting >= self.block:
             self._take_in()
-
-    def _flush(self) -> None:
-        if not self._queued:
-            return
-        slots, rewards, items, records = zip(*self._queued, strict=True)
-        rounds, starts, self._queued = self._rounds, np.cumsum([0, *map(len, items)]), []
-        rounds.append(np.array(slots), np.array(rewards), self.now - len(slots), None)
-        rounds.contexts.append(starts, np.concatenate(items), self._queued_layout, records)
-        rounds.actions.append_empty(len(slots))
 
     def compact(self, keep: int) -> None:
         """Hold no more than the latest `keep` rounds raw."""
@@ -192,6 +166,7 @@ class BayesModel:
         if not self.waiting:
             return
         rounds, first, self.waiting = self.rounds, self.rounds.count - self.waiting, 0
+        self._described = (None, None)  # they may have new keys
         if self.kept is None:
             self.constants.update(rounds.outcomes[first:])
             if self.constants.outgrown and np.ptp(rounds.outcomes[:, REWARD]):
@@ -346,8 +321,8 @@ def _parts(rows: int) -> Iterator[Ints]:
         yield np.arange(start, min(start + _ROWS_AT_ONCE, rows))
 
 
-def _looked_up(read: tuple[Ints, Floats], side: KeyedRows) -> Entries:
-    return tuple.__new__(Entries, (*read, side.vocabulary.find(read[1])))
+def _looked_up(read: Side, side: KeyedRows) -> Entries:
+    return tuple.__new__(Entries, (read[0], read[1], side.vocabulary.find(read[1])))
 
 
 def one_thread() -> Any:

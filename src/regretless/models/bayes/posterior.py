@@ -14,11 +14,12 @@ from regretless.features.entries import Entries
 from regretless.models.bayes.arrival import Arrival
 from regretless.models.bayes.changes import ALL, ChangePoint
 from regretless.models.bayes.dense import LINEAR
-from regretless.models.bayes.design import Design, FeatureMap, Inputs, fitted_map
+from regretless.models.bayes.design import Design, FeatureMap, fitted_map
+from regretless.models.bayes.forecast import Forecast
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.membership import Membership
-from regretless.models.bayes.regression import Query, Regression
-from regretless.models.bayes.reward_moments import ABSENT, EVENT, SIZE, USUAL, reward_moments
+from regretless.models.bayes.regression import Regression
+from regretless.models.bayes.reward_moments import ABSENT, USUAL, reward_moments
 from regretless.models.bayes.reward_scale import RewardUnit
 from regretless.models.bayes.rounds import REWARD, SLOT, TIME, PastRounds
 from regretless.models.bayes.schedule import Schedule
@@ -42,7 +43,7 @@ class Posterior:
         self.folded_until = self.now = 0.0
         self.typical_sd = 0.0  # of the predictions for the actions lately played
         self.detections: list[float] = []  # when the main regression's latest epochs were begun
-        self._offered: tuple[Ints, Ints, Floats] | None = None
+        self._forecast: Forecast | None = None
 
     @property
     def regressions(self) -> list[Regression]:
@@ -55,34 +56,12 @@ class Posterior:
     def predict(
         self, contexts: Entries, actions: Entries | None, slots: Ints, upside: bool
     ) -> Prediction:
-        if self._offered is None or self._offered[0] is not slots:
-            self._offered = slots, self.membership.members[slots], self._standing(slots)
-        query = self.query(contexts, actions, self._offered[1])
-        event = ABSENT if self.event is None else self.event.predict(query)
-        size = ABSENT if self.size is None else self.size.predict(query)
-        return self._rewards(event, size, self._offered[2], upside * self.settings.reach)
-
-    def _rewards(self, event: Floats, size: Floats, standing: Floats, reach: float) -> Prediction:
-        scale, noise = self.scale, self.size.noise if self.size else 0.0
-        found = reward_moments(event, size, standing, scale.centre, scale.spread, noise, reach)
-        return tuple.__new__(Prediction, found)
-
-    def query(self, contexts: Entries, actions: Entries | None, members: Ints) -> Query:
-        features = self.features
-        context = Inputs.of(features.context, contexts)
-        if features.action is None or actions is None:
-            return tuple.__new__(Query, (context, None, None, members))
-        matches = features.matches.between(contexts, actions, paired=False)
-        return Query(context, Inputs.of(features.action, actions), matches, members)
-
-    def _standing(self, slots: Ints) -> Floats:
-        """What holds for each action in every context."""
-        found = np.zeros((USUAL + 1, len(slots)))
-        for at, regression in ((EVENT, self.event), (SIZE, self.size)):
-            if regression is not None:
-                found[at : at + 3] = regression.standing(slots, self.now)
-        found[USUAL] = self.scale.usual[slots] + self.scale.setbacks[slots]
-        return found
+        forecast = self._forecast
+        if forecast is None or forecast.slots is not slots or forecast.actions is not actions:
+            model = self.features, self.event, self.size, self.scale
+            forecast = Forecast(*model, slots, self.membership.members[slots], actions)
+            self._forecast = forecast
+        return forecast.predict(contexts, self.settings.reach if upside else 0.0)
 
     def context_odds(self, rounds: PastRounds) -> float:
         """The log odds that the context changes the differences between actions."""
@@ -99,12 +78,13 @@ class Posterior:
             self._rearrange(self.membership.enrol(slots, self._most_members()))
         for regression in self.regressions:
             regression.changes.enrol(slots, self.now)
-        self._offered = None
+        self._forecast = None
 
     def update(self, rounds: PastRounds, first: int) -> Floats:
         """Learn from the rounds from row `first` on. Returns each regression's log-likelihood."""
-        design = self.features.design(rounds, slice(first, rounds.count), self.membership.members)
-        rewards, fits = rounds.outcomes[first:, REWARD], np.full(2, np.nan)
+        rows = np.arange(first, rounds.count)
+        design = self.features.design(rounds, rows, self.membership.members)
+        rewards, fits = rounds.outcomes[first:, REWARD], np.array([np.nan, np.nan])
         self.schedule.notice(design, self.scale.surprises(design.slots, rewards), rounds)
         for at, regression, own, targets in self._views(design, rewards, online=True):
             links, fits[at] = regression.update(own, targets) if len(targets) else (targets, 0.0)
@@ -114,15 +94,16 @@ class Posterior:
                 self._watch_order(regression, design.times, targets, links[0])
                 self._track_sd(regression, links)
         np.add.at(self.plays, design.slots, 1)
-        self.now, self._offered = float(design.times[-1]) + 1, None
+        self.now, self._forecast = float(design.times[-1]) + 1, None
         return fits
 
     def _track_sd(self, main: Regression, links: Floats) -> None:
         given = links[:, :, None].copy()
         event, size = (given, ABSENT) if main.logistic else (ABSENT, given)
-        sd = self._rewards(event, size, np.zeros((USUAL + 1, 1)), 0.0).sd
+        unit, (mean, sd) = (self.scale.centre, self.scale.spread, main.noise), np.empty(given.shape)
+        reward_moments(event, size, np.zeros((USUAL + 1, 1)), *unit, 0.0, mean, sd)
         share = len(sd) / (len(sd) + self.age / 8) if self.typical_sd else 1.0
-        self.typical_sd += share * (float(sd.mean()) - self.typical_sd)
+        self.typical_sd += share * (float(sd.sum()) / len(sd) - self.typical_sd)
 
     def _watch_order(self, main: Regression, times: Floats, targets: Floats, links: Floats) -> None:
         # A level that the silences have just pulled down must not make the sales look surprising.
@@ -154,7 +135,7 @@ class Posterior:
                 regression.begin_epoch(change)
                 if regression is self.regressions[0]:
                     self.detections = [*self.detections[-7:], self.now]
-                self._offered = None
+                self._forecast = None
             return change
         return None
 
@@ -237,7 +218,7 @@ class Posterior:
             self.scale.fold(rewards)
         surprises = self.scale.surprises(design.slots, rewards)
         self.schedule.plan(self.now, self.settings, design, surprises)
-        self._offered = None
+        self._forecast = None
 
     def _revised_features(self, rounds: PastRounds, bent: Ints) -> FeatureMap:
         if self.folded_until:
@@ -285,7 +266,7 @@ class Posterior:
 
     def keep_slots(self, slots: Ints) -> None:
         self.since, self.plays = self.since[slots], self.plays[slots]
-        self._offered = None
+        self._forecast = None
         self.scale.keep(slots)
         self.membership.members = self.membership.members[slots]
         for regression in self.regressions:
@@ -293,10 +274,13 @@ class Posterior:
             regression.changes.keep(slots)
 
     def keep_keys(self, context_keys: Ints, action_keys: Ints) -> None:
-        self.features = self.features.renumbered(context_keys, action_keys)
+        self.features, self._forecast = self.features.renumbered(context_keys, action_keys), None
         for regression in self.regressions:
             regression.tokens.keep(context_keys)
             regression.action_tokens.keep(action_keys)
+
+    def __getstate__(self) -> State:
+        return self.__dict__ | {"_forecast": None}
 
     def state(self) -> State:
         return {

@@ -31,14 +31,10 @@ class ProductWeights:
         self._sums = self.folded
         self.context_odds = -math.inf  # the log Bayes factor for the products and matches
 
-    def add_predictions(
-        self, contexts: Singles, actions: Singles, matches: Singles, found: Floats
-    ) -> None:
-        """Add to (2, rows, actions) means and variances."""
-        both = np.array([self.means, 1 / self.precisions], np.float32)
-        _add_predictions(
-            contexts, np.ascontiguousarray(actions[:, 1:].T), matches, both, self.shape[0], found
-        )
+    @property
+    def arrays(self) -> tuple[Singles, int]:
+        """For `add_products`: the weights' means and variances, and how many context terms."""
+        return np.array([self.means, 1 / self.precisions], np.float32), self.shape[0]
 
     def moments(self, design: Design) -> tuple[Floats, Floats]:
         terms = self._terms(design)
@@ -157,10 +153,12 @@ def _summed(terms: list[Singles], weights: Floats) -> Floats:
 
 
 @kernel
-def _add_predictions(
-    contexts: Singles, actions: Singles, matches: Singles, both: Singles, terms: int, found: Floats
-) -> None:
-    """`actions` are columns here. `both` has the weights' means, then their variances."""
+def add_products(
+    contexts: Singles, actions: Singles, matches: Singles, arrays: tuple[Singles, int],
+    found: Floats,
+) -> None:  # fmt: skip
+    """Add to (2, rows, actions) means and variances. `actions` are columns here."""
+    both, terms = arrays
     size, rows = terms * len(actions), len(contexts)
     slopes, totals = (
         np.empty((rows, len(actions)), np.float32),
@@ -168,8 +166,8 @@ def _add_predictions(
     )
     for moment in range(2):
         matrix = both[moment, :size].copy().reshape(terms, len(actions))
-        multiply(contexts * contexts if moment else contexts, matrix, slopes, rows)
-        multiply(slopes, actions * actions if moment else actions, totals, rows)
+        multiply(contexts * contexts if moment else contexts, matrix, slopes, rows, False)
+        multiply(slopes, actions * actions if moment else actions, totals, rows, False)
         for row in range(rows):
             for action in range(totals.shape[1]):
                 found[moment, row, action] += totals[row, action]

@@ -7,11 +7,9 @@ approximation of the rounds fitted so far, so that they need not be held.
 A Gaussian model's variances are in units of its noise.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from regretless.core.arrays import Floats, Ints, Singles
+from regretless.core.arrays import Floats, Ints
 from regretless.core.model_file import State
 from regretless.models.bayes.changes import ChangeOdds, ChangePoint
 from regretless.models.bayes.dense import DenseWeights
@@ -29,15 +27,6 @@ _MOST_TURNS = 6
 _SETTLED = 0.1  # the mean square of a Newton step, in logits
 _LONGEST_STEP = 2.0  # Newton's method overshoots where a probability is near 0 or 1
 _LEAST_NOISE = 1e-4
-
-
-class Query(NamedTuple):
-    """Some contexts and one offer."""
-
-    context: Inputs
-    action: Inputs | None
-    matches: Singles | None
-    members: Ints
 
 
 class Regression:
@@ -63,13 +52,13 @@ class Regression:
         self.noise, self.folded_rounds = 1.0, 0.0
         self.catalogue = False  # whether actions have offsets, because they share regressions
 
-    def standing(self, slots: Ints, now: float) -> Floats:
-        """(3, actions): the mean and variance added to a link in every context, and staleness."""
-        found = np.zeros((3, len(slots)))
-        if self.catalogue:
-            found[:2] = self.actions.moments(slots)
-        found[0] += self.level()
-        found[2] = self.changes.staleness(slots, now)
+    def standing(self, slots: Ints, actions: Inputs | None) -> Floats:
+        """(2, actions): the mean and variance that are added to a link in every context."""
+        found = np.array(self.actions.moments(slots)) if self.catalogue else np.zeros((2, len(slots)))
+        if actions is not None and actions.unread:
+            found += self.action_tokens.moments(actions.rare, 0 * slots)
+        if len(self.epochs):
+            found[0] += self.level()
         return found
 
     def level(self, back: int = 0) -> float:
@@ -82,18 +71,6 @@ class Regression:
         if self.tokens.sums.any():
             odds.append(self.tokens.prior.odds(self.tokens.sums, known, self.noise) - _FITTED)
         return max(odds)
-
-    def predict(self, query: Query) -> Floats:
-        """(2, rows, actions): the mean and variance of each link, apart from `standing`."""
-        context, action, matches, members = query
-        found = self.dense.predict(context.features, members)
-        if context.unread:
-            self.tokens.add_predictions(context.rare, members, found)
-        if action is not None and matches is not None:
-            self.products.add_predictions(context.features, action.features, matches, found)
-            if action.unread:
-                found += self.action_tokens.moments(action.rare, 0 * members)[:, None]
-        return found
 
     def update(self, design: Design, targets: Floats) -> tuple[Floats, float]:
         """Learn from rounds. Returns their links' predicted moments, and their log-likelihood."""

@@ -1,12 +1,16 @@
 """The latest rounds, held raw so that they can be fitted afresh."""
 
+from collections.abc import Callable, Iterable
+from typing import Any
+
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints, Mask
-from regretless.core.contexts import Layout, Records
+from regretless.core.contexts import Contexts, Layout
 from regretless.core.flatten import text_of
+from regretless.core.kernel import kernel
 from regretless.core.model_file import State
-from regretless.features.entries import TOKEN, VALUE, Entries, describe, spans
+from regretless.features.entries import FIELD, TOKEN, VALUE, Entries, describe, entries_of, spans
 from regretless.features.vocabulary import Vocabulary
 
 # TIME counts rewards as they arrive. WEIGHT is 1 unless a round stands for others.
@@ -25,42 +29,40 @@ class KeyedRows:
         self._named: dict[float, str] | None = None
 
     def append(
-        self, starts: Ints, items: Floats, layout: Layout, records: Records, first: int = 0
+        self, lengths: Ints, items: Floats, layouts: Iterable[Layout], record: Callable[[int], Any]
     ) -> None:
-        """Add the rows that `starts` marks off in `items`: those of `records`, from `first` on."""
-        names = describe(layout)[1]
-        if self._named is not names:
-            self._named = names
-            self.vocabulary.names.update(names)
-        items = items[starts[0] : starts[-1]]
-        size, rows = self.size + len(items), self.rows + len(starts) - 1
+        """Add rows of so many `items` each. `record` gives one of them as the user did."""
+        for layout in layouts:
+            if self._named is not (names := describe(layout)[1]):
+                self._named = names
+                self.vocabulary.names.update(names)
+        size, rows, ends = self.size + len(items), self.rows + len(lengths), lengths.cumsum()
         self.keys, self.values = _with_room(self.keys, size), _with_room(self.values, size)
         self.starts = _with_room(self.starts, rows + 1)
         labels = self.vocabulary.labels
         for entry in self.vocabulary.add(items, self.keys[self.size : size]).tolist():
             if (token := items.item(entry, TOKEN)) not in labels:
-                row = first + int(np.searchsorted(starts, starts[0] + entry, "right")) - 1
-                labels[token] = text_of(records[row], token)[:_LONGEST_LABEL]
+                own = record(int(ends.searchsorted(entry, "right")))
+                labels[token] = text_of(own, token)[:_LONGEST_LABEL]
         self.values[self.size : size] = items[:, VALUE]
-        self.starts[self.rows + 1 : rows + 1] = starts[1:] + (self.size - starts[0])
+        self.starts[self.rows + 1 : rows + 1] = self.size + ends
         self.rows, self.size = rows, size
+
+    def append_all(self, batch: Contexts) -> None:
+        starts, items = entries_of(batch)
+        self.append(np.diff(starts), items, [batch.layout], batch.records.__getitem__)
 
     def append_empty(self, count: int) -> None:
         self.starts = _with_room(self.starts, self.rows + count + 1)
         self.starts[self.rows + 1 : self.rows + count + 1] = self.size
         self.rows += count
 
-    def entries(self, rows: Ints | slice) -> Entries:
-        at: Ints | slice
-        if isinstance(rows, slice):
-            starts = self.starts[rows.start : rows.stop + 1]
-            starts, at = starts - starts[0], slice(starts[0], starts[-1])
-        else:
-            starts, at = spans(self.starts, rows)
-        keys = self.keys[at]
-        items = self.vocabulary.known.take(keys, axis=0)
-        items[:, VALUE] = self.values[at]
-        return Entries(starts, items, keys)
+    def entries(self, rows: Ints) -> Entries:
+        starts = np.empty(len(rows) + 1, np.int64)
+        size = _starts_of(rows, self.starts, starts)
+        found = starts, np.empty((size, 3)), np.empty(size, np.int64)
+        _gather(rows, self.starts, self.keys, self.values, self.vocabulary.known, *found)
+        return tuple.__new__(Entries, found)
 
     def keep(self, rows: Ints) -> None:
         self.starts, at = spans(self.starts, rows)
@@ -128,6 +130,27 @@ class PastRounds:
         self._outcomes, self.count = state["outcomes"], len(state["outcomes"])
         for side, saved in zip(self.sides, state["sides"], strict=True):
             side.restore(saved)
+
+
+@kernel
+def _starts_of(rows: Ints, held: Ints, starts: Ints) -> int:
+    starts[0] = 0
+    for at, row in enumerate(rows):
+        starts[at + 1] = starts[at] + held[row + 1] - held[row]
+    return int(starts[-1])
+
+
+@kernel
+def _gather(
+    rows: Ints, held: Ints, held_keys: Ints, values: Floats, known: Floats, starts: Ints,
+    items: Floats, keys: Ints,
+) -> None:  # fmt: skip
+    for at, row in enumerate(rows):
+        for entry in range(starts[at], starts[at + 1]):
+            source = held[row] + entry - starts[at]
+            key = keys[entry] = held_keys[source]
+            items[entry, FIELD], items[entry, TOKEN] = known[key, FIELD], known[key, TOKEN]
+            items[entry, VALUE] = values[source]
 
 
 def _with_room(array: np.ndarray, size: int) -> np.ndarray:

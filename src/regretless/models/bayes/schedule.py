@@ -10,8 +10,8 @@ from regretless.models.bayes.rounds import PastRounds
 
 SHORTEST_GAP = 8
 _LONGEST_BLOCK = 512
-_BLOCKS = 64  # a block is at most this share of the rounds before it
 _SOONEST = 1 / 8  # of the usual gap
+_LONGEST_UNREAD = 2048  # rounds
 
 
 @dataclass
@@ -26,8 +26,11 @@ class Schedule:
     urgent: bool = False  # something has turned up that the fit has no place for
 
     def block(self, now: float) -> int:
-        """How many rounds are taken in together, which is quicker than one by one."""
-        return int(min(max((now - self.changed) // _BLOCKS, 1), _LONGEST_BLOCK))
+        """How many rounds are taken in together, which is quicker than one by one.
+
+        Waiting for the root of the rounds so far costs no more than regret grows by anyway.
+        """
+        return int(min(math.sqrt(max(now - self.changed, 1)), _LONGEST_BLOCK))
 
     def plan(self, now: float, settings: Hyperparameters, design: Design, surprises: int) -> None:
         self.refitted, self.urgent, self.unread, self.surprises = now, False, 0.0, 0.0
@@ -37,8 +40,10 @@ class Schedule:
     def notice(self, design: Design, surprises: int, rounds: PastRounds) -> None:
         self.unread, self.surprises = self.unread + design.unread, self.surprises + surprises
         elapsed = float(design.times[-1]) + 1 - self.refitted
-        for count, rate in zip((self.unread - 16, self.surprises), self.usual, strict=True):
-            self.urgent |= count > 1.1 * rate * elapsed + 4 * math.sqrt(rate * elapsed)
+        self.urgent |= _exceeds(self.surprises, self.usual[1] * elapsed)
+        # Until then new entries are learned from as rare ones.
+        if elapsed >= min((self.due - self.refitted) / 2, _LONGEST_UNREAD):
+            self.urgent |= _exceeds(self.unread - 16, self.usual[0] * elapsed)
         self.urgent |= design.action is None and rounds.actions.vocabulary.size > 0
 
     def is_due(self, now: float, settings: Hyperparameters) -> bool:
@@ -58,3 +63,7 @@ class Schedule:
         self.changed, self.refitted, self.due = state["changed"], state["refitted"], state["due"]
         self.unread, self.surprises, unread, surprises = state["odd"]
         self.usual, self.urgent, self.mapped = (unread, surprises), state["urgent"], state["mapped"]
+
+
+def _exceeds(count: float, expected: float) -> bool:
+    return count > 1.1 * expected + 4 * math.sqrt(expected)

@@ -9,8 +9,9 @@ AdPredictor (Graepel et al., 2010), so each needs only three sums an action.
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints, Singles
-from regretless.core.kernel import kernel
+from regretless.core.kernel import inline_kernel, kernel
 from regretless.core.model_file import State
+from regretless.features.entries import FIELD
 from regretless.models.bayes.design import RareEntries
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.key_posterior import (
@@ -35,9 +36,10 @@ class TokenWeights:
         self.sums = np.zeros((0, 1, 3), np.float32)  # (keys, members, 3)
         self.folded = self.sums.copy()
 
-    def add_predictions(self, rare: RareEntries, members: Ints, found: Floats) -> None:
-        """Add to (2, rows, members) means and variances. A key with no rounds adds nothing."""
-        _add_predictions(*rare, members, self.sums, *self.prior.arrays, found)
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """For `add_tokens`."""
+        return self.sums, *self.prior.arrays
 
     def moments(self, rare: RareEntries, members: Ints) -> Floats:
         """(2, rows): the mean and variance of what each row's keys add for its member."""
@@ -96,23 +98,29 @@ def _packed(table: Singles) -> State:
     return {"cells": cells.astype(np.int32), "sums": table.reshape(-1, 3)[cells]}
 
 
+@inline_kernel
+def _is_measured(sums: Singles, key: int) -> bool:
+    evidence = 0.0
+    for member in range(sums.shape[1] if 0 <= key < len(sums) else 0):
+        evidence += sums[key, member, PRECISION]
+    return evidence > 0
+
+
 @kernel
-def _add_predictions(
-    starts: Ints, keys: Ints, own_fields: Floats, values: Floats, members: Ints, sums: Singles,
-    fields: Floats, table: Floats, loadings: Floats, found: Floats,
+def add_tokens(
+    starts: Ints, items: Floats, keys: Ints, values: Floats, members: Ints,
+    arrays: tuple[np.ndarray, ...], found: Floats,
 ) -> None:  # fmt: skip
+    """Add to (2, rows, members) means and variances. A key with no rounds adds nothing."""
+    sums, fields, table, loadings = arrays
     work, totals = workspace(), np.empty((2, len(loadings)))
     for row in range(len(starts) - 1):
         totals[:] = 0.0
         for entry in range(starts[row], starts[row + 1]):
-            key, value, evidence = keys[entry], values[entry], 0.0
-            if value == 0 or not 0 <= key < len(sums):
+            key, value = keys[entry], values[entry]
+            if value == 0 or not _is_measured(sums, key):
                 continue
-            for member in range(len(loadings)):
-                evidence += sums[key, member, PRECISION]
-            if evidence == 0:
-                continue
-            scales = scales_of(own_fields[entry], fields, table)
+            scales = scales_of(items[entry, FIELD], fields, table)
             factorise(sums, key, scales, loadings, work)
             for member in range(len(loadings)):
                 mean, variance, shared = weight_of(sums, key, member, scales, loadings, work)
@@ -137,7 +145,7 @@ def _filter(
             if value == 0:
                 continue
             key, scales = keys[entry], scales_of(own_fields[entry], fields, table)
-            if 0 <= key < len(sums):
+            if _is_measured(sums, key):
                 factorise(sums, key, scales, loadings, work)
                 mean, variance, _ = weight_of(sums, key, member, scales, loadings, work)
             else:

@@ -8,10 +8,9 @@ from regretless.core.action_index import ActionIndex
 from regretless.core.actions import Action
 from regretless.core.arrays import Floats
 from regretless.core.contexts import Contexts
-from regretless.features.entries import entries_of
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.model import BayesModel, one_thread
-from regretless.models.bayes.rounds import POSITION, SLOT, TIME, WEIGHT
+from regretless.models.bayes.rounds import SLOT, TIME, WEIGHT
 
 _REFITS = 4  # the prior and the features settle over a few
 
@@ -23,10 +22,10 @@ def warm_started(
     model = BayesModel(Hyperparameters())
     model.action_index, model.now = ActionIndex(ids), now
     slots = outcomes[:, SLOT].astype(np.int64)
-    model.rounds.append(slots, outcomes[:, SLOT], 0, outcomes[:, POSITION].astype(np.int64))
+    model.rounds.append(slots, np.zeros(len(slots)), 0, None)
     model.rounds.outcomes[:] = outcomes
     for side, given in zip(model.rounds.sides, sides, strict=True):
-        side.append(*entries_of(given), given.layout, given.records)
+        side.append_all(given)
     model.constants.enrol(len(model.action_index))
     model.constants.update(outcomes)
     if model.constants.outgrown:
