@@ -44,7 +44,7 @@ def singles(rng, *shape):
 
 def keyed(rows):
     side = KeyedRows()
-    side.append_all(read_contexts(rows))
+    side.append([read_contexts(rows)])
     return side.entries(np.arange(len(rows)))
 
 

@@ -1,7 +1,9 @@
 """Contexts in the one form that every policy reads."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import Any, NamedTuple, Protocol, TypeAlias
 from unicodedata import normalize
 
@@ -34,9 +36,9 @@ def token(text: str) -> float:
     return float(xxh3_64_intdigest(composed.encode("utf-8", "surrogatepass")) >> _SPARE_BITS)
 
 
-def tokens(encoded: Iterable[bytes]) -> Floats:
+def tokens(encoded: Iterable[bytes]) -> list[float]:
     """The `token` of each of some composed texts in UTF-8."""
-    return (np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64) >> _SPARE_BITS).astype(float)
+    return [float(bits >> _SPARE_BITS) for bits in map(xxh3_64_intdigest, encoded)]
 
 
 class Layout:
@@ -87,6 +89,19 @@ class _Chosen:
 
     def __getitem__(self, row: int, /) -> Any:
         return self._records[int(self._rows[row])]
+
+
+class _Joined:
+    def __init__(self, batches: Sequence["Contexts"]) -> None:
+        self._batches = batches
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(map(len, self._batches))]
+
+    def __getitem__(self, row: int, /) -> Any:
+        at = bisect_right(self._starts, row) - 1
+        return self._batches[at].records[row - self._starts[at]]
 
 
 class SparseRows(NamedTuple):
@@ -241,17 +256,29 @@ def from_sparse(layout: Layout, found: SparseRows, records: Records, texts: Text
     return Contexts(layout, batch.cells, records, texts)
 
 
+def joined(batches: Sequence[Contexts]) -> Contexts:
+    """Batches of one layout, one after another."""
+    if len(batches) == 1:
+        return batches[0]
+    cells = frozen(np.concatenate([batch.cells for batch in batches]))
+    return Contexts(batches[0].layout, cells, _Joined(batches), _texts_of(batches))
+
+
+def _texts_of(batches: Sequence[Contexts]) -> Texts:
+    shared = list({id(batch.texts): batch.texts for batch in batches if batch.texts}.values())
+    if len(shared) == 1:
+        return shared[0]
+    return {cell: text for texts in shared for cell, text in texts.items()}
+
+
 def stacked(batches: Sequence[Contexts]) -> Contexts:
     """Batches one after another, over the union of their columns."""
     layouts = {batch.layout for batch in batches}
     columns = tuple(sorted({column for layout in layouts for column in layout.columns}))
     union = layout_of(columns, NO_TIMES.union(*(layout.times for layout in layouts)))
     records = [batch.records[row] for batch in batches for row in range(len(batch))]
-    texts: dict[float, str] = {}
-    for own in {id(batch.texts): batch.texts for batch in batches}.values():
-        texts.update(own)
     if len(layouts) == 1 and all(type(batch) is Contexts for batch in batches):
-        return Contexts(union, frozen(np.concatenate([b.cells for b in batches])), records, texts)
+        return joined(batches).with_records(records)
 
     where = {layout: union.locate(layout.columns) for layout in layouts}
     lengths: list[Any] = [[0]]
@@ -267,4 +294,5 @@ def stacked(batches: Sequence[Contexts]) -> Contexts:
         places.append(own_places)
         values.append(cells)
     found = SparseRows(*map(np.concatenate, (lengths, places, values)))
-    return from_sparse(union, found._replace(starts=np.cumsum(found.starts)), records, texts)
+    found = found._replace(starts=np.cumsum(found.starts))
+    return from_sparse(union, found, records, _texts_of(batches))

@@ -10,7 +10,7 @@ from regretless.features.entries import Entries
 from regretless.features.scales import Scales
 from regretless.features.standard_scores import KNOT
 
-_PLAIN = 4.0  # standard errors
+_PLAIN = 5.0  # standard errors
 _MOST_TESTED = 256
 _FEWEST_VALUES = 6  # among a number's knots
 

@@ -10,8 +10,9 @@
 """
 
 import math
+from array import array
 from functools import lru_cache
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +90,11 @@ def describe(layout: Layout) -> tuple[Floats, dict[float, str]]:
 
 def entries_of(contexts: Contexts) -> tuple[Ints, Floats]:
     """The `starts` and `items` of some contexts."""
+    return make_entries(*cells_of(contexts))
+
+
+def cells_of(contexts: Contexts) -> tuple[np.ndarray, ...]:
+    """What `make_entries` takes."""
     plan = describe(contexts.layout)[0]
     if type(contexts) is SparseContexts:
         starts, columns, values = contexts.sparse()
@@ -96,18 +102,24 @@ def entries_of(contexts: Contexts) -> tuple[Ints, Floats]:
     else:
         starts, columns, cells = _NONE, _NONE, contexts.cells
     found = _words_in(cells, contexts.texts) if contexts.texts else _NO_WORDS
-    return _entries(cells, starts, columns, plan, *found)
+    return cells, starts, columns, plan, *found
 
 
 def _words_in(cells: Floats, texts: Texts) -> tuple[Floats, Ints, Floats]:
     """The sorted tokens of the texts among these cells, and where each one's words start."""
     held = sorted(texts.keys() & cells.ravel().tolist())
-    found = [words(texts[cell]) for cell in held]
-    return np.array(held), np.array([0, *accumulate(map(len, found))]), tokens(chain(*found))
+    found = list(map(_word_tokens, map(texts.__getitem__, held)))
+    starts = np.array([0, *accumulate(map(len, found))]) // 8
+    return np.array(held), starts, np.frombuffer(bytearray().join(found))
+
+
+@lru_cache(maxsize=1024)  # a text is read to decide, and again to learn
+def _word_tokens(text: str) -> bytes:
+    return array("d", tokens(words(text))).tobytes()
 
 
 @kernel
-def _entries(
+def make_entries(
     cells: Floats, starts: Ints, columns: Ints, plan: Floats,
     texts: Floats, word_starts: Ints, word_tokens: Floats,
 ) -> tuple[Ints, Floats]:  # fmt: skip

@@ -27,7 +27,7 @@ class Matches(NamedTuple):
         shape = len(contexts.starts) - 1, 1 if paired else len(actions.starts) - 1, len(self.pairs)
         found = np.empty(shape, np.float32)
         if len(self.pairs):
-            _agree(*contexts[:2], *actions[:2], self.pairs, paired, found)
+            agree(*contexts[:2], *actions[:2], self.pairs, paired, found)
         return found
 
     def extended(self, contexts: Entries, actions: Entries) -> "Matches":
@@ -95,10 +95,11 @@ def _sum_products(
 
 
 @kernel
-def _agree(
+def agree(
     context_starts: Ints, contexts: Floats, starts: Ints, actions: Floats, pairs: Floats,
     paired: bool, found: Singles,
 ) -> None:  # fmt: skip
+    """Fill in what `Matches.between` returns."""
     totals = np.empty(found.shape[1:])
     for row in range(len(found)):
         bounds, own = context_starts[row : row + 2], starts[row:] if paired else starts

@@ -21,15 +21,11 @@ class Vocabulary:
         self.labels: dict[float, str] = {}  # the text behind common categories' tokens
         self._make_room(0)
 
-    def find(self, items: Floats) -> Ints:
-        """Each item's key, or -1."""
-        return _find(self._table, self.known, items)
-
     def add(self, items: Floats, keys: Ints) -> Ints:
         """Count these items, and write their keys. Returns those that are due for a label."""
         if self.size + len(items) > len(self.known):
             self._make_room(len(items))
-        self.size, due = _add(self._table, self.known, self.size, items, keys)
+        self.size, due = _add(self.table, self.known, self.size, items, keys)
         return due
 
     def keep_labels(self, keys: Ints) -> None:
@@ -49,8 +45,8 @@ class Vocabulary:
     def _make_room(self, more: int) -> None:
         room = 2 ** (self.size + more + 16).bit_length()
         self.known = np.pad(self.known[: self.size], ((0, room - self.size), (0, 0)))
-        self._table = np.full(2 * room, -1, np.int32)
-        _index(self._table, self.known, self.size)
+        self.table = np.full(2 * room, -1, np.int32)
+        _index(self.table, self.known, self.size)
 
     def state(self) -> State:
         known = self.known[: self.size]
@@ -84,7 +80,8 @@ def _index(table: np.ndarray, known: Floats, size: int) -> None:
 
 
 @kernel
-def _find(table: np.ndarray, known: Floats, items: Floats) -> Ints:
+def find_keys(table: np.ndarray, known: Floats, items: Floats) -> Ints:
+    """Each item's key in the vocabulary with this `table` and `known`, or -1."""
     keys = np.empty(len(items), np.int64)
     for entry in range(len(items)):
         keys[entry] = table[_place(table, known, items[entry, FIELD], items[entry, TOKEN])]

@@ -49,7 +49,7 @@ def explain(model: BayesModel, offer: Offer, costs: Floats | None) -> Explanatio
         rows = np.random.default_rng(0).permutation(rows)[: max(_PREDICTIONS // len(offer), 64)]
         if len(rows):
             contexts = model.rounds.contexts.entries(rows)
-            sample = _Sample(outcomes[rows], contexts, *model.predict_entries(contexts, offer))
+            sample = _Sample(outcomes[rows], contexts, *model.average(contexts, offer))
             table = _estimates(posterior, sample, slots, probability)
             if costs is not None:
                 vocabulary = model.rounds.contexts.vocabulary
@@ -146,7 +146,7 @@ def _shares(model: BayesModel, contexts: Entries, offer: Offer) -> dict[str, flo
         order = np.argsort(moved, kind="stable")
         starts = np.searchsorted(moved[order], np.arange(count + 1))
         shuffled = Entries(starts, contexts.items[order], contexts.keys[order])
-        means = model.predict_entries(shuffled, offer).mean
+        means = model.average(shuffled, offer).mean
         return means - means.mean(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
     usual, names = differences(rows), model.rounds.contexts.vocabulary.names

@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from regretless.core.arrays import Floats, Ints, Singles
+from regretless.core.arrays import Floats, Ints
+from regretless.core.contexts import Contexts
 from regretless.core.kernel import held, kernel
 from regretless.core.prediction import Prediction
 from regretless.features.basis import expand
-from regretless.features.entries import Entries
+from regretless.features.entries import Entries, cells_of, make_entries, no_entries
+from regretless.features.matches import NO_MATCHES, agree
+from regretless.features.vocabulary import Vocabulary, find_keys
 from regretless.models.bayes.dense import dense_links
 from regretless.models.bayes.design import FeatureMap, Inputs
 from regretless.models.bayes.hyperparameters import Hyperparameters
@@ -18,7 +21,7 @@ from regretless.models.bayes.reward_moments import EVENT, SIZE, USUAL, reward_mo
 from regretless.models.bayes.reward_scale import RewardUnit
 from regretless.models.bayes.tokens import add_tokens
 
-_NO_FEATURES, _NO_MATCHES = np.empty((0, 0), np.float32), np.empty((0, 0, 0), np.float32)
+_UNDESCRIBED = (*no_entries(0)[:2], NO_MATCHES.pairs, np.empty((0, 0), np.float32))
 
 
 class Forecast:
@@ -27,27 +30,32 @@ class Forecast:
         scale: RewardUnit, slots: Ints, members: Ints, actions: Entries | None,
     ) -> None:  # fmt: skip
         self.slots, self.actions = slots, actions
-        described, self._matches, columns = None, None, _NO_FEATURES
+        inputs, described = None, _UNDESCRIBED
         if features.action is not None and actions is not None:
-            described, self._matches = Inputs.of(features.action, actions), features.matches
-            columns = np.ascontiguousarray(described.features[:, 1:].T)
+            inputs = Inputs.of(features.action, actions)
+            columns = np.ascontiguousarray(inputs.features[:, 1:].T)
+            described = actions.starts, actions.items, features.matches.pairs, columns
         standing = np.zeros((USUAL + 1, len(slots)))
         standing[USUAL] = (scale.usual + scale.setbacks)[slots]
         for at, regression in ((EVENT, event), (SIZE, size)):
             if regression is not None:
-                standing[at : at + 2] = regression.standing(slots, described)
+                standing[at : at + 2] = regression.standing(slots, inputs)
         unit = float(scale.centre), float(scale.spread), float(size.noise if size else 0)
         basis, regressions = features.context, (_arrays_of(event), _arrays_of(size))
-        self._arrays = held((basis.arrays, basis.width, members, columns, regressions, standing, unit))
+        offer = members, described, standing
+        self._arrays = held((basis.arrays, basis.width, regressions, offer, unit))
 
-    def predict(self, contexts: Entries, reach: float) -> Prediction:
+    def predict(self, rows: Contexts | Entries, vocabulary: Vocabulary, reach: float) -> Prediction:
         """`reach` is as for `reward_moments`."""
-        matches, shape = _NO_MATCHES, (len(contexts.starts) - 1, len(self.slots))
-        if self._matches is not None and self.actions is not None:
-            matches = self._matches.between(contexts, self.actions, paired=False)
-        found = np.empty(shape), np.empty(shape)
-        _predict(*contexts, matches, self._arrays, reach, *found)
-        return tuple.__new__(Prediction, found)
+        if isinstance(rows, Contexts):
+            found = np.empty((2, len(rows), len(self.slots)))
+            _read_and_predict(
+                cells_of(rows), vocabulary.table, vocabulary.known, self._arrays, reach, found
+            )
+        else:
+            found = np.empty((2, len(rows.starts) - 1, len(self.slots)))
+            _predict(*rows, self._arrays, reach, found)
+        return tuple.__new__(Prediction, (found[0], found[1]))
 
 
 def _arrays_of(regression: Regression | None) -> tuple[Any, ...]:
@@ -62,12 +70,16 @@ _ABSENT: tuple[Any, ...] = (False, *_arrays_of(Regression(Hyperparameters(), Tru
 
 @kernel
 def _predict(
-    starts: Ints, items: Floats, keys: Ints, matches: Singles, arrays: Any, reach: float,
-    mean: Floats, sd: Floats,
-) -> None:  # fmt: skip
-    basis, width, members, actions, regressions, standing, unit = arrays.value
-    features, rare = np.empty((len(mean), width), np.float32), np.empty(len(keys))
+    starts: Ints, items: Floats, keys: Ints, arrays: Any, reach: float, found: Floats
+) -> None:
+    basis, width, regressions, offer, unit = arrays.value
+    members, (action_starts, action_items, pairs, columns), standing = offer
+    rows, actions = found.shape[1:]
+    features, rare = np.empty((rows, width), np.float32), np.empty(len(keys))
     unread = expand(starts, items, keys, basis, features, rare)
+    matches = np.empty((rows, actions, len(pairs)), np.float32)
+    if len(pairs):
+        agree(starts, items, action_starts, action_items, pairs, False, matches)
     event = size = np.empty((2, 0, 0))
     for at in range(2):
         present, weights, roots, tokens, products = regressions[at]
@@ -75,7 +87,15 @@ def _predict(
             links = dense_links(features, members, weights, roots)
             if unread:
                 add_tokens(starts, items, keys, rare, members, tokens, links)
-            if len(matches):
-                add_products(features, actions, matches, products, links)
+            if columns.shape[1]:
+                add_products(features, columns, matches, products, links)
             event, size = (event, links) if at else (links, size)
-    reward_moments(event, size, standing, unit[0], unit[1], unit[2], reach, mean, sd)
+    reward_moments(event, size, standing, unit[0], unit[1], unit[2], reach, found[0], found[1])
+
+
+@kernel
+def _read_and_predict(
+    cells: Any, table: np.ndarray, known: Floats, arrays: Any, reach: float, found: Floats
+) -> None:
+    starts, items = make_entries(*cells)
+    _predict(starts, items, find_keys(table, known, items), arrays, reach, found)

@@ -11,7 +11,7 @@ class Hyperparameters:
     most_action_terms: int = 64
     most_splines: int = 3  # numbers whose effect may bend at 24 knots
     landmarks: int = 128
-    kernel_terms: int = 64  # at least
+    kernel_terms: int = 40  # at least
     relevance: float = (
         1.0  # the power of a field's variance that weighs it in the kernel's distance
     )
@@ -34,7 +34,7 @@ class Hyperparameters:
     taste_rank: int = 3  # the directions in which a token's effects on actions move together
 
     # The update
-    growth: float = 0.4  # a refit comes once the rounds that count have grown by this share
+    growth: float = 0.7  # a refit comes once the rounds that count have grown by this share
     remapping: float = 2.5  # features are made afresh once the rounds have grown by this factor
     most_rounds: int = 32_768  # held raw
     most_entries: int = 2**21

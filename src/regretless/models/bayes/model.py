@@ -6,7 +6,7 @@ each has predicted since, until one is far ahead: Bayesian change-point detectio
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -21,14 +21,14 @@ from regretless.core.decision import Draw
 from regretless.core.learner import Feedback
 from regretless.core.model_file import State
 from regretless.core.prediction import Prediction
-from regretless.features.entries import Entries, no_entries
-from regretless.features.vocabulary import COUNT
+from regretless.features.entries import Entries, entries_of, no_entries
+from regretless.features.vocabulary import COUNT, find_keys
 from regretless.models.bayes.changes import ALL
 from regretless.models.bayes.constant_rewards import ConstantRewards
 from regretless.models.bayes.hyperparameters import Hyperparameters
-from regretless.models.bayes.inbox import Delivery, Side, part_of, side_of, store
+from regretless.models.bayes.inbox import Delivery, store
 from regretless.models.bayes.posterior import Posterior
-from regretless.models.bayes.rounds import REWARD, SLOT, TIME, KeyedRows, PastRounds
+from regretless.models.bayes.rounds import REWARD, SLOT, TIME, PastRounds
 
 _ROWS_AT_ONCE = 1024
 _NEGLIGIBLE = 0.02  # a weight in the average
@@ -46,7 +46,6 @@ class BayesModel:
         self.false_positives = 0
         self.now, self.waiting, self.block = 0, 0, 1  # rounds; `waiting` are held but not taken in
         self._described: tuple[Contexts | None, Entries | None] = (None, None)
-        self._latest: Side | None = None
 
     @property
     def rounds(self) -> PastRounds:
@@ -79,67 +78,56 @@ class BayesModel:
 
         `costs` is how far the actions' known costs differ, which hints at the rewards' unit.
         """
-        if len(contexts) > _ROWS_AT_ONCE:
-            parts = map(contexts.take, _parts(len(contexts)))
-            found = [self.predict(part, offer, upside, costs) for part in parts]
-            return Prediction(*(np.concatenate(each) for each in zip(*found, strict=True)))
         if self.kept is None:
             return self.constants.predict(len(contexts), self.action_index.slots(offer), costs)
-        entries = _looked_up(self._read(contexts), self._rounds.contexts)
-        return self.predict_entries(entries, offer, upside)
+        if (rows := len(contexts)) > _ROWS_AT_ONCE:
+            cuts = range(0, rows, _ROWS_AT_ONCE)
+            parts = (contexts.take(np.arange(at, min(at + _ROWS_AT_ONCE, rows))) for at in cuts)
+            found = [self.average(part, offer, upside) for part in parts]
+            return Prediction(*(np.concatenate(each) for each in zip(*found, strict=True)))
+        return self.average(contexts, offer, upside)
 
-    def predict_entries(self, contexts: Entries, offer: Offer, upside: bool = False) -> Prediction:
+    def average(self, rows: Contexts | Entries, offer: Offer, upside: bool = False) -> Prediction:
+        """Of what the posteriors predict."""
         assert self.kept is not None
-        given = contexts, self._features_of(offer), self.action_index.slots(offer), upside
+        offered = self.action_index.slots(offer), self._features_of(offer)
+        given = rows, self._rounds.contexts.vocabulary, self.settings.reach if upside else 0.0
         if self.fresh is None or (weight := self.fresh_weight) < _NEGLIGIBLE:
-            return self.kept.predict(*given)
+            return self.kept.forecast(*offered).predict(*given)
+        fresh = self.fresh.forecast(*offered).predict(*given)
         if weight > 1 - _NEGLIGIBLE:
-            return self.fresh.predict(*given)
-        kept, fresh = self.kept.predict(*given), self.fresh.predict(*given)
+            return fresh
+        kept = self.kept.forecast(*offered).predict(*given)
         gap = fresh.mean - kept.mean
         sd = np.hypot((1 - weight) ** 0.5 * kept.sd, weight**0.5 * fresh.sd)
         return Prediction(kept.mean + weight * gap, np.hypot(sd, (weight - weight**2) ** 0.5 * gap))
 
-    def _read(self, contexts: Contexts) -> Side:
-        """Contexts are often learned from just after they were decided for."""
-        if self._latest is None or self._latest[2] is not contexts:
-            self._latest = side_of(contexts)
-        return self._latest
-
     def _features_of(self, offer: Offer) -> Entries | None:
+        vocabulary = self._rounds.actions.vocabulary
         if offer.features is None:
-            return no_entries(len(offer)) if self._rounds.actions.vocabulary.size else None
+            return no_entries(len(offer)) if vocabulary.size else None
         if self._described[0] is not offer.features:
-            found = _looked_up(side_of(offer.features), self._rounds.actions)
-            self._described = offer.features, found
+            starts, items = entries_of(offer.features)
+            keys = find_keys(vocabulary.table, vocabulary.known, items)
+            self._described = offer.features, Entries(starts, items, keys)
         return self._described[1]
 
     def check(self, feedback: Sequence[Feedback]) -> None:
         """No valid round is refused."""
 
     def learn(self, draw: Draw, rewards: Floats) -> None:
-        if (count := len(rewards)) > _ROWS_AT_ONCE:
-            for rows in _parts(count):
+        if (count := len(rewards)) > self.block - self.waiting:
+            end = 0
+            while end < count:
+                rows = np.arange(end, end := min(end + self.block - self.waiting, count))
                 self.learn(draw.take(rows), rewards[rows])
             return
-        batch, offer, _, chosen, _, _, positions = draw
-        contexts, actions, start = self._read(batch), None, 0
-        if offer.features is not None:
-            actions = side_of(offer.features.take(chosen))
-        if count <= self.block - self.waiting:
-            self._receive((self._slots(offer, chosen), rewards, positions, contexts, actions))
-            return
-        while start < count:
-            own = slice(start, start := min(start + self.block - self.waiting, count))
-            self._receive((
-                self._slots(offer, chosen[own]), rewards[own],
-                None if positions is None else positions[own],
-                part_of(contexts, own), actions and part_of(actions, own),
-            ))  # fmt: skip
-
-    def _receive(self, delivery: Delivery) -> None:
-        self._inbox.append(delivery)
-        self.now, self.waiting = self.now + len(delivery[0]), self.waiting + len(delivery[0])
+        contexts, offer, _, chosen, _, _, positions = draw
+        if not self.action_index.knows(offer):
+            self._enrol(draw)
+        slots, features = self.action_index.slots(offer)[chosen], offer.features
+        self._inbox.append((slots, rewards, positions, contexts, features and features.take(chosen)))
+        self.now, self.waiting = self.now + count, self.waiting + count
         if self.waiting >= self.block:
             self._take_in()
 
@@ -153,14 +141,11 @@ class BayesModel:
             posterior.scale.coarsen_extremes()
             posterior.features.context.scales.forget_constants()
 
-    def _slots(self, offer: Offer, chosen: Ints) -> Ints:
-        slots = self.action_index.slots(offer)[chosen]
-        if self.action_index.knows(offer) or slots.all():
-            return slots
-        self.action_index.enrol(offer.ids[index] for index in chosen[slots == 0].tolist())
-        for each in self._by_slot:
-            each.enrol(len(self.action_index))
-        return self.action_index.slots(offer)[chosen]
+    def _enrol(self, draw: Draw) -> None:
+        if newcomers := self.action_index.newcomers(draw):
+            self.action_index.enrol(newcomers)
+            for each in self._by_slot:
+                each.enrol(len(self.action_index))
 
     def _take_in(self) -> None:
         if not self.waiting:
@@ -314,15 +299,6 @@ class BayesModel:
         self.fresh = state["fresh"] and Posterior.from_state(state["fresh"], self.settings)
         self.odds, self.prior_odds, self.false_positives = state["contest"]
         self.now, self.waiting, self.block = state["clock"]
-
-
-def _parts(rows: int) -> Iterator[Ints]:
-    for start in range(0, rows, _ROWS_AT_ONCE):
-        yield np.arange(start, min(start + _ROWS_AT_ONCE, rows))
-
-
-def _looked_up(read: Side, side: KeyedRows) -> Entries:
-    return tuple.__new__(Entries, (read[0], read[1], side.vocabulary.find(read[1])))
 
 
 def one_thread() -> Any:

@@ -7,7 +7,6 @@ import numpy as np
 
 from regretless.core.arrays import Floats, Ints
 from regretless.core.model_file import State
-from regretless.core.prediction import Prediction
 from regretless.features.basis import sample_rows
 from regretless.features.bending import bending
 from regretless.features.entries import Entries
@@ -53,15 +52,13 @@ class Posterior:
     def age(self) -> float:
         return self.now - float(self.since[ALL])
 
-    def predict(
-        self, contexts: Entries, actions: Entries | None, slots: Ints, upside: bool
-    ) -> Prediction:
-        forecast = self._forecast
-        if forecast is None or forecast.slots is not slots or forecast.actions is not actions:
+    def forecast(self, slots: Ints, actions: Entries | None) -> Forecast:
+        """For an offer of these actions, with these features."""
+        found = self._forecast
+        if found is None or found.slots is not slots or found.actions is not actions:
             model = self.features, self.event, self.size, self.scale
-            forecast = Forecast(*model, slots, self.membership.members[slots], actions)
-            self._forecast = forecast
-        return forecast.predict(contexts, self.settings.reach if upside else 0.0)
+            found = self._forecast = Forecast(*model, slots, self.membership.members[slots], actions)
+        return found
 
     def context_odds(self, rounds: PastRounds) -> float:
         """The log odds that the context changes the differences between actions."""

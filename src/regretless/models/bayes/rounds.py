@@ -1,12 +1,13 @@
 """The latest rounds, held raw so that they can be fitted afresh."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints, Mask
-from regretless.core.contexts import Contexts, Layout
+from regretless.core.contexts import Contexts, Records, joined
 from regretless.core.flatten import text_of
 from regretless.core.kernel import kernel
 from regretless.core.model_file import State
@@ -28,29 +29,26 @@ class KeyedRows:
         self.rows = self.size = 0
         self._named: dict[float, str] | None = None
 
-    def append(
-        self, lengths: Ints, items: Floats, layouts: Iterable[Layout], record: Callable[[int], Any]
-    ) -> None:
-        """Add rows of so many `items` each. `record` gives one of them as the user did."""
-        for layout in layouts:
+    def append(self, batches: Sequence[Contexts]) -> None:
+        for (layout, kind), group in groupby(batches, attrgetter("layout", "__class__")):
             if self._named is not (names := describe(layout)[1]):
                 self._named = names
                 self.vocabulary.names.update(names)
-        size, rows, ends = self.size + len(items), self.rows + len(lengths), lengths.cumsum()
+            for batch in [joined(list(group))] if kind is Contexts else group:
+                self._append(*entries_of(batch), batch.records)
+
+    def _append(self, starts: Ints, items: Floats, records: Records) -> None:
+        size, rows = self.size + len(items), self.rows + len(starts) - 1
         self.keys, self.values = _with_room(self.keys, size), _with_room(self.values, size)
         self.starts = _with_room(self.starts, rows + 1)
         labels = self.vocabulary.labels
         for entry in self.vocabulary.add(items, self.keys[self.size : size]).tolist():
             if (token := items.item(entry, TOKEN)) not in labels:
-                own = record(int(ends.searchsorted(entry, "right")))
-                labels[token] = text_of(own, token)[:_LONGEST_LABEL]
+                record = records[int(starts.searchsorted(entry, "right")) - 1]
+                labels[token] = text_of(record, token)[:_LONGEST_LABEL]
         self.values[self.size : size] = items[:, VALUE]
-        self.starts[self.rows + 1 : rows + 1] = self.size + ends
+        self.starts[self.rows : rows + 1] = self.size + starts
         self.rows, self.size = rows, size
-
-    def append_all(self, batch: Contexts) -> None:
-        starts, items = entries_of(batch)
-        self.append(np.diff(starts), items, [batch.layout], batch.records.__getitem__)
 
     def append_empty(self, count: int) -> None:
         self.starts = _with_room(self.starts, self.rows + count + 1)

@@ -25,7 +25,7 @@ def warm_started(
     model.rounds.append(slots, np.zeros(len(slots)), 0, None)
     model.rounds.outcomes[:] = outcomes
     for side, given in zip(model.rounds.sides, sides, strict=True):
-        side.append_all(given)
+        side.append([given])
     model.constants.enrol(len(model.action_index))
     model.constants.update(outcomes)
     if model.constants.outgrown:
