@@ -16,3 +16,12 @@ def frozen(cells: Floats) -> Floats:
     view = cells.view()
     view.flags.writeable = False
     return view
+
+
+def with_room(array: np.ndarray, size: int) -> np.ndarray:
+    """The array if it has `size` rows, and else a copy that has zeros after it and some to spare."""
+    if size <= len(array):
+        return array
+    larger = np.zeros((size + size // 2, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

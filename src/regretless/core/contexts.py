@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from regretless.core.arrays import Floats, Ints, frozen
 from regretless.core.errors import InputError
@@ -20,7 +20,7 @@ Texts: TypeAlias = Mapping[float, str]  # the free text that each of some tokens
 NO_TEXTS: Texts = {}
 NO_TIMES: frozenset[str] = frozenset()
 _ALWAYS_DENSE = 64  # columns
-_SPARE_BITS = 11  # of a hash
+_HASH, _SPARE_BITS = np.dtype(">u8"), 11
 
 
 class Column(NamedTuple):
@@ -36,9 +36,13 @@ def token(text: str) -> float:
     return float(xxh3_64_intdigest(composed.encode("utf-8", "surrogatepass")) >> _SPARE_BITS)
 
 
-def tokens(encoded: Iterable[bytes]) -> list[float]:
-    """The `token` of each of some composed texts in UTF-8."""
-    return [float(bits >> _SPARE_BITS) for bits in map(xxh3_64_intdigest, encoded)]
+def hashes(encoded: Iterable[bytes]) -> bytes:
+    """Eight bytes for each of some composed texts in UTF-8, which `tokens` reads."""
+    return b"".join(map(xxh3_64_digest, encoded))
+
+
+def tokens(hashed: bytes) -> Floats:
+    return (np.frombuffer(hashed, _HASH) >> _SPARE_BITS).astype(np.float64)
 
 
 class Layout:

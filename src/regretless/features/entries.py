@@ -10,7 +10,6 @@
 """
 
 import math
-from array import array
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -18,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints, frozen
-from regretless.core.contexts import Contexts, Layout, SparseContexts, Texts, token, tokens
+from regretless.core.contexts import Contexts, Layout, SparseContexts, Texts, hashes, token, tokens
 from regretless.core.kernel import kernel
 from regretless.core.text import words
 
@@ -108,14 +107,14 @@ def cells_of(contexts: Contexts) -> tuple[np.ndarray, ...]:
 def _words_in(cells: Floats, texts: Texts) -> tuple[Floats, Ints, Floats]:
     """The sorted tokens of the texts among these cells, and where each one's words start."""
     held = sorted(texts.keys() & cells.ravel().tolist())
-    found = list(map(_word_tokens, map(texts.__getitem__, held)))
+    found = list(map(_hashed_words, map(texts.__getitem__, held)))
     starts = np.array([0, *accumulate(map(len, found))]) // 8
-    return np.array(held), starts, np.frombuffer(bytearray().join(found))
+    return np.array(held), starts, tokens(b"".join(found))
 
 
 @lru_cache(maxsize=1024)  # a text is read to decide, and again to learn
-def _word_tokens(text: str) -> bytes:
-    return array("d", tokens(words(text))).tobytes()
+def _hashed_words(text: str) -> bytes:
+    return hashes(words(text))
 
 
 @kernel

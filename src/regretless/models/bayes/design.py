@@ -1,26 +1,29 @@
 """Rounds in the form that a regression reads, and the map that puts them in it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints, Mask, Singles
+from regretless.core.kernel import kernel
 from regretless.core.model_file import State
-from regretless.features.basis import NO_BASIS, Basis, linear_basis, sample_rows, with_kernel
+from regretless.features.basis import NO_BASIS, Basis, expand, linear_basis, sample_rows, with_kernel
 from regretless.features.entries import FIELD, Entries, spans
 from regretless.features.matches import NO_MATCHES, Matches
 from regretless.features.scales import Commonness
 from regretless.models.bayes.hyperparameters import Hyperparameters
-from regretless.models.bayes.rounds import POSITION, SLOT, TIME, WEIGHT, PastRounds
+from regretless.models.bayes.rounds import POSITION, SLOT, TIME, WEIGHT, KeyedRows, PastRounds
 from regretless.models.bayes.variances import Variances
 
+_ROWS_AT_ONCE = 256
 _MOST_AXES = 32
 _TRENDING = 0.8  # a correlation with time
 
 
 class RareEntries(NamedTuple):
-    """The entries that no dense feature reads. The others are there too, with a value of 0."""
+    """The entries that no dense feature reads."""
 
     starts: Ints
     keys: Ints
@@ -41,9 +44,28 @@ class Inputs(NamedTuple):
 
     @staticmethod
     def of(basis: Basis, entries: Entries) -> "Inputs":
-        features, values, unread = basis.expand(entries)
-        rare = entries.starts, entries.keys, entries.items[:, FIELD].copy(), values
-        return tuple.__new__(Inputs, (features, tuple.__new__(RareEntries, rare), unread))
+        rows = len(entries.starts) - 1
+        return Inputs._of_parts(basis, [entries], rows, len(entries.keys))
+
+    @staticmethod
+    def of_rounds(basis: Basis, side: KeyedRows, rows: Ints) -> "Inputs":
+        """The rows' entries are made a few at a time, and so stay in the processor's cache."""
+        parts = (rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows), _ROWS_AT_ONCE))
+        size = side.starts[rows[-1] + 1] - side.starts[rows[0]]
+        return Inputs._of_parts(basis, map(side.entries, parts), len(rows), size)
+
+    @staticmethod
+    def _of_parts(basis: Basis, parts: Iterable[Entries], rows: int, most: int) -> "Inputs":
+        features, starts = np.empty((rows, basis.width), np.float32), np.zeros(rows + 1, np.int64)
+        keys, fields, values = np.empty(most, np.int64), np.empty(most), np.empty(most)
+        first = unread = 0
+        for part in parts:
+            found = np.empty(len(part.keys))
+            unread += expand(*part, basis.arrays, features[first:], found)
+            _keep_rare(*part, found, starts[first:], keys, fields, values)
+            first += len(part.starts) - 1
+        size = starts[-1]
+        return Inputs(features, RareEntries(starts, keys[:size], fields[:size], values[:size]), unread)
 
     def take(self, rows: Ints) -> "Inputs":
         return Inputs(self.features[rows], self.rare.take(rows), self.unread)
@@ -81,18 +103,19 @@ class FeatureMap:
     matches: Matches = NO_MATCHES
 
     def design(self, rounds: PastRounds, rows: Ints, membership: Ints) -> Design:
-        outcomes, contexts = rounds.outcomes.take(rows, axis=0), rounds.contexts.entries(rows)
-        action = matches = None
+        """Of some `rows`, in rising order."""
+        outcomes, action, matches = rounds.outcomes.take(rows, axis=0), None, None
         if self.action is not None:
             actions = rounds.actions.entries(rows)
             action = Inputs.of(self.action, actions)
-            matches = self.matches.between(contexts, actions, paired=True)[:, 0]
+            matches = self.matches.between(rounds.contexts.entries(rows), actions, paired=True)[:, 0]
         slots, positions = (
             outcomes[:, SLOT].astype(np.int64),
             outcomes[:, POSITION].astype(np.int64),
         )
+        context = Inputs.of_rounds(self.context, rounds.contexts, rows)
         return Design(
-            Inputs.of(self.context, contexts), action, matches, slots, membership[slots],
+            context, action, matches, slots, membership[slots],
             outcomes[:, TIME].copy(), positions, outcomes[:, WEIGHT].copy(),
         )  # fmt: skip
 
@@ -172,3 +195,18 @@ def _metric(terms: Floats, weights: Floats) -> Floats:
         return np.diag(weights)
     axes = np.linalg.eigh(covariance * np.outer(weights, weights)).eigenvectors[:, -_MOST_AXES:]
     return axes * weights[:, None]  # type: ignore[no-any-return]
+
+
+@kernel
+def _keep_rare(
+    starts: Ints, items: Floats, keys: Ints, values: Floats, rare_starts: Ints, rare_keys: Ints,
+    rare_fields: Floats, rare_values: Floats,
+) -> None:  # fmt: skip
+    """Add the entries whose `values` are not 0, from `rare_starts[0]` on."""
+    count = rare_starts[0]
+    for row in range(len(starts) - 1):
+        for entry in range(starts[row], starts[row + 1]):
+            if values[entry] != 0:
+                rare_keys[count], rare_fields[count] = keys[entry], items[entry, FIELD]
+                rare_values[count], count = values[entry], count + 1
+        rare_starts[row + 1] = count

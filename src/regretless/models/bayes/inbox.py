@@ -1,31 +1,47 @@
 """Rounds that have come but are not yet stored. Storing many at once is several times as quick."""
 
-from collections.abc import Sequence
 from types import NoneType
 
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints, frozen
 from regretless.core.contexts import Contexts, layout_of
+from regretless.core.draw import Draw
 from regretless.models.bayes.rounds import PastRounds
 
-# Some rounds' slots, rewards, positions, contexts and actions' features.
-Delivery = tuple[Ints, Floats, Ints | None, Contexts, Contexts | None]
 
+class Inbox:
+    """Each list has an item for each delivery of rounds."""
 
-def store(inbox: Sequence[Delivery], rounds: PastRounds, now: int) -> None:
-    """Add them to the rounds held. The last came just before the time `now`."""
-    slots, rewards, positions, contexts, actions = zip(*inbox, strict=True)
-    played, shown_at = np.concatenate(slots), None
-    if set(map(type, positions)) != {NoneType}:
-        pairs = zip(positions, slots, strict=True)
-        shown_at = np.concatenate([0 * top if own is None else own for own, top in pairs])
-    rounds.append(played, np.concatenate(rewards), now - len(played), shown_at)
-    rounds.contexts.append(contexts)
-    if actions.count(None) == len(actions):
-        rounds.actions.append_empty(len(played))
-    else:
-        rounds.actions.append([a or _blank(len(s)) for a, s in zip(actions, slots, strict=True)])
+    def __init__(self) -> None:
+        self.slots: list[Ints] = []
+        self.rewards: list[Floats] = []
+        self.positions: list[Ints | None] = []
+        self.contexts: list[Contexts] = []
+        self.actions: list[Contexts | None] = []
+
+    def add(self, draw: Draw, slots: Ints, rewards: Floats) -> None:
+        """`slots` are those of the actions on offer."""
+        contexts, offer, _, chosen, _, _, positions = draw
+        self.slots.append(slots[chosen])
+        self.rewards.append(rewards)
+        self.positions.append(positions)
+        self.contexts.append(contexts)
+        self.actions.append(offer.features and offer.features.take(chosen))
+
+    def store(self, rounds: PastRounds, now: int) -> None:
+        """Add them to the rounds held. The last came just before the time `now`."""
+        slots, positions = np.concatenate(self.slots), None
+        if set(map(type, self.positions)) != {NoneType}:
+            given = zip(self.positions, self.slots, strict=True)
+            positions = np.concatenate([0 * top if own is None else own for own, top in given])
+        rounds.append(slots, np.concatenate(self.rewards), now - len(slots), positions)
+        rounds.contexts.append(self.contexts)
+        if any(self.actions):
+            described = zip(self.actions, self.slots, strict=True)
+            rounds.actions.append([own or _blank(len(played)) for own, played in described])
+        else:
+            rounds.actions.append_empty(len(slots))
 
 
 def _blank(rows: int) -> Contexts:

@@ -26,7 +26,7 @@ from regretless.features.vocabulary import COUNT, find_keys
 from regretless.models.bayes.changes import ALL
 from regretless.models.bayes.constant_rewards import ConstantRewards
 from regretless.models.bayes.hyperparameters import Hyperparameters
-from regretless.models.bayes.inbox import Delivery, store
+from regretless.models.bayes.inbox import Inbox
 from regretless.models.bayes.posterior import Posterior
 from regretless.models.bayes.rounds import REWARD, SLOT, TIME, PastRounds
 
@@ -38,7 +38,7 @@ _KEPT = 1 / 8  # of the rounds held, at a fold: to date a change by, and to expl
 class BayesModel:
     def __init__(self, settings: Hyperparameters) -> None:
         self.settings, self.action_index, self._rounds = settings, ActionIndex(()), PastRounds()
-        self._inbox: list[Delivery] = []
+        self._inbox = Inbox()
         self.constants = ConstantRewards()
         self.kept: Posterior | None = None
         self.fresh: Posterior | None = None
@@ -49,9 +49,9 @@ class BayesModel:
 
     @property
     def rounds(self) -> PastRounds:
-        if self._inbox:
-            inbox, self._inbox = self._inbox, []
-            store(inbox, self._rounds, self.now)
+        if self._inbox.slots:
+            inbox, self._inbox = self._inbox, Inbox()
+            inbox.store(self._rounds, self.now)
         return self._rounds
 
     @property
@@ -122,11 +122,9 @@ class BayesModel:
                 rows = np.arange(end, end := min(end + self.block - self.waiting, count))
                 self.learn(draw.take(rows), rewards[rows])
             return
-        contexts, offer, _, chosen, _, _, positions = draw
-        if not self.action_index.knows(offer):
+        if not self.action_index.knows(draw.offer):
             self._enrol(draw)
-        slots, features = self.action_index.slots(offer)[chosen], offer.features
-        self._inbox.append((slots, rewards, positions, contexts, features and features.take(chosen)))
+        self._inbox.add(draw, self.action_index.slots(draw.offer), rewards)
         self.now, self.waiting = self.now + count, self.waiting + count
         if self.waiting >= self.block:
             self._take_in()
@@ -195,10 +193,11 @@ class BayesModel:
             self.odds, self.prior_odds = 0.0, -self.settings.afresh_odds
             if change.slot == ALL:
                 self.prior_odds = self.settings.afresh_odds - self._wariness()
-        if self.kept.schedule.is_due(self.now, self.settings) and self._begin_again():
+        to_fold = self.settings.most_rounds - self.rounds.count
+        if self.kept.schedule.is_due(self.now, self.settings, math.inf) and self._begin_again():
             return
         for posterior in self.posteriors:
-            if posterior.schedule.is_due(self.now, self.settings):
+            if posterior.schedule.is_due(self.now, self.settings, to_fold):
                 with one_thread():
                     posterior.refit(self.rounds, keep_hurdle=posterior is self.fresh)
         if self.fresh is not None and (self.fresh.event is None) != (self.kept.event is None):

@@ -181,12 +181,12 @@ class Posterior:
             at, main, _, targets = views[0]
             if len(bent) < self.settings.most_splines:
                 found = main.residuals(links[at], targets)
-                keys = bending(scales, rounds.contexts.entries(rows), before.members, *found)
+                keys = bending(self.features.context, before.context.features, before.members, *found)
                 bent = np.append(bent, keys[:1])
         old_features = self.features
         outgrown = rounds.count >= self.settings.remapping * self.schedule.mapped
         outgrown |= self.schedule.urgent or len(bent) > len(scales.bent)
-        if outgrown or fold or before is None:
+        if outgrown or (fold and self.folded_until) or before is None:
             self.features = self._revised_features(rounds, bent)
         self._choose_regressions()
         self._rearrange(

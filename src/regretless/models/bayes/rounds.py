@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from regretless.core.arrays import Floats, Ints, Mask
+from regretless.core.arrays import Floats, Ints, Mask, with_room
 from regretless.core.contexts import Contexts, Records, joined
 from regretless.core.flatten import text_of
 from regretless.core.kernel import kernel
@@ -39,8 +39,8 @@ class KeyedRows:
 
     def _append(self, starts: Ints, items: Floats, records: Records) -> None:
         size, rows = self.size + len(items), self.rows + len(starts) - 1
-        self.keys, self.values = _with_room(self.keys, size), _with_room(self.values, size)
-        self.starts = _with_room(self.starts, rows + 1)
+        self.keys, self.values = with_room(self.keys, size), with_room(self.values, size)
+        self.starts = with_room(self.starts, rows + 1)
         labels = self.vocabulary.labels
         for entry in self.vocabulary.add(items, self.keys[self.size : size]).tolist():
             if (token := items.item(entry, TOKEN)) not in labels:
@@ -51,7 +51,7 @@ class KeyedRows:
         self.rows, self.size = rows, size
 
     def append_empty(self, count: int) -> None:
-        self.starts = _with_room(self.starts, self.rows + count + 1)
+        self.starts = with_room(self.starts, self.rows + count + 1)
         self.starts[self.rows + 1 : self.rows + count + 1] = self.size
         self.rows += count
 
@@ -110,7 +110,7 @@ class PastRounds:
     def append(self, slots: Ints, rewards: Floats, time: int, positions: Ints | None) -> None:
         """Add outcomes. The caller adds as many rows to each side."""
         first, self.count = self.count, self.count + len(slots)
-        self._outcomes = _with_room(self._outcomes, self.count)
+        self._outcomes = with_room(self._outcomes, self.count)
         new = self._outcomes[first : self.count]
         new[:, SLOT], new[:, REWARD], new[:, TIME] = slots, rewards, time + np.arange(len(slots))
         new[:, POSITION], new[:, WEIGHT] = 0 if positions is None else positions, 1
@@ -149,11 +149,3 @@ def _gather(
             key = keys[entry] = held_keys[source]
             items[entry, FIELD], items[entry, TOKEN] = known[key, FIELD], known[key, TOKEN]
             items[entry, VALUE] = values[source]
-
-
-def _with_room(array: np.ndarray, size: int) -> np.ndarray:
-    if size <= len(array):
-        return array
-    return np.concatenate(
-        [array, np.zeros((size - len(array) + size // 2, *array.shape[1:]), array.dtype)]
-    )

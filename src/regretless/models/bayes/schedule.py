@@ -28,9 +28,10 @@ class Schedule:
     def block(self, now: float) -> int:
         """How many rounds are taken in together, which is quicker than one by one.
 
-        Waiting for the root of the rounds so far costs no more than regret grows by anyway.
+        A wait that grows with the root of the rounds so far adds little to the regret.
         """
-        return int(min(math.sqrt(max(now - self.changed, 1)), _LONGEST_BLOCK))
+        rounds = max(now - self.changed, SHORTEST_GAP)
+        return int(min(rounds / SHORTEST_GAP, 2 * math.sqrt(rounds), _LONGEST_BLOCK))
 
     def plan(self, now: float, settings: Hyperparameters, design: Design, surprises: int) -> None:
         self.refitted, self.urgent, self.unread, self.surprises = now, False, 0.0, 0.0
@@ -46,9 +47,11 @@ class Schedule:
             self.urgent |= _exceeds(self.unread - 16, self.usual[0] * elapsed)
         self.urgent |= design.action is None and rounds.actions.vocabulary.size > 0
 
-    def is_due(self, now: float, settings: Hyperparameters) -> bool:
+    def is_due(self, now: float, settings: Hyperparameters, to_fold: float) -> bool:
+        """A fold, which is `to_fold` rounds away, refits too."""
         gap = min(self.due - self.refitted, settings.most_rounds)
-        return now >= self.due or (self.urgent and now - self.refitted >= _SOONEST * gap)
+        planned = now >= self.due and to_fold > gap / 2
+        return planned or (self.urgent and now - self.refitted >= _SOONEST * gap)
 
     def state(self) -> State:
         times = {

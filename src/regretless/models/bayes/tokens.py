@@ -8,7 +8,7 @@ AdPredictor (Graepel et al., 2010), so each needs only three sums an action.
 
 import numpy as np
 
-from regretless.core.arrays import Floats, Ints, Singles
+from regretless.core.arrays import Floats, Ints, Singles, with_room
 from regretless.core.kernel import inline_kernel, kernel
 from regretless.core.model_file import State
 from regretless.features.entries import FIELD
@@ -57,7 +57,7 @@ class TokenWeights:
 
     def rewind(self) -> None:
         """Back to the folded rounds, so that the others can be learned again."""
-        self.sums = self.folded.copy()
+        self.sums[: len(self.folded)], self.sums[len(self.folded) :] = self.folded, 0
 
     def fold(self) -> None:
         self.folded = self.sums.copy()
@@ -72,13 +72,10 @@ class TokenWeights:
         self.prior.rearrange(sources)
 
     def keep(self, keys: Ints) -> None:
-        keys = keys[keys < len(self.sums)]
-        self.sums, self.folded = self.sums[keys], self.folded[keys]
+        self.sums, self.folded = (a[keys[keys < len(a)]] for a in (self.sums, self.folded))
 
     def _make_room(self, rare: RareEntries) -> None:
-        if (short := rare.keys.max(initial=-1) + 1 - len(self.sums)) > 0:
-            room = (0, short + len(self.sums) // 4), (0, 0), (0, 0)
-            self.sums, self.folded = np.pad(self.sums, room), np.pad(self.folded, room)
+        self.sums = with_room(self.sums, rare.keys.max(initial=-1) + 1)
 
     def state(self) -> State:
         tables = {"sums": _packed(self.sums), "folded": _packed(self.folded)}
@@ -142,8 +139,6 @@ def _filter(
         member = members[row]
         for entry in range(starts[row], starts[row + 1]):
             value = values[entry]
-            if value == 0:
-                continue
             key, scales = keys[entry], scales_of(own_fields[entry], fields, table)
             if _is_measured(sums, key):
                 factorise(sums, key, scales, loadings, work)
@@ -160,8 +155,6 @@ def _filter(
         excess = gradient**2 - noise * curvature / (1 + curvature * total)
         for entry in range(starts[row], starts[row + 1]):
             value = values[entry]
-            if value == 0:
-                continue
             key, mean, variance = keys[entry], weights[entry, 0], weights[entry, 1]
             unmeasured = 1 - sums[key, member, PRECISION] * variance
             precision = curvature / (1 + curvature * (total - value * value * variance))
