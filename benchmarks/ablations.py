@@ -18,6 +18,7 @@ PARTS = {
     "field-variances": ({"field_spread": 0.01}, ["noisy", "junk", "ids"]),
     "tastes": ({"taste_rank": 0}, ["ids"]),
     "bold-share": ({"boldness": 0.0}, ["clean", "noisy", "clicks", "comeback"]),
+    "staleness": ({"stale_shift": 0.0}, ["noisy", "comeback"]),
     "change-detection": ({"hazard": 0.0}, ["noisy", "drift"]),
     "context-odds": ({"context_odds": 30.0}, ["noisy", "useless"]),
 }

@@ -17,6 +17,7 @@ from regretless.models.bayes.likelihood import probability_of
 
 ALL = 0  # no round has slot 0, so its row watches every round
 _SHIFTS = np.array([1.0, -1.0, 0.3, -0.3])
+_RISE = 0
 _RESTLESS = 10.0
 _GAUSSIAN_SHIFT = 0.5  # noise standard deviations that are as plain to see as one logit
 _LARGEST_SCORE = 4.0
@@ -71,11 +72,32 @@ class ChangeOdds:
         odds = self.odds if slot == ALL else self.odds[:, slot]
         odds[::2, odds[0] > 1] = 0
 
+    def staleness(self, slots: Ints, now: float) -> Floats:
+        """The variance that each action's link has from the odds that it has risen unseen."""
+        settings = self._settings
+        clock = float(now), settings.youth - self.start, float(settings.hazard)
+        shift = settings.stale_shift * self._shifts[_RISE]
+        return _staleness(slots, *clock, shift, self.odds[0], self.played)
+
     def state(self) -> State:
         return {"start": self.start, "odds": self.odds, "played": self.played}
 
     def restore(self, state: State) -> None:
         self.start, self.odds, self.played = state["start"], state["odds"], state["played"]
+
+
+@kernel
+def _staleness(
+    slots: Ints, now: float, youth: float, hazard: float, shift: float, odds: Floats, played: Floats
+) -> Floats:
+    found, others = np.zeros(len(slots)), 1.0
+    for at in range(odds.shape[1]):
+        others += odds[ALL, at]
+    for action, slot in enumerate(slots):
+        if slot:
+            own = odds[slot, _RISE] + hazard * math.log((now + youth) / (played[slot] + youth))
+            found[action] = (shift * own / (own + others)) ** 2
+    return found
 
 
 @kernel

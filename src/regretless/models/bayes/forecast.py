@@ -1,5 +1,6 @@
 """What a posterior predicts for one offer, in one compiled call. It holds until the next update."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,24 +27,25 @@ _UNDESCRIBED = (*no_entries(0)[:2], NO_MATCHES.pairs, np.empty((0, 0), np.float3
 
 class Forecast:
     def __init__(
-        self, features: FeatureMap, event: Regression | None, size: Regression | None,
-        scale: RewardUnit, slots: Ints, members: Ints, actions: Entries | None,
+        self, features: FeatureMap, regressions: Sequence[Regression | None], scale: RewardUnit,
+        slots: Ints, members: Ints, actions: Entries | None, now: float,
     ) -> None:  # fmt: skip
-        self.slots, self.actions = slots, actions
+        """`regressions` are those of the event and of the size."""
+        self.slots, self.actions, (event, size) = slots, actions, regressions
         inputs, described = None, _UNDESCRIBED
         if features.action is not None and actions is not None:
             inputs = Inputs.of(features.action, actions)
             columns = np.ascontiguousarray(inputs.features[:, 1:].T)
             described = actions.starts, actions.items, features.matches.pairs, columns
         standing = np.zeros((USUAL + 1, len(slots)))
-        standing[USUAL] = (scale.usual + scale.setbacks)[slots]
+        standing[USUAL] = scale.usual[slots] + scale.setbacks[slots]
         for at, regression in ((EVENT, event), (SIZE, size)):
             if regression is not None:
-                standing[at : at + 2] = regression.standing(slots, inputs)
+                standing[at : at + 3] = regression.standing(slots, inputs, now)
         unit = float(scale.centre), float(scale.spread), float(size.noise if size else 0)
-        basis, regressions = features.context, (_arrays_of(event), _arrays_of(size))
+        basis, weights = features.context, (_arrays_of(event), _arrays_of(size))
         offer = members, described, standing
-        self._arrays = held((basis.arrays, basis.width, regressions, offer, unit))
+        self._arrays = held((basis.arrays, basis.width, weights, offer, unit))
 
     def predict(self, rows: Contexts | Entries, vocabulary: Vocabulary, reach: float) -> Prediction:
         """`reach` is as for `reward_moments`."""

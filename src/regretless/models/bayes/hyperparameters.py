@@ -17,19 +17,22 @@ class Hyperparameters:
     )
 
     # The prior. Variances are of logits, for all of a part's terms together.
-    intercept_variance: float = 0.15
-    linear_variance: float = 0.3
+    intercept_variance: float = 0.08
+    linear_variance: float = 0.15
+    product_variance: float = 0.3  # for actions' features
     kernel_variance: float = 0.5
-    shared_share: float = 0.2  # of those, for what moves all actions alike
+    shared_share: float = 0.05  # of those, for what moves all actions alike
     token_variance: float = 0.03
+    shared_token_variance: float = 0.006
+    offset_variance: float = 0.3  # of an action that shares its regression
     gaussian_strength: float = 0.2  # scales them for a continuous reward, whose noise is 1
     size_strength: float = 0.02  # and for the size of a sale
     guess_spread: float = 1.5  # the standard deviation of a variance's logarithm about its guess
     intercept_spread: float = 1.3
     field_spread: float = 1.5  # the same for a field about the others
     band_spread: float = 1.0  # and for a band of kernel terms
-    context_odds: float = 0.0  # the prior log odds that the context changes the best action
-    patience: float = 5000.0  # rounds, past which those odds count for ever less in play
+    context_odds: float = -1.0  # the prior log odds that the context changes the best action
+    patience: float = 30_000.0  # rounds, past which those odds count for ever less in play
     heavy_tail: float = 3.0  # how much wider, at most, the prior is for exploring
     taste_rank: int = 3  # the directions in which a token's effects on actions move together
 
@@ -47,6 +50,7 @@ class Hyperparameters:
     # Change over time
     hazard: float = 1.0  # changes expected each time that the learner's age grows e-fold
     youth: float = 2000.0  # rounds added to that age
+    stale_shift: float = 2.0  # the standard deviation, in change sizes, if a rise is certain
     change_size: float = 1.0  # in logits
     detection_odds: float = 9.0  # log odds of a change at which it is tested
     verdict: float = 7.0  # log odds that end the test
@@ -54,9 +58,9 @@ class Hyperparameters:
 
     # Exploration
     optimism: float = 0.55  # standard deviations, at round 5,000
-    least_optimism: float = 0.45
-    reach: float = 3.0  # how far up the link's tail a probability's sd is measured
+    least_optimism: float = 0.38
+    reach: float = 4.0  # how far up the link's tail a probability's sd is measured
     catch_up: float = 2.5  # how fast the bold bound widens for an action that is little known
-    widest: float = 3.0  # the mild bound's largest sd, in units of the leader's
-    boldness: float = 50.0  # the bold share is √(this / rounds), and at most a half
+    widest: float = 2.5  # the mild bound's largest sd, in units of the leader's
+    boldness: float = 15.0  # the bold share is √(this / rounds), and at most a half
     softness: float = 0.07  # the gap, in standard deviations, that divides a probability by e

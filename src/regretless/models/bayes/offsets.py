@@ -43,6 +43,11 @@ class Offsets:
         self.sums = self.folded + self._summed(indices, curvature, curvature * targets)
         return self.moments(indices)[0]
 
+    def guess(self, index: int, weight: float) -> None:
+        """Start one weight from this, until the next refit."""
+        self._make_room(index + 1)
+        self.sums[index] = 1.0, weight
+
     def fold(self) -> None:
         self.folded = self.sums.copy()
 

@@ -56,8 +56,9 @@ class Posterior:
         """For an offer of these actions, with these features."""
         found = self._forecast
         if found is None or found.slots is not slots or found.actions is not actions:
-            model = self.features, self.event, self.size, self.scale
-            found = self._forecast = Forecast(*model, slots, self.membership.members[slots], actions)
+            model = self.features, (self.event, self.size), self.scale
+            members = self.membership.members[slots]
+            found = self._forecast = Forecast(*model, slots, members, actions, self.now)
         return found
 
     def context_odds(self, rounds: PastRounds) -> float:

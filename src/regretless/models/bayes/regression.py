@@ -39,9 +39,7 @@ class Regression:
         self.tokens = TokenWeights(settings, strength, shared=True)
         self.action_tokens = TokenWeights(settings, strength, shared=False)
         self.products = ProductWeights(settings, strength)
-        self._action_guess = (
-            2 * settings.intercept_variance * max(strength, settings.gaussian_strength)
-        )
+        self._action_guess = settings.offset_variance * max(strength, settings.gaussian_strength)
         self.actions = Offsets(self._action_guess, reference=False)
         self.levels, self.positions = (
             Offsets(wide, reference=True),
@@ -52,13 +50,16 @@ class Regression:
         self.noise, self.folded_rounds = 1.0, 0.0
         self.catalogue = False  # whether actions have offsets, because they share regressions
 
-    def standing(self, slots: Ints, actions: Inputs | None) -> Floats:
-        """(2, actions): the mean and variance that are added to a link in every context."""
-        found = np.array(self.actions.moments(slots)) if self.catalogue else np.zeros((2, len(slots)))
+    def standing(self, slots: Ints, actions: Inputs | None, now: float) -> Floats:
+        """(3, actions): the mean and variance added to a link in every context, and staleness."""
+        found = np.zeros((3, len(slots)))
+        if self.catalogue:
+            found[:2] = self.actions.moments(slots)
         if actions is not None and actions.unread:
-            found += self.action_tokens.moments(actions.rare, 0 * slots)
+            found[:2] += self.action_tokens.moments(actions.rare, 0 * slots)
         if len(self.epochs):
             found[0] += self.level()
+        found[2] = self.changes.staleness(slots, now)
         return found
 
     def level(self, back: int = 0) -> float:
@@ -170,7 +171,7 @@ class Regression:
         level = self.level() + change.shift * self.noise**0.5
         self.epochs = np.append(self.epochs[self.epochs < change.time], change.time)
         self.levels.forget(slice(len(self.epochs), None))
-        self.levels.refit(np.array([len(self.epochs)]), np.ones(1), np.array([level]))
+        self.levels.guess(len(self.epochs), level)
 
     def merge_epochs(self, count: int) -> None:
         """Undo the latest epochs."""

@@ -49,8 +49,7 @@ class _Marginal(NamedTuple):
 class TokenPrior:
     def __init__(self, settings: Hyperparameters, strength: float, shared: bool) -> None:
         self._settings, self._has_shared = settings, shared
-        guess = strength * settings.token_variance
-        self._guesses = guess, settings.shared_share * guess
+        self._guesses = strength * settings.token_variance, strength * settings.shared_token_variance
         self.contrast, self.shared = map(Variances.guessed, self._guesses)
         self.loadings, self.residual = np.zeros((1, FACTORS - 1)), 1.0
         self._publish()
