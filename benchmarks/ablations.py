@@ -14,7 +14,7 @@ import regretless as rl
 # For each part: the settings that take it out, and the regimes that it is for.
 PARTS = {
     "kernel": ({"kernel_terms": 0}, ["clean", "noisy"]),
-    "splines": ({"most_splines": 0}, ["clean", "noisy"]),
+    "splines": ({"most_splines": 0}, ["clean", "bands"]),
     "field-variances": ({"field_spread": 0.01}, ["noisy", "junk", "ids"]),
     "tastes": ({"taste_rank": 0}, ["ids"]),
     "bold-share": ({"boldness": 0.0}, ["clean", "noisy", "clicks", "comeback"]),

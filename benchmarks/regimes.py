@@ -69,6 +69,13 @@ def comeback(rounds: Rounds) -> Payoffs:
     return rounds.coins(rates)
 
 
+def bands(rounds: Rounds) -> Payoffs:
+    """The right action changes with each of eight bands of one added number."""
+    age, actions = rounds.rng.uniform(0, 80, len(rounds.rows)), rounds.right.shape[1]
+    rounds.added.append(pl.Series("age", age))
+    return rounds.coins(0.1 + 0.2 * np.eye(actions)[(age // 10).astype(int) % actions])
+
+
 def junk(rounds: Rounds) -> Payoffs:
     rounds.added.extend(pl.DataFrame(rounds.rng.standard_normal((len(rounds.rows), 50))))
     return rounds.coins(rounds.offers())
@@ -107,5 +114,5 @@ FIELD = {
     "text-clicks": Regime(lambda r: r.coins(0.03 + 0.09 * r.right), 60_000, 200, "text"),
 }
 SUITES = {"short": SHORT, "field": FIELD}
-FOR_ABLATIONS = {"comeback": Regime(comeback), "junk": Regime(junk), "outlier": Regime(outlier)}
+FOR_ABLATIONS = {each.__name__: Regime(each) for each in (bands, comeback, junk, outlier)}
 REGIMES = SHORT | FIELD | FOR_ABLATIONS

@@ -51,3 +51,10 @@ def test_a_column_that_turns_up_late_is_used_soon(as_text):
     late = (pl.col("x0") > 0).cast(pl.String) if as_text else pl.col("x0")
     contexts = contexts.with_columns(x0=pl.when(pl.int_range(pl.len()) >= 6000).then(late))
     assert regret(means, run(contexts, coins(means))[1], last(500)) < 0.25
+
+
+def test_an_effect_that_rises_and_falls_along_one_number_among_many_is_found():
+    contexts = frame(8000, columns=10)
+    bands = np.floor(4 * contexts["x0"].to_numpy()).astype(int)
+    means = np.where(np.eye(4)[bands % 4], 0.6, 0.1)
+    assert regret(means, run(contexts, coins(means))[1], last(2000)) < 0.1

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import regretless as rl
-from regretless.core.contexts import token
+from regretless.core.contexts import hashes, token, tokens
 from regretless.core.flatten import flatten
 from regretless.core.frames import read_contexts
 from regretless.core.single import read_context
@@ -187,7 +187,9 @@ def test_every_spelling_of_a_time_is_the_same_time():
 def test_free_text_has_words_and_a_label_has_none(text, expected):
     read_context({"query": "label"})
     for found in (read_context({"query": text}), read_contexts(pl.DataFrame({"query": [text]}))):
-        assert [list(map(bytes.decode, words(each))) for each in found.texts.values()] == ([expected] if expected else [])
+        assert [list(map(bytes.decode, words(each))) for each in found.texts.values()] == (
+            [expected] if expected else []
+        )
 
 
 @pytest.mark.parametrize("table", [list, pl.DataFrame])
@@ -199,3 +201,10 @@ def test_a_batch_may_hold_any_number_of_tags(table):
         picked = each.take(np.array([7, 0, -1])).columns([("seen[p3]", False), ("age", False)])
         np.testing.assert_equal(picked, [[np.nan, 7], [1, 0], [np.nan, 3999]])
     assert batch.one(5).records[0] == rows[5]
+
+
+@given(st.text(st.characters(codec="ascii")))
+def test_ascii_text_has_the_words_and_tokens_that_it_has_beside_other_text(text):
+    found = words(text)
+    assert [*found, "é".encode()] == words(f"{text} É")
+    assert tokens(hashes(found)).tolist() == [token(word.decode()) for word in found]

@@ -12,6 +12,7 @@ from contextlib import closing
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 from made_logs import ACTIONS, best_rule, made, read
 from serving import Clock, InProcess
 from sklearn.linear_model import Ridge
@@ -52,6 +53,9 @@ def models():
         )
         for name, each in found.items():
             archive.writestr(f"{name}.rgl", each.to_bytes())
+    bandits = {name: each for name, each in found.items() if isinstance(each, rl.Bandit)}
+    predicted = {name: np.array(each.predict(rows[:5])).tolist() for name, each in bandits.items()}
+    path.with_suffix(".json").write_text(json.dumps(predicted))
 
 
 def database():

@@ -1,4 +1,4 @@
-"""Model files from every released format version open, and choose as they did."""
+"""Model files from every released format version open, and hold what they had learned."""
 
 import json
 import zipfile
@@ -27,6 +27,10 @@ def test_frozen_models_open_and_go_on_learning(path):
             taught = [context | {"age": context["age"] // unit} for context in contexts]
             chosen = [model.actions[at] for at in model.probabilities(taught).argmax(axis=1)]
             assert chosen == list(map(best_rule, contexts))
+        elif isinstance(model, rl.Bandit):  # a file holds its model, and not how it explores
+            predicted = json.loads(path.with_suffix(".json").read_text())[name]
+            np.testing.assert_allclose(model.predict(contexts), predicted, rtol=1e-4, err_msg=name)
+            assert (found.argmax(axis=1) == np.argmax(expected["chances"][name], axis=1)).all()
         else:
             np.testing.assert_allclose(found, expected["chances"][name], atol=1e-3, err_msg=name)
         if isinstance(model, rl.Learner):

@@ -19,9 +19,9 @@ from regretless.features.scales import Commonness
 from regretless.models.bayes import hierarchy
 from regretless.models.bayes.changes import ChangeOdds
 from regretless.models.bayes.dense import DenseWeights, dense_links
-from regretless.models.bayes.design import RareEntries
 from regretless.models.bayes.hurdle import find_hurdle, outlier_limits
 from regretless.models.bayes.hyperparameters import Hyperparameters
+from regretless.models.bayes.inputs import RareEntries
 from regretless.models.bayes.likelihood import matched, probability_of
 from regretless.models.bayes.roots import triangular
 from regretless.models.bayes.rounds import KeyedRows

@@ -19,7 +19,7 @@ def frozen(cells: Floats) -> Floats:
 
 
 def with_room(array: np.ndarray, size: int) -> np.ndarray:
-    """The array if it has `size` rows, and else a copy that has zeros after it and some to spare."""
+    """The array if it has `size` rows, and else a copy followed by zeros, with some to spare."""
     if size <= len(array):
         return array
     larger = np.zeros((size + size // 2, *array.shape[1:]), array.dtype)

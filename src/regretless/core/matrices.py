@@ -95,8 +95,7 @@ def multiply(left: Singles, right: Singles, out: Singles, rows: int, lower: bool
             _CELL(left, right, out, row, column, lower * lanes)
 
 
-@intrinsic
-def reflect(_: Any, matrix: Any, axis: Any, row: Any, column: Any, scale: Any, shift: Any) -> Any:
+def _reflect(_: Any, matrix: Any, axis: Any, row: Any, column: Any, scale: Any, shift: Any) -> Any:
     """With x the `LANES` of a row from `column` on, and v those of `axis`, a matrix of one row:
 
     x += (scale × x·v + shift) × v. Returns x·v as it was.
@@ -123,6 +122,9 @@ def reflect(_: Any, matrix: Any, axis: Any, row: Any, column: Any, scale: Any, s
     single = types.float32
     signature = single(matrix, axis, types.intp, types.intp, single, single)
     return (signature, generate) if _are_singles(matrix, axis) else None
+
+
+reflect: Any = intrinsic(_reflect)
 
 
 @kernel

@@ -26,7 +26,9 @@ def bending(
     terms = basis.components.shape[1] + direct
     edges = (knots[tested, 1:-1:2].T.astype(np.float32) - basis.centres[terms]).copy()
     scores = _bin_scores(features, 1 + terms, edges, members, residuals, variances)
-    return keys[tested].take(np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > _PLAIN)])
+    return keys[tested].take(
+        np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > _PLAIN)]
+    )
 
 
 @kernel

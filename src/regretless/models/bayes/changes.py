@@ -18,10 +18,7 @@ from regretless.models.bayes.likelihood import probability_of
 ALL = 0  # no round has slot 0, so its row watches every round
 _SHIFTS = np.array([1.0, -1.0, 0.3, -0.3])
 _RISE = 0
-_RESTLESS = 10.0
-_GAUSSIAN_SHIFT = 0.5  # noise standard deviations that are as plain to see as one logit
 _LARGEST_SCORE = 4.0
-_ALL_FIRST = 0.7  # a change to all actions is preferred at this share of one action's log odds
 
 
 class ChangePoint(NamedTuple):
@@ -33,7 +30,7 @@ class ChangePoint(NamedTuple):
 class ChangeOdds:
     def __init__(self, settings: Hyperparameters, logistic: bool, start: float) -> None:
         self._settings, self._logistic, self.start = settings, logistic, start
-        self._shifts = _SHIFTS * settings.change_size * (1 if logistic else _GAUSSIAN_SHIFT)
+        self._shifts = _SHIFTS * settings.change_size * (1 if logistic else settings.gaussian_shift)
         self.odds = np.zeros(
             (3, 1, len(_SHIFTS))
         )  # then the likeliest time, and its likelihood ratio
@@ -53,7 +50,7 @@ class ChangeOdds:
     ) -> float:  # fmt: skip
         """Take in rounds and what was predicted of their links. Returns their log-likelihood."""
         # Where the level has changed often, it is likelier to change again.
-        hazards = self._settings.hazard * np.array([1 + _RESTLESS * epochs, 1])
+        hazards = self._settings.hazard * np.array([1 + self._settings.restlessness * epochs, 1])
         return _observe(
             slots, times, targets, means, variances, self._logistic, noise, self._shifts, hazards,
             self._settings.youth - self.start, self.odds, self.played,
@@ -63,7 +60,11 @@ class ChangeOdds:
         odds = self.odds[0]
         if (highest := odds.max()) < math.exp(self._settings.detection_odds):
             return None
-        slot = ALL if odds[ALL].max() >= highest**_ALL_FIRST else int(odds.max(axis=1).argmax())
+        slot = (
+            ALL
+            if odds[ALL].max() >= highest**self._settings.all_first
+            else int(odds.max(axis=1).argmax())
+        )
         which = odds[slot].argmax()
         return ChangePoint(slot, float(self.odds[1, slot, which]), float(self._shifts[which]))
 

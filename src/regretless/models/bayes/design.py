@@ -1,74 +1,27 @@
 """Rounds in the form that a regression reads, and the map that puts them in it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints, Mask, Singles
-from regretless.core.kernel import kernel
 from regretless.core.model_file import State
-from regretless.features.basis import NO_BASIS, Basis, expand, linear_basis, sample_rows, with_kernel
-from regretless.features.entries import FIELD, Entries, spans
+from regretless.features.basis import (
+    NO_BASIS,
+    Basis,
+    linear_basis,
+    sample_rows,
+    with_kernel,
+)
 from regretless.features.matches import NO_MATCHES, Matches
 from regretless.features.scales import Commonness
 from regretless.models.bayes.hyperparameters import Hyperparameters
-from regretless.models.bayes.rounds import POSITION, SLOT, TIME, WEIGHT, KeyedRows, PastRounds
+from regretless.models.bayes.inputs import Inputs
+from regretless.models.bayes.rounds import POSITION, SLOT, TIME, WEIGHT, PastRounds
 from regretless.models.bayes.variances import Variances
 
-_ROWS_AT_ONCE = 256
-_MOST_AXES = 32
 _TRENDING = 0.8  # a correlation with time
-
-
-class RareEntries(NamedTuple):
-    """The entries that no dense feature reads."""
-
-    starts: Ints
-    keys: Ints
-    fields: Floats
-    values: Floats
-
-    def take(self, rows: Ints) -> "RareEntries":
-        starts, at = spans(self.starts, rows)
-        return RareEntries(starts, self.keys[at], self.fields[at], self.values[at])
-
-
-class Inputs(NamedTuple):
-    """One side of some rounds: their contexts, or their actions' features."""
-
-    features: Singles
-    rare: RareEntries
-    unread: int  # how many entries are rare
-
-    @staticmethod
-    def of(basis: Basis, entries: Entries) -> "Inputs":
-        rows = len(entries.starts) - 1
-        return Inputs._of_parts(basis, [entries], rows, len(entries.keys))
-
-    @staticmethod
-    def of_rounds(basis: Basis, side: KeyedRows, rows: Ints) -> "Inputs":
-        """The rows' entries are made a few at a time, and so stay in the processor's cache."""
-        parts = (rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows), _ROWS_AT_ONCE))
-        size = side.starts[rows[-1] + 1] - side.starts[rows[0]]
-        return Inputs._of_parts(basis, map(side.entries, parts), len(rows), size)
-
-    @staticmethod
-    def _of_parts(basis: Basis, parts: Iterable[Entries], rows: int, most: int) -> "Inputs":
-        features, starts = np.empty((rows, basis.width), np.float32), np.zeros(rows + 1, np.int64)
-        keys, fields, values = np.empty(most, np.int64), np.empty(most), np.empty(most)
-        first = unread = 0
-        for part in parts:
-            found = np.empty(len(part.keys))
-            unread += expand(*part, basis.arrays, features[first:], found)
-            _keep_rare(*part, found, starts[first:], keys, fields, values)
-            first += len(part.starts) - 1
-        size = starts[-1]
-        return Inputs(features, RareEntries(starts, keys[:size], fields[:size], values[:size]), unread)
-
-    def take(self, rows: Ints) -> "Inputs":
-        return Inputs(self.features[rows], self.rare.take(rows), self.unread)
 
 
 class Design(NamedTuple):
@@ -108,7 +61,9 @@ class FeatureMap:
         if self.action is not None:
             actions = rounds.actions.entries(rows)
             action = Inputs.of(self.action, actions)
-            matches = self.matches.between(rounds.contexts.entries(rows), actions, paired=True)[:, 0]
+            matches = self.matches.between(rounds.contexts.entries(rows), actions, paired=True)[
+                :, 0
+            ]
         slots, positions = (
             outcomes[:, SLOT].astype(np.int64),
             outcomes[:, POSITION].astype(np.int64),
@@ -160,7 +115,9 @@ def fitted_map(
     context = linear_basis(contexts, rules[0], bent, slots, targets)
     if len(context.centres):
         terms = context.expand(contexts)[0][:, 1:]
-        metric = _metric(terms.astype(float), _weights(context, relevance, settings))
+        metric = _metric(
+            terms.astype(float), _weights(context, relevance, settings), settings.most_axes
+        )
         context = with_kernel(context, terms, metric, settings.landmarks, settings.kernel_terms)
     if not rounds.actions.vocabulary.size:
         return FeatureMap(context)
@@ -183,7 +140,7 @@ def _weights(basis: Basis, relevance: Variances | None, settings: Hyperparameter
     return relevance.of(groups) ** (settings.relevance / 2) if relevance else np.ones(len(groups))
 
 
-def _metric(terms: Floats, weights: Floats) -> Floats:
+def _metric(terms: Floats, weights: Floats, most_axes: int) -> Floats:
     """Distance with a weight on each term, along the leading principal axes.
 
     A clock is left out, since it would carry every later round away from all the landmarks.
@@ -191,22 +148,7 @@ def _metric(terms: Floats, weights: Floats) -> Floats:
     order, covariance = np.linspace(-(3**0.5), 3**0.5, len(terms)), terms.T @ terms / len(terms)
     trend = (order @ terms / len(terms)) ** 2 / np.maximum(covariance.diagonal(), 1e-12)
     weights = weights * ((trend < _TRENDING**2) | (len(terms) < 64))
-    if len(weights) <= _MOST_AXES:
+    if len(weights) <= most_axes:
         return np.diag(weights)
-    axes = np.linalg.eigh(covariance * np.outer(weights, weights)).eigenvectors[:, -_MOST_AXES:]
+    axes = np.linalg.eigh(covariance * np.outer(weights, weights)).eigenvectors[:, -most_axes:]
     return axes * weights[:, None]  # type: ignore[no-any-return]
-
-
-@kernel
-def _keep_rare(
-    starts: Ints, items: Floats, keys: Ints, values: Floats, rare_starts: Ints, rare_keys: Ints,
-    rare_fields: Floats, rare_values: Floats,
-) -> None:  # fmt: skip
-    """Add the entries whose `values` are not 0, from `rare_starts[0]` on."""
-    count = rare_starts[0]
-    for row in range(len(starts) - 1):
-        for entry in range(starts[row], starts[row + 1]):
-            if values[entry] != 0:
-                rare_keys[count], rare_fields[count] = keys[entry], items[entry, FIELD]
-                rare_values[count], count = values[entry], count + 1
-        rare_starts[row + 1] = count

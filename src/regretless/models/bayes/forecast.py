@@ -14,8 +14,9 @@ from regretless.features.entries import Entries, cells_of, make_entries, no_entr
 from regretless.features.matches import NO_MATCHES, agree
 from regretless.features.vocabulary import Vocabulary, find_keys
 from regretless.models.bayes.dense import dense_links
-from regretless.models.bayes.design import FeatureMap, Inputs
+from regretless.models.bayes.design import FeatureMap
 from regretless.models.bayes.hyperparameters import Hyperparameters
+from regretless.models.bayes.inputs import Inputs
 from regretless.models.bayes.products import add_products
 from regretless.models.bayes.regression import Regression
 from regretless.models.bayes.reward_moments import EVENT, SIZE, USUAL, reward_moments

@@ -9,12 +9,12 @@ class Hyperparameters:
     common_share: float = 0.01  # of the rounds, for a key to get a dense feature
     most_terms: int = 256  # linear terms of the context
     most_action_terms: int = 64
+    most_product_terms: int = 64  # of the context's, that are multiplied by an action's
     most_splines: int = 3  # numbers whose effect may bend at 24 knots
+    most_axes: int = 32  # along which the kernel measures distance
     landmarks: int = 128
     kernel_terms: int = 40  # at least
-    relevance: float = (
-        1.0  # the power of a field's variance that weighs it in the kernel's distance
-    )
+    relevance: float = 1.0  # the power of a field's variance that weighs it in that distance
 
     # The prior. Variances are of logits, for all of a part's terms together.
     intercept_variance: float = 0.08
@@ -24,6 +24,7 @@ class Hyperparameters:
     shared_share: float = 0.05  # of those, for what moves all actions alike
     token_variance: float = 0.03
     shared_token_variance: float = 0.006
+    widest_tokens: tuple[float, float] = (0.5, 5.0)  # a word and an id, where rewards are certain
     offset_variance: float = 0.3  # of an action that shares its regression
     gaussian_strength: float = 0.2  # scales them for a continuous reward, whose noise is 1
     size_strength: float = 0.02  # and for the size of a sale
@@ -35,11 +36,16 @@ class Hyperparameters:
     patience: float = 30_000.0  # rounds, past which those odds count for ever less in play
     heavy_tail: float = 3.0  # how much wider, at most, the prior is for exploring
     taste_rank: int = 3  # the directions in which a token's effects on actions move together
+    taste_variance: float = 0.3  # of a correlation between two actions
+    least_residual: float = 0.1  # the share of a token's effect that tastes leave
 
     # The update
+    longest_block: int = 512  # rounds that are taken in together
+    token_prior_steps: int = 2  # at each refit
     growth: float = 0.7  # a refit comes once the rounds that count have grown by this share
     remapping: float = 2.5  # features are made afresh once the rounds have grown by this factor
     most_rounds: int = 32_768  # held raw
+    kept_share: float = 1 / 8  # of those, at a fold: to date a change by, and to explain with
     most_entries: int = 2**21
     most_token_cells: int = 2**21  # keys × actions
     most_covariances: int = 2**22  # members × features²
@@ -52,6 +58,9 @@ class Hyperparameters:
     youth: float = 2000.0  # rounds added to that age
     stale_shift: float = 2.0  # the standard deviation, in change sizes, if a rise is certain
     change_size: float = 1.0  # in logits
+    gaussian_shift: float = 0.5  # noise standard deviations that are as plain to see as one logit
+    restlessness: float = 10.0  # what each change of level so far adds to the hazard of another
+    all_first: float = 0.7  # a change to all is preferred at this share of one action's log odds
     detection_odds: float = 9.0  # log odds of a change at which it is tested
     verdict: float = 7.0  # log odds that end the test
     afresh_odds: float = 3.0  # log odds in favour of playing afresh after a fall

@@ -32,7 +32,6 @@ from regretless.models.bayes.rounds import REWARD, SLOT, TIME, PastRounds
 
 _ROWS_AT_ONCE = 1024
 _NEGLIGIBLE = 0.02  # a weight in the average
-_KEPT = 1 / 8  # of the rounds held, at a fold: to date a change by, and to explain with
 
 
 class BayesModel:
@@ -161,9 +160,9 @@ class BayesModel:
             self._review()
         if self._is_full():
             with one_thread():
-                self._fold(int(_KEPT * rounds.count))
+                self._fold(int(self.settings.kept_share * rounds.count))
         if self.kept is not None:
-            self.block = self.posteriors[-1].schedule.block(self.now)
+            self.block = self.posteriors[-1].schedule.block(self.now, self.settings)
 
     def begin(self, plays: Floats | Ints, start: float = 0.0) -> None:
         """Make the first posterior, from the rounds held."""

@@ -182,7 +182,9 @@ class Posterior:
             at, main, _, targets = views[0]
             if len(bent) < self.settings.most_splines:
                 found = main.residuals(links[at], targets)
-                keys = bending(self.features.context, before.context.features, before.members, *found)
+                keys = bending(
+                    self.features.context, before.context.features, before.members, *found
+                )
                 bent = np.append(bent, keys[:1])
         old_features = self.features
         outgrown = rounds.count >= self.settings.remapping * self.schedule.mapped

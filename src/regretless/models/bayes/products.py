@@ -14,7 +14,6 @@ from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.offsets import Steps
 from regretless.models.bayes.variances import VarianceEvidence, Variances
 
-_CONTEXT_TERMS = 64
 _ITERATIONS = 12
 
 
@@ -97,7 +96,10 @@ class ProductWeights:
     def _conform(self, features: FeatureMap) -> list[tuple[Floats, float]]:
         """Make room for new terms. Returns each kind's groups, and its terms' variance in all."""
         assert features.action is not None
-        context, action = features.context.groups[:_CONTEXT_TERMS], features.action.groups
+        context, action = (
+            features.context.groups[: self._settings.most_product_terms],
+            features.action.groups,
+        )
         old, shape = np.vstack([self.means, self.folded]), (1 + len(context), len(action))
         matrix, matches = np.split(old, [self.shape[0] * self.shape[1]], axis=1)
         room = [(0, 0), *((0, new - had) for new, had in zip(shape, self.shape, strict=True))]

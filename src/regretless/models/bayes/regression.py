@@ -13,15 +13,15 @@ from regretless.core.arrays import Floats, Ints
 from regretless.core.model_file import State
 from regretless.models.bayes.changes import ChangeOdds, ChangePoint
 from regretless.models.bayes.dense import DenseWeights
-from regretless.models.bayes.design import Design, FeatureMap, Inputs
+from regretless.models.bayes.design import Design, FeatureMap
 from regretless.models.bayes.hyperparameters import Hyperparameters
+from regretless.models.bayes.inputs import Inputs
 from regretless.models.bayes.likelihood import linearised
 from regretless.models.bayes.offsets import Offsets
 from regretless.models.bayes.products import ProductWeights
 from regretless.models.bayes.tokens import TokenWeights
 from regretless.models.bayes.variances import VarianceEvidence, Variances
 
-_PRIOR_STEPS = 2  # the tokens' prior is revised this often at a refit
 _FITTED = 3.0  # log odds that fitting a part's prior may gain by luck
 _MOST_TURNS = 6
 _SETTLED = 0.1  # the mean square of a Newton step, in logits
@@ -118,7 +118,7 @@ class Regression:
         # The other parts see what the tokens predicted, not what they have fitted.
         predicted = self._filter_tokens(design, rest, targets) if design.unread else 0 * rest
         for tokens, own in zip((self.tokens, self.action_tokens), known, strict=True):
-            for _ in range(_PRIOR_STEPS):
+            for _ in range(self.settings.token_prior_steps):
                 tokens.prior.revise(tokens.sums, own, self.noise)
 
         names = [*self._offsets(design), *["products"] * bool(design.action), "dense"]

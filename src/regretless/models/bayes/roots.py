@@ -17,7 +17,7 @@ def triangular(roots: Singles) -> Singles:
     """Roots of the same covariances in that form, from any."""
     blocks = np.arange(roots.shape[1]) // LANES
     if roots[:, blocks[:, None] < blocks].any():
-        roots = np.linalg.qr(roots.mT.astype(float), mode="r").mT.astype(np.float32)
+        roots = np.linalg.qr(roots.mT.astype(float)).R.mT.astype(np.float32)
     return aligned(roots)
 
 

@@ -9,7 +9,6 @@ from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.rounds import PastRounds
 
 SHORTEST_GAP = 8
-_LONGEST_BLOCK = 512
 _SOONEST = 1 / 8  # of the usual gap
 _LONGEST_UNREAD = 2048  # rounds
 
@@ -25,13 +24,13 @@ class Schedule:
     usual: tuple[float, float] = (0.0, 0.0)  # those two, for each round before it
     urgent: bool = False  # something has turned up that the fit has no place for
 
-    def block(self, now: float) -> int:
+    def block(self, now: float, settings: Hyperparameters) -> int:
         """How many rounds are taken in together, which is quicker than one by one.
 
         A wait that grows with the root of the rounds so far adds little to the regret.
         """
         rounds = max(now - self.changed, SHORTEST_GAP)
-        return int(min(rounds / SHORTEST_GAP, 2 * math.sqrt(rounds), _LONGEST_BLOCK))
+        return int(min(rounds / SHORTEST_GAP, 2 * math.sqrt(rounds), settings.longest_block))
 
     def plan(self, now: float, settings: Hyperparameters, design: Design, surprises: int) -> None:
         self.refitted, self.urgent, self.unread, self.surprises = now, False, 0.0, 0.0

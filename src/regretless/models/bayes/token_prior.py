@@ -26,9 +26,6 @@ from regretless.models.bayes.offsets import PRECISION, SHIFT
 from regretless.models.bayes.variances import VarianceEvidence, Variances
 
 _CELLS_READ = 2**16  # keys × members: the best measured say nearly all that there is to say
-_CORRELATION_VARIANCE = 0.3  # the prior's, for an entry of Ω
-_LEAST_RESIDUAL = 0.1
-_WIDEST_WORD, _WIDEST_ID = 0.5, 5.0  # where rewards are certain, a variance would rise without end
 
 
 class _Marginal(NamedTuple):
@@ -49,7 +46,10 @@ class _Marginal(NamedTuple):
 class TokenPrior:
     def __init__(self, settings: Hyperparameters, strength: float, shared: bool) -> None:
         self._settings, self._has_shared = settings, shared
-        self._guesses = strength * settings.token_variance, strength * settings.shared_token_variance
+        self._guesses = (
+            strength * settings.token_variance,
+            strength * settings.shared_token_variance,
+        )
         self.contrast, self.shared = map(Variances.guessed, self._guesses)
         self.loadings, self.residual = np.zeros((1, FACTORS - 1)), 1.0
         self._publish()
@@ -99,7 +99,7 @@ class TokenPrior:
         groups, values = prior.revised(
             evidence, guess, settings.guess_spread, settings.field_spread
         )
-        widest = np.where(np.append(is_word(groups), True), _WIDEST_WORD, _WIDEST_ID)
+        widest = np.where(np.append(is_word(groups), True), *settings.widest_tokens)
         return Variances(groups, np.minimum(values, widest))
 
     def odds(self, table: Singles, known: Floats, noise: float) -> float:
@@ -131,12 +131,12 @@ class TokenPrior:
         gradient -= np.diag(contrast @ (found.own + found.excess))
         information, identity = scaled.T @ scaled, np.eye(members)
         estimate = identity + ((omega - identity) * information + gradient) / (
-            information + (1 + identity) / _CORRELATION_VARIANCE
+            information + (1 + identity) / self._settings.taste_variance
         )
         centring = identity - 1 / members  # what all members share has a variance of its own
         values, vectors = np.linalg.eigh(centring @ estimate @ centring)
         residual = (values.sum() - values[-rank:].sum()) / (members - 1 - rank)
-        residual = max(residual, _LEAST_RESIDUAL)
+        residual = max(residual, self._settings.least_residual)
         excess = np.maximum(values[-rank:] - residual, 0)
         total = residual + excess.sum() / members
         self.loadings, self.residual = np.zeros((members, FACTORS - 1)), residual / total

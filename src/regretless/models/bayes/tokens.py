@@ -12,8 +12,8 @@ from regretless.core.arrays import Floats, Ints, Singles, with_room
 from regretless.core.kernel import inline_kernel, kernel
 from regretless.core.model_file import State
 from regretless.features.entries import FIELD
-from regretless.models.bayes.design import RareEntries
 from regretless.models.bayes.hyperparameters import Hyperparameters
+from regretless.models.bayes.inputs import RareEntries
 from regretless.models.bayes.key_posterior import (
     EXCESS,
     factorise,
