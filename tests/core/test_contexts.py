@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import regretless as rl
-from regretless.core.contexts import hashes, token, tokens
+from regretless.core.contexts import token
 from regretless.core.flatten import flatten
 from regretless.core.frames import read_contexts
 from regretless.core.single import read_context
@@ -204,7 +204,5 @@ def test_a_batch_may_hold_any_number_of_tags(table):
 
 
 @given(st.text(st.characters(codec="ascii")))
-def test_ascii_text_has_the_words_and_tokens_that_it_has_beside_other_text(text):
-    found = words(text)
-    assert [*found, "é".encode()] == words(f"{text} É")
-    assert tokens(hashes(found)).tolist() == [token(word.decode()) for word in found]
+def test_ascii_text_has_the_words_that_it_has_beside_other_text(text):
+    assert [*words(text), "é".encode()] == words(f"{text} É")

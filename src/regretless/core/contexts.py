@@ -1,7 +1,7 @@
 """Contexts in the one form that every policy reads."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_digest, xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest
 
 from regretless.core.arrays import Floats, Ints, frozen
 from regretless.core.errors import InputError
@@ -17,10 +17,10 @@ from regretless.core.limits import MAX_FEATURES
 
 Texts: TypeAlias = Mapping[float, str]  # the free text that each of some tokens stands for
 
+SPARE_BITS = 11  # of a hash, that a token leaves out
 NO_TEXTS: Texts = {}
 NO_TIMES: frozenset[str] = frozenset()
 _ALWAYS_DENSE = 64  # columns
-_HASH, _SPARE_BITS = np.dtype(">u8"), 11
 
 
 class Column(NamedTuple):
@@ -33,16 +33,7 @@ class Column(NamedTuple):
 def token(text: str) -> float:
     """The cell that stands for some text: 53 bits of its hash, which a float holds exactly."""
     composed = normalize("NFC", text)  # "é" is one character on most systems, and two on some
-    return float(xxh3_64_intdigest(composed.encode("utf-8", "surrogatepass")) >> _SPARE_BITS)
-
-
-def hashes(encoded: Iterable[bytes]) -> bytes:
-    """Eight bytes for each of some composed texts in UTF-8, which `tokens` reads."""
-    return b"".join(map(xxh3_64_digest, encoded))
-
-
-def tokens(hashed: bytes) -> Floats:
-    return (np.frombuffer(hashed, _HASH) >> _SPARE_BITS).astype(np.float64)
+    return float(xxh3_64_intdigest(composed.encode("utf-8", "surrogatepass")) >> SPARE_BITS)
 
 
 class Layout:

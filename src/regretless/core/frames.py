@@ -205,7 +205,7 @@ class _Batch:
             distinct = set(values) - {None}
             if not any(map(as_time, distinct)):
                 tokens = {None: np.nan} | {text: token(text) for text in distinct}
-                self._texts.update((tokens[text], text) for text in filter(is_free_text, distinct))
+                self._texts |= {tokens[text]: text for text in filter(is_free_text, distinct)}
                 cells = np.fromiter(map(tokens.__getitem__, values), np.float64, len(values))
                 self._whole[self._unused(Column(name, True))] = cells
                 return
@@ -237,7 +237,8 @@ class _Batch:
         cells = np.empty((self._rows, len(whole)))
         for index, column in enumerate(whole):
             cells[:, index] = self._whole[column]
-        if np.count_nonzero(over := np.abs(cells) > MAX_MAGNITUDE):
+        has_numbers = not all(is_text for _, is_text in whole)
+        if has_numbers and np.count_nonzero(over := np.abs(cells) > MAX_MAGNITUDE):
             row, at = np.argwhere(over)[0]
             raise InputError(f"Row {row}: {too_large(whole[at].name, float(cells[row, at]))}")
         plain = sealed(whole, cells, records, self._texts, frozenset(self._times))

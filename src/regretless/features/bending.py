@@ -9,7 +9,7 @@ from regretless.core.kernel import kernel
 from regretless.features.basis import Basis
 from regretless.features.standard_scores import KNOT
 
-_PLAIN = 5.0  # standard errors
+_PLAIN = 6.0  # standard errors
 _FEWEST_VALUES = 6  # among a number's knots
 
 
@@ -25,6 +25,9 @@ def bending(
         return tested
     terms = basis.components.shape[1] + direct
     edges = (knots[tested, 1:-1:2].T.astype(np.float32) - basis.centres[terms]).copy()
+    # A member's misfit everywhere would make every number look bent.
+    misfit = np.bincount(members, residuals) / (np.bincount(members, variances) + 1e-300)
+    residuals = residuals - misfit[members] * variances
     scores = _bin_scores(features, 1 + terms, edges, members, residuals, variances)
     return keys[tested].take(
         np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > _PLAIN)]

@@ -15,9 +15,10 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+from xxhash import xxh3_64_digest
 
 from regretless.core.arrays import Floats, Ints, frozen
-from regretless.core.contexts import Contexts, Layout, SparseContexts, Texts, hashes, token, tokens
+from regretless.core.contexts import SPARE_BITS, Contexts, Layout, SparseContexts, Texts, token
 from regretless.core.kernel import kernel
 from regretless.core.text import words
 
@@ -27,9 +28,9 @@ WORDS, HOUR, WEEKDAY, _ASPECTS = 1, 2, 3, 4  # a field's hash leaves room for th
 WEEKDAYS = 50  # the token of Monday. Those of the hours are 1 to 24
 
 _KIND, _NUMBER, _TEXT, _TIME = 2, 0, 1, 2
-_TIME_ENTRIES = 7
+_TIME_ENTRIES, _HASH_BYTES = 7, 8
 _NONE = np.empty(0, np.int64)
-_NO_WORDS = np.empty(0), np.zeros(1, np.int64), np.empty(0)
+_NO_WORDS = np.empty(0), np.zeros(1, np.int64), b""
 
 
 class Entries(NamedTuple):
@@ -92,7 +93,7 @@ def entries_of(contexts: Contexts) -> tuple[Ints, Floats]:
     return make_entries(*cells_of(contexts))
 
 
-def cells_of(contexts: Contexts) -> tuple[np.ndarray, ...]:
+def cells_of(contexts: Contexts) -> tuple[Any, ...]:
     """What `make_entries` takes."""
     plan = describe(contexts.layout)[0]
     if type(contexts) is SparseContexts:
@@ -104,23 +105,22 @@ def cells_of(contexts: Contexts) -> tuple[np.ndarray, ...]:
     return cells, starts, columns, plan, *found
 
 
-def _words_in(cells: Floats, texts: Texts) -> tuple[Floats, Ints, Floats]:
-    """The sorted tokens of the texts among these cells, and where each one's words start."""
+def _words_in(cells: Floats, texts: Texts) -> tuple[Floats, Ints, bytes]:
+    """The sorted tokens of these cells' texts, where each one's words start, and their hashes."""
     held = sorted(texts.keys() & cells.ravel().tolist())
     found = list(map(_hashed_words, map(texts.__getitem__, held)))
-    starts = np.array([0, *accumulate(map(len, found))]) // 8
-    return np.array(held), starts, tokens(b"".join(found))
+    return np.array(held), np.array([0, *accumulate(map(len, found))]), b"".join(found)
 
 
 @lru_cache(maxsize=1024)  # a text is read to decide, and again to learn
 def _hashed_words(text: str) -> bytes:
-    return hashes(words(text))
+    return b"".join(map(xxh3_64_digest, words(text)))
 
 
 @kernel
 def make_entries(
     cells: Floats, starts: Ints, columns: Ints, plan: Floats,
-    texts: Floats, word_starts: Ints, word_tokens: Floats,
+    texts: Floats, word_starts: Ints, hashes: bytes,
 ) -> tuple[Ints, Floats]:  # fmt: skip
     """`cells` is a matrix if there are no `starts`, and else one row of sparse values."""
     sparse, flat, width = len(starts) > 0, cells.ravel(), cells.shape[1]
@@ -131,7 +131,7 @@ def make_entries(
     for at in range(len(flat) if len(texts) else 0):
         text = np.searchsorted(texts, flat[at])
         if text < len(texts) and texts[text] == flat[at]:
-            most += word_starts[text + 1] - word_starts[text]
+            most += (word_starts[text + 1] - word_starts[text]) // _HASH_BYTES
 
     ends, items, count = np.zeros(rows + 1, np.int64), np.empty((most, 3)), 0
     for row in range(rows):
@@ -149,10 +149,19 @@ def make_entries(
             count = _put(items, count, field, cell, 1.0)
             text = np.searchsorted(texts, cell) if len(texts) else 0
             if text < len(texts) and texts[text] == cell:
-                for word in range(word_starts[text], word_starts[text + 1]):
-                    count = _put(items, count, field + WORDS, word_tokens[word], 1.0)
+                for word in range(word_starts[text], word_starts[text + 1], _HASH_BYTES):
+                    count = _put(items, count, field + WORDS, _token_at(hashes, word), 1.0)
         ends[row + 1] = count
     return ends, items[:count]
+
+
+@kernel
+def _token_at(hashes: bytes, start: int) -> float:
+    """What `token` gives for the word with this hash."""
+    bits = np.uint64(0)
+    for at in range(start, start + _HASH_BYTES):
+        bits = bits << np.uint64(8) | np.uint64(hashes[at])
+    return float(bits >> np.uint64(SPARE_BITS))
 
 
 @kernel

@@ -13,7 +13,7 @@ class Hyperparameters:
     most_splines: int = 3  # numbers whose effect may bend at 24 knots
     most_axes: int = 32  # along which the kernel measures distance
     landmarks: int = 128
-    kernel_terms: int = 40  # at least
+    kernel_terms: int = 48  # at least
     relevance: float = 1.0  # the power of a field's variance that weighs it in that distance
 
     # The prior. Variances are of logits, for all of a part's terms together.
@@ -31,7 +31,7 @@ class Hyperparameters:
     guess_spread: float = 1.5  # the standard deviation of a variance's logarithm about its guess
     intercept_spread: float = 1.3
     field_spread: float = 1.5  # the same for a field about the others
-    band_spread: float = 1.0  # and for a band of kernel terms
+    band_spread: float = 0.5  # and for a band of kernel terms
     context_odds: float = -1.0  # the prior log odds that the context changes the best action
     patience: float = 30_000.0  # rounds, past which those odds count for ever less in play
     heavy_tail: float = 3.0  # how much wider, at most, the prior is for exploring
@@ -41,6 +41,7 @@ class Hyperparameters:
 
     # The update
     longest_block: int = 512  # rounds that are taken in together
+    unsettled: int = 8192  # rounds, below which a refit revises the prior once more
     token_prior_steps: int = 2  # at each refit
     growth: float = 0.7  # a refit comes once the rounds that count have grown by this share
     remapping: float = 2.5  # features are made afresh once the rounds have grown by this factor
@@ -71,5 +72,5 @@ class Hyperparameters:
     reach: float = 4.0  # how far up the link's tail a probability's sd is measured
     catch_up: float = 2.5  # how fast the bold bound widens for an action that is little known
     widest: float = 2.5  # the mild bound's largest sd, in units of the leader's
-    boldness: float = 15.0  # the bold share is √(this / rounds), and at most a half
+    boldness: float = 25.0  # the bold share is √(this / rounds), and at most a half
     softness: float = 0.07  # the gap, in standard deviations, that divides a probability by e

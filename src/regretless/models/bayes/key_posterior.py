@@ -43,22 +43,30 @@ def scales_of(field: float, fields: Floats, table: Floats) -> Scales:
 def factorise(sums: Singles, key: int, scales: Scales, loadings: Floats, work: Floats) -> None:
     """Fill `work` with the Cholesky factor, its diagonal inverted, and the whitened mean."""
     shared, contrast, residual = scales
-    rank = FACTORS if contrast else 1
-    for i in range(rank):
+    if not contrast:  # there is only the shared factor, as for a word
+        total = pull = 0.0
+        for member in range(sums.shape[1]):
+            damping = 1 / (1 + residual * sums[key, member, PRECISION])
+            total += damping * sums[key, member, PRECISION]
+            pull += damping * sums[key, member, SHIFT]
+        work[0, 0] = 1 / math.sqrt(1 + shared * shared * total)
+        work[MEAN, 0] = shared * pull * work[0, 0]
+        return
+    for i in range(FACTORS):
         work[MEAN, i] = 0.0
-        for j in range(rank):
+        for j in range(FACTORS):
             work[i, j] = i == j
     for member in range(sums.shape[1]):
         precision = sums[key, member, PRECISION]
         if precision > 0:
             damping = 1 / (1 + residual * precision)
-            for i in range(rank):
+            for i in range(FACTORS):
                 factor = loadings[member, i] * (contrast if i else shared)
                 work[SCALED, i] = factor
                 work[MEAN, i] += damping * sums[key, member, SHIFT] * factor
                 for j in range(i + 1):
                     work[i, j] += damping * precision * factor * work[SCALED, j]
-    for i in range(rank):
+    for i in range(FACTORS):
         for j in range(i + 1):
             for k in range(j):
                 work[i, j] -= work[i, k] * work[j, k]

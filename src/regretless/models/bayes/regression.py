@@ -107,7 +107,10 @@ class Regression:
     ) -> None:  # fmt: skip
         """Start from the `links` in `start`, if any. `known` are the two vocabularies' tables."""
         weights, count = design.weights, float(design.weights.sum())
-        turns = 1 + (self.folded_rounds < count) + (start is None)
+        turns = 1 + (start is None)
+        if features.context.width > 1 or design.action is not None:  # each turn revises the prior
+            turns += self.folded_rounds < count
+            turns += self.folded_rounds + count < self.settings.unsettled
         if start is None:
             mean = (weights @ targets + 0.5 * self.logistic) / (count + 1)
             level = np.log(mean / (1 - mean)) if self.logistic else mean

@@ -97,10 +97,10 @@ def _packed(table: Singles) -> State:
 
 @inline_kernel
 def _is_measured(sums: Singles, key: int) -> bool:
-    evidence = 0.0
-    for member in range(sums.shape[1] if 0 <= key < len(sums) else 0):
-        evidence += sums[key, member, PRECISION]
-    return evidence > 0
+    member = sums.shape[1] - 1 if 0 <= key < len(sums) else -1
+    while member >= 0 and sums[key, member, PRECISION] == 0:
+        member -= 1
+    return member >= 0
 
 
 @kernel
