@@ -17,8 +17,9 @@ def play(problem: Problem, kind: type[rl.Bandit] = rl.Bandit) -> np.ndarray:
     learner, chosen = kind(range(problem.means.shape[1]), seed=problem.seed), []
     for rows in problem.batches():
         decisions = learner.decide_many(problem.contexts.slice(int(rows[0]), len(rows)))
-        learner.learn_many(decisions, problem.rewards[rows, decisions.action])
-        chosen += decisions.action
+        actions = decisions.action
+        learner.learn_many(decisions, problem.rewards[rows, actions])
+        chosen += actions
     return np.array(chosen)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -164,7 +165,7 @@ def _parts(name: str, values: list[Any], types: set[type]) -> Iterable[tuple[str
     elif types == {list} and len(lengths := {len(v) for v in values if v is not None}) == 1:
         refuse_too_many(length := lengths.pop())
         vectors = [[None] * length if value is None else value for value in values]
-        if set(map(type, chain.from_iterable(vectors))) <= {int, float, bool, type(None)}:
+        if set(map(type, chain.from_iterable(vectors))) <= {int, float, bool, NoneType}:
             return (
                 (f"{name}[{at}]", list(part)) for at, part in enumerate(zip(*vectors, strict=True))
             )
@@ -182,14 +183,15 @@ class _Batch:
         self._times: set[str] = set()
 
     def read(self, name: str, values: Any, depth: int = 1) -> None:
-        if isinstance(values, np.ndarray) and values.dtype.kind == "M" and values.ndim == 1:
+        kind = values.dtype.kind if isinstance(values, np.ndarray) and values.ndim == 1 else "O"
+        if kind == "M":
             self._times.add(name)
             values = (values.astype("datetime64[us]") - _EPOCH) / np.timedelta64(1, "s")
-        if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and values.ndim == 1:
+        if kind in "biufM":
             self._whole[self._unused(Column(name, False))] = values
             return
         values = _as_list(values)
-        types = set(map(type, values)) - {type(None)}
+        types = set(map(type, values)) - {NoneType}
         if not types and depth > 1:
             return
         if types and types <= {int, float, bool}:

@@ -74,7 +74,7 @@ class Policy(ABC):
         with self._lock:
             offer = self._offer if actions is None else self._offer_of(actions)
             if type(k) is not int or not 1 < k <= len(offer.ids):
-                return self.rank_many(contexts, k, actions)[0]
+                return self.rank_many(contexts, k, offer)[0]
             probabilities, chosen = self._draw_positions(contexts, offer, k)
             first, self._decided = self._decided, self._decided + 1
         fields = contexts, offer, probabilities[0], chosen[0], first, None, None

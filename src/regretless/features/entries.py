@@ -19,7 +19,7 @@ from xxhash import xxh3_64_digest
 
 from regretless.core.arrays import Floats, Ints, frozen
 from regretless.core.contexts import SPARE_BITS, Contexts, Layout, SparseContexts, Texts, token
-from regretless.core.kernel import kernel
+from regretless.core.kernel import inline_kernel, kernel
 from regretless.core.text import words
 
 FIELD, TOKEN, VALUE = range(3)
@@ -155,7 +155,7 @@ def make_entries(
     return ends, items[:count]
 
 
-@kernel
+@inline_kernel
 def _token_at(hashes: bytes, start: int) -> float:
     """What `token` gives for the word with this hash."""
     bits = np.uint64(0)

@@ -82,9 +82,13 @@ def _index(table: np.ndarray, known: Floats, size: int) -> None:
 @kernel
 def find_keys(table: np.ndarray, known: Floats, items: Floats) -> Ints:
     """Each item's key in the vocabulary with this `table` and `known`, or -1."""
-    keys = np.empty(len(items), np.int64)
+    keys, key = np.empty(len(items), np.int64), -1
     for entry in range(len(items)):
-        keys[entry] = table[_place(table, known, items[entry, FIELD], items[entry, TOKEN])]
+        # A table's columns come in the same order in every row, and so do their keys.
+        field, token, key = items[entry, FIELD], items[entry, TOKEN], min(key + 1, len(known) - 1)
+        if known[key, FIELD] != field or known[key, TOKEN] != token:
+            key = table[_place(table, known, field, token)]
+        keys[entry] = key
     return keys
 
 
@@ -93,15 +97,18 @@ def _add(
     table: np.ndarray, known: Floats, size: int, items: Floats, keys: Ints
 ) -> tuple[int, Ints]:
     due, count = np.empty(len(items), np.int64), 0
+    found = find_keys(table, known, items)
     for entry in range(len(items)):
-        field, token = items[entry, FIELD], items[entry, TOKEN]
-        place = _place(table, known, field, token)
-        if table[place] < 0:
-            table[place], known[size, FIELD], known[size, TOKEN] = size, field, token
-            size += 1
-        keys[entry] = table[place]
-        known[table[place], COUNT] += 1
+        field, token, key = items[entry, FIELD], items[entry, TOKEN], found[entry]
+        if key < 0:
+            place = _place(table, known, field, token)
+            if table[place] < 0:
+                table[place], known[size, FIELD], known[size, TOKEN] = size, field, token
+                size += 1
+            key = table[place]
+        keys[entry] = key
+        known[key, COUNT] += 1
         is_label = token != 0 and items[entry, VALUE] == 1 and not is_derived(field)
-        if is_label and int(known[table[place], COUNT]) % _OFTEN == 0:
+        if is_label and int(known[key, COUNT]) % _OFTEN == 0:
             due[count], count = entry, count + 1
     return size, due[:count]

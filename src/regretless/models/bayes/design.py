@@ -21,6 +21,7 @@ from regretless.models.bayes.inputs import Inputs
 from regretless.models.bayes.rounds import POSITION, SLOT, TIME, WEIGHT, PastRounds
 from regretless.models.bayes.variances import Variances
 
+_MANY_TERMS = 64
 _TRENDING = 0.8  # a correlation with time
 
 
@@ -118,7 +119,8 @@ def fitted_map(
         metric = _metric(
             terms.astype(float), _weights(context, relevance, settings), settings.most_axes
         )
-        context = with_kernel(context, terms, metric, settings.landmarks, settings.kernel_terms)
+        fewest = settings.kernel_terms * (2 if terms.shape[1] >= _MANY_TERMS else 3) // 3
+        context = with_kernel(context, terms, metric, settings.landmarks, fewest)
     if not rounds.actions.vocabulary.size:
         return FeatureMap(context)
     actions = rounds.actions.entries(rows)

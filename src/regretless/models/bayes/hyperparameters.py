@@ -12,8 +12,8 @@ class Hyperparameters:
     most_product_terms: int = 64  # of the context's, that are multiplied by an action's
     most_splines: int = 3  # numbers whose effect may bend at 24 knots
     most_axes: int = 32  # along which the kernel measures distance
-    landmarks: int = 128
-    kernel_terms: int = 48  # at least
+    landmarks: int = 96
+    kernel_terms: int = 48  # at least, and two thirds of that beside many linear terms
     relevance: float = 1.0  # the power of a field's variance that weighs it in that distance
 
     # The prior. Variances are of logits, for all of a part's terms together.
@@ -41,7 +41,7 @@ class Hyperparameters:
 
     # The update
     longest_block: int = 512  # rounds that are taken in together
-    unsettled: int = 8192  # rounds, below which a refit revises the prior once more
+    unsettled: int = 4096  # rounds, below which a refit revises the prior once more
     token_prior_steps: int = 2  # at each refit
     growth: float = 0.7  # a refit comes once the rounds that count have grown by this share
     remapping: float = 2.5  # features are made afresh once the rounds have grown by this factor
