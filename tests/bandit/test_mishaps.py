@@ -100,3 +100,12 @@ def test_it_still_decides_when_compacted_before_its_first_fit():
         bandit.learn(rl.Decision({"x": 1}, 0, 0.5), reward)
     bandit.compact()
     assert len(run(frame(100), np.zeros((100, 2)), bandit, batch=10)[1]) == 100
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_sizes_that_rise_with_sorted_rows_do_not_cost_what_is_known_of_who_buys(seed):
+    rows, bandit = [{"salary": n} for n in range(10, 130)], rl.Bandit(["a", "b"], seed=seed)
+    for _ in range(2):
+        decisions = bandit.decide_many(rows)
+        bandit.learn_many(decisions, [d.context["salary"] * (d.action == "a") for d in decisions])
+    assert bandit.predict(rows[60]).mean[0] == pytest.approx([70, 0], abs=10)

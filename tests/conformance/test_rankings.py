@@ -133,3 +133,7 @@ def test_a_policy_with_one_answer_ranks_the_rest_uniformly(policy):
 def test_an_impossible_ranking_is_refused(make, cause):
     with pytest.raises(rl.InputError, match=cause):
         make()
+
+
+def test_a_ranking_of_one_takes_its_actions_from_an_iterator():
+    assert rl.Uniform(["a", "b"]).rank(None, 1, iter(["b"])).actions == ["b"]

@@ -221,7 +221,7 @@ def _moments_of(
 ) -> WeightMoments:
     count, width = shape
     grams, crosses = np.empty((count, width, width)), np.empty((count, width))
-    order, roots = np.argsort(members, kind="stable"), np.sqrt(curvature)
+    order, roots = _by_member(members, count), np.sqrt(curvature)
     for member, span in enumerate(pairwise(np.searchsorted(members[order], range(count + 1)))):
         rows = order[slice(*span)]
         scaled = _scaled(features, rows, roots, width)
@@ -275,6 +275,20 @@ def dense_links(features: Singles, members: Ints, weights: Singles, roots: Singl
 
 
 @kernel
+def _by_member(members: Ints, count: int) -> Ints:
+    """The order that sorts them, by counting."""
+    order, places = np.empty(len(members), np.int64), np.zeros(count + 1, np.int64)
+    for member in members:
+        places[member + 1] += 1
+    for member in range(count):
+        places[member + 1] += places[member]
+    for row, member in enumerate(members):
+        order[places[member]] = row
+        places[member] += 1
+    return order
+
+
+@kernel
 def _gather(features: Singles, members: Ints, rows: Ints, gathered: Singles) -> int:
     """Copy the first of `rows`, as far as they have one member, and count them."""
     count = 0
@@ -290,7 +304,7 @@ def _gather(features: Singles, members: Ints, rows: Ints, gathered: Singles) -> 
 def _variances(features: Singles, members: Ints, roots: Singles) -> Floats:
     variances, width = np.empty(len(members)), roots.shape[1]
     gathered, errors = np.empty((_TILE, width), np.float32), np.empty((_TILE, width), np.float32)
-    order, at = np.argsort(members, kind="mergesort"), 0
+    order, at = _by_member(members, len(roots)), 0
     while at < len(order):
         count = _gather(features, members, order[at : at + _TILE], gathered)
         multiply(gathered, roots[members[order[at]]], errors, count, True)
@@ -312,7 +326,7 @@ def _update(
     """
     gradients, curvatures, width = np.empty(len(members)), np.empty(len(members)), roots.shape[1]
     gathered, errors = np.empty((_TILE, width), np.float32), np.empty((_TILE, width), np.float32)
-    pull, order = np.zeros((1, width), np.float32), np.argsort(members, kind="mergesort")
+    pull, order = np.zeros((1, width), np.float32), _by_member(members, len(roots))
     at, reach = 0, 1
     while at < len(order):
         member, count = (

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from regretless.core.arrays import Floats, Ints
+from regretless.core.arrays import Floats, Ints, Singles
 from regretless.core.contexts import Contexts
-from regretless.core.kernel import held, kernel
+from regretless.core.kernel import held, inline_kernel, kernel
 from regretless.core.prediction import Prediction
 from regretless.features.basis import expand
-from regretless.features.entries import Entries, cells_of, make_entries, no_entries
-from regretless.features.matches import NO_MATCHES, agree
+from regretless.features.entries import Entries, cells_of, make_entries
+from regretless.features.matches import agree
 from regretless.features.vocabulary import Vocabulary, find_keys
 from regretless.models.bayes.dense import dense_links
 from regretless.models.bayes.design import FeatureMap
@@ -23,8 +23,6 @@ from regretless.models.bayes.reward_moments import EVENT, SIZE, USUAL, reward_mo
 from regretless.models.bayes.reward_scale import RewardUnit
 from regretless.models.bayes.tokens import add_tokens
 
-_UNDESCRIBED = (*no_entries(0)[:2], NO_MATCHES.pairs, np.empty((0, 0), np.float32))
-
 
 class Forecast:
     def __init__(
@@ -33,7 +31,7 @@ class Forecast:
     ) -> None:  # fmt: skip
         """`regressions` are those of the event and of the size."""
         self.slots, self.actions, (event, size) = slots, actions, regressions
-        inputs, described = None, _UNDESCRIBED
+        inputs = described = None
         if features.action is not None and actions is not None:
             inputs = Inputs.of(features.action, actions)
             columns = np.ascontiguousarray(inputs.features[:, 1:].T)
@@ -72,17 +70,25 @@ _ABSENT: tuple[Any, ...] = (False, *_arrays_of(Regression(Hyperparameters(), Tru
 
 
 @kernel
+def _add_described(
+    starts: Ints, items: Floats, features: Singles, described: Any, products: Any, links: Floats
+) -> None:
+    if described is not None:  # else this is not even compiled
+        action_starts, action_items, pairs, columns = described
+        matches = np.empty((len(features), links.shape[2], len(pairs)), np.float32)
+        if len(pairs):
+            agree(starts, items, action_starts, action_items, pairs, False, matches)
+        add_products(features, columns, matches, products, links)
+
+
+@inline_kernel
 def _predict(
     starts: Ints, items: Floats, keys: Ints, arrays: Any, reach: float, found: Floats
 ) -> None:
     basis, width, regressions, offer, unit = arrays.value
-    members, (action_starts, action_items, pairs, columns), standing = offer
-    rows, actions = found.shape[1:]
-    features, rare = np.empty((rows, width), np.float32), np.empty(len(keys))
+    members, described, standing = offer
+    features, rare = np.empty((len(starts) - 1, width), np.float32), np.empty(len(keys))
     unread = expand(starts, items, keys, basis, features, rare)
-    matches = np.empty((rows, actions, len(pairs)), np.float32)
-    if len(pairs):
-        agree(starts, items, action_starts, action_items, pairs, False, matches)
     event = size = np.empty((2, 0, 0))
     for at in range(2):
         present, weights, roots, tokens, products = regressions[at]
@@ -90,8 +96,7 @@ def _predict(
             links = dense_links(features, members, weights, roots)
             if unread:
                 add_tokens(starts, items, keys, rare, members, tokens, links)
-            if columns.shape[1]:
-                add_products(features, columns, matches, products, links)
+            _add_described(starts, items, features, described, products, links)
             event, size = (event, links) if at else (links, size)
     reward_moments(event, size, standing, unit[0], unit[1], unit[2], reach, found[0], found[1])
 

@@ -131,9 +131,10 @@ class Posterior:
             )
             if change.slot == ALL:
                 regression.begin_epoch(change)
-                if regression is self.regressions[0]:
-                    self.detections = [*self.detections[-7:], self.now]
                 self._forecast = None
+                if regression is not self.regressions[0]:
+                    continue  # a shift in the size of all sales says nothing of who buys
+                self.detections = [*self.detections[-7:], self.now]
             return change
         return None
 
