@@ -7,9 +7,10 @@ from typing import ClassVar, Self
 import numpy as np
 
 from regretless.core.actions import Action, ActionLookup, Actions, Offer, read_action
-from regretless.core.arrays import Floats
+from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
 from regretless.core.errors import InputError, shown
+from regretless.core.kernel import kernel
 from regretless.core.limits import MAX_MAGNITUDE
 from regretless.core.model_file import State
 from regretless.core.options import number, whole_number
@@ -17,7 +18,7 @@ from regretless.core.prediction import Prediction
 from regretless.exploration.optimism import Tuning, upper_bound_probabilities
 from regretless.learners.explaining import explain
 from regretless.learners.explanation import Explanation
-from regretless.learners.model_based import ModelBasedLearner
+from regretless.learners.model_based import ModelBasedLearner, place_rows
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.model import BayesModel
 
@@ -108,10 +109,20 @@ class Bandit(ModelBasedLearner):
         return self._costed[1]
 
     def _explore(self, payoffs: Prediction) -> Floats:
-        model = self._model
-        if self._tuned_at != model.now - model.waiting:
-            self._tuned_at, self._tuning = model.now - model.waiting, self._tuned()
-        return upper_bound_probabilities(*payoffs, self._tuning, self._min_exploration)
+        return upper_bound_probabilities(*payoffs, self._present_tuning(), self._min_exploration)
+
+    def _draw_positions(self, contexts: Contexts, offer: Offer, k: int) -> tuple[Floats, Ints]:
+        """The same in one compiled call."""
+        mean, sd = self._payoffs(contexts, offer)
+        drawn = np.empty((len(mean), k, mean.shape[1])), np.empty((len(mean), k), np.int64)
+        rule = self._present_tuning(), self._min_exploration
+        _rank_rows(mean, sd, *rule, self._seed, self._decided, *drawn)
+        return drawn
+
+    def _present_tuning(self) -> Tuning:
+        if self._tuned_at != (taken_in := self._model.now - self._model.waiting):
+            self._tuned_at, self._tuning = taken_in, self._tuned()
+        return self._tuning
 
     def _tuned(self) -> Tuning:
         settings, leader = self.settings, self._model.leader
@@ -136,3 +147,14 @@ class Bandit(ModelBasedLearner):
         self.costs = dict(state["costs"])
         self._model.restore(state["model"])
         self._tuned_at = -1
+
+
+@kernel
+def _rank_rows(
+    mean: Floats, sd: Floats, tuning: Tuning, least: float, seed: int, first: int,
+    probabilities: Floats, chosen: Ints,
+) -> None:  # fmt: skip
+    for position in range(chosen.shape[1]):
+        among_left = upper_bound_probabilities(mean, sd, tuning, least)
+        left = place_rows(among_left, mean, sd, position, seed, first, probabilities, chosen)
+        mean, sd = left[0], left[1]

@@ -82,7 +82,7 @@ class ModelBasedLearner(Learner):
         rows, actions = payoffs.mean.shape
         probabilities, chosen = np.empty((rows, k, actions)), np.empty((rows, k), np.int64)
         for position in range(k):
-            left = _place_rows(
+            left = place_rows(
                 self._explore(payoffs), *payoffs, position, self._seed, self._decided,
                 probabilities, chosen,
             )  # fmt: skip
@@ -103,7 +103,7 @@ class ModelBasedLearner(Learner):
 
 
 @kernel
-def _place_rows(
+def place_rows(
     among_left: Floats, mean: Floats, sd: Floats, position: int, seed: int, first: int,
     probabilities: Floats, chosen: Ints,
 ) -> Floats:  # fmt: skip

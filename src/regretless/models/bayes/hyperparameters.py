@@ -17,7 +17,7 @@ class Hyperparameters:
     relevance: float = 1.0  # the power of a field's variance that weighs it in that distance
 
     # The prior. Variances are of logits, for all of a part's terms together.
-    intercept_variance: float = 0.08
+    intercept_variance: float = 0.15
     linear_variance: float = 0.15
     product_variance: float = 0.3  # for actions' features
     kernel_variance: float = 0.5
