@@ -18,22 +18,20 @@ class Hyperparameters:
 
     # The prior. Variances are of logits, for all of a part's terms together.
     intercept_variance: float = 0.15
-    linear_variance: float = 0.15
-    product_variance: float = 0.3  # for actions' features
+    linear_variance: float = 0.3
     kernel_variance: float = 0.5
     shared_share: float = 0.05  # of those, for what moves all actions alike
     token_variance: float = 0.03
     shared_token_variance: float = 0.006
     widest_tokens: tuple[float, float] = (0.5, 5.0)  # a word and an id, where rewards are certain
-    offset_variance: float = 0.3  # of an action that shares its regression
     gaussian_strength: float = 0.2  # scales them for a continuous reward, whose noise is 1
     size_strength: float = 0.02  # and for the size of a sale
     guess_spread: float = 1.5  # the standard deviation of a variance's logarithm about its guess
     intercept_spread: float = 1.3
     field_spread: float = 1.5  # the same for a field about the others
-    band_spread: float = 0.5  # and for a band of kernel terms
-    context_odds: float = -1.0  # the prior log odds that the context changes the best action
-    patience: float = 30_000.0  # rounds, past which those odds count for ever less in play
+    band_spread: float = 1.0  # and for a band of kernel terms
+    context_odds: float = 0.0  # the prior log odds that the context changes the best action
+    patience: float = 5000.0  # rounds, past which those odds count for ever less in play
     heavy_tail: float = 3.0  # how much wider, at most, the prior is for exploring
     taste_rank: int = 3  # the directions in which a token's effects on actions move together
     taste_variance: float = 0.3  # of a correlation between two actions
@@ -41,9 +39,9 @@ class Hyperparameters:
 
     # The update
     longest_block: int = 512  # rounds that are taken in together
-    unsettled: int = 4096  # rounds, below which a refit revises the prior once more
     token_prior_steps: int = 2  # at each refit
-    growth: float = 0.7  # a refit comes once the rounds that count have grown by this share
+    unsettled: int = 8192  # rounds
+    growth: tuple[float, float] = (0.4, 0.8)  # of the rounds between refits, before and after those
     remapping: float = 2.5  # features are made afresh once the rounds have grown by this factor
     most_rounds: int = 32_768  # held raw
     kept_share: float = 1 / 8  # of those, at a fold: to date a change by, and to explain with
@@ -69,8 +67,8 @@ class Hyperparameters:
     # Exploration
     optimism: float = 0.55  # standard deviations, at round 5,000
     least_optimism: float = 0.38
-    reach: float = 4.0  # how far up the link's tail a probability's sd is measured
+    reach: float = 3.0  # how far up the link's tail a probability's sd is measured
     catch_up: float = 2.5  # how fast the bold bound widens for an action that is little known
-    widest: float = 2.5  # the mild bound's largest sd, in units of the leader's
-    boldness: float = 25.0  # the bold share is √(this / rounds), and at most a half
+    widest: float = 3.0  # the mild bound's largest sd, in units of the leader's
+    boldness: float = 35.0  # the bold share is √(this / rounds), and at most a half
     softness: float = 0.07  # the gap, in standard deviations, that divides a probability by e

@@ -29,6 +29,7 @@ from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.inbox import Inbox
 from regretless.models.bayes.posterior import Posterior
 from regretless.models.bayes.rounds import REWARD, SLOT, TIME, PastRounds
+from regretless.models.bayes.schedule import SHORTEST_GAP
 
 _ROWS_AT_ONCE = 1024
 _NEGLIGIBLE = 0.02  # a weight in the average
@@ -152,7 +153,8 @@ class BayesModel:
         if self.kept is None:
             self.constants.update(rounds.outcomes[first:])
             if self.constants.outgrown and np.ptp(rounds.outcomes[:, REWARD]):
-                self.begin(self.constants.plays)
+                # However many rewards were the same, what is known is as little as at the start.
+                self.begin(self.constants.plays, informed=self.now - SHORTEST_GAP)
         else:
             fits = [posterior.update(rounds, first) for posterior in self.posteriors]
             if self.fresh is not None:
@@ -164,10 +166,11 @@ class BayesModel:
         if self.kept is not None:
             self.block = self.posteriors[-1].schedule.block(self.now, self.settings)
 
-    def begin(self, plays: Floats | Ints, start: float = 0.0) -> None:
-        """Make the first posterior, from the rounds held."""
+    def begin(self, plays: Floats | Ints, start: float = 0.0, informed: float = 0.0) -> None:
+        """Make the first posterior, from the rounds since `start`. Refits count from `informed`."""
         self.kept, self.constants = Posterior(self.settings), ConstantRewards()
-        self.kept.now, self.kept.since[ALL], self.kept.schedule.changed = self.now, start, start
+        self.kept.now, self.kept.since[ALL] = self.now, start
+        self.kept.schedule.changed = max(start, informed)
         self.kept.enrol(len(self.action_index))
         self.kept.plays[:] = plays
         with one_thread():

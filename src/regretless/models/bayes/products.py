@@ -22,7 +22,7 @@ class ProductWeights:
 
     def __init__(self, settings: Hyperparameters, strength: float) -> None:
         self._settings = settings
-        self._guesses = [strength * settings.product_variance * share for share in (0.3, 1, 1)]
+        self._guesses = [strength * settings.linear_variance * share for share in (0.3, 1, 1)]
         self.priors = [Variances.guessed(guess) for guess in self._guesses]
         self.shape = (1, 0)  # of the matrix; the first context term is the constant
         self.means, self.precisions = np.empty(0), np.empty(0)

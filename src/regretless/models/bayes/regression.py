@@ -39,7 +39,9 @@ class Regression:
         self.tokens = TokenWeights(settings, strength, shared=True)
         self.action_tokens = TokenWeights(settings, strength, shared=False)
         self.products = ProductWeights(settings, strength)
-        self._action_guess = settings.offset_variance * max(strength, settings.gaussian_strength)
+        self._action_guess = (
+            2 * settings.intercept_variance * max(strength, settings.gaussian_strength)
+        )
         self.actions = Offsets(self._action_guess, reference=False)
         self.levels, self.positions = (
             Offsets(wide, reference=True),
@@ -107,10 +109,7 @@ class Regression:
     ) -> None:  # fmt: skip
         """Start from the `links` in `start`, if any. `known` are the two vocabularies' tables."""
         weights, count = design.weights, float(design.weights.sum())
-        turns = 1 + (start is None)
-        if features.context.width > 1 or design.action is not None:  # each turn revises the prior
-            turns += self.folded_rounds < count
-            turns += self.folded_rounds + count < self.settings.unsettled
+        turns = 1 + (self.folded_rounds < count) + (start is None)
         if start is None:
             mean = (weights @ targets + 0.5 * self.logistic) / (count + 1)
             level = np.log(mean / (1 - mean)) if self.logistic else mean

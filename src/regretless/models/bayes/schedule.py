@@ -34,7 +34,10 @@ class Schedule:
 
     def plan(self, now: float, settings: Hyperparameters, design: Design, surprises: int) -> None:
         self.refitted, self.urgent, self.unread, self.surprises = now, False, 0.0, 0.0
-        self.due = now + max(settings.growth * (now - self.changed), SHORTEST_GAP)
+        rounds = now - self.changed
+        self.due = now + max(
+            settings.growth[int(rounds > settings.unsettled)] * rounds, SHORTEST_GAP
+        )
         self.usual = design.unread / len(design.slots), surprises / len(design.slots)
 
     def notice(self, design: Design, surprises: int, rounds: PastRounds) -> None:
