@@ -164,7 +164,7 @@ class BayesModel:
             with one_thread():
                 self._fold(int(self.settings.kept_share * rounds.count))
         if self.kept is not None:
-            self.block = self.posteriors[-1].schedule.block(self.now, self.settings)
+            self.block = self.posteriors[-1].schedule.block(self.now, self.settings, rounds)
 
     def begin(self, plays: Floats | Ints, start: float = 0.0, informed: float = 0.0) -> None:
         """Make the first posterior, from the rounds since `start`. Refits count from `informed`."""

@@ -132,9 +132,10 @@ class Posterior:
             if change.slot == ALL:
                 regression.begin_epoch(change)
                 self._forecast = None
-                if regression is not self.regressions[0]:
-                    continue  # a shift in the size of all sales says nothing of who buys
-                self.detections = [*self.detections[-7:], self.now]
+                if regression is self.regressions[0]:
+                    self.detections = [*self.detections[-7:], self.now]
+                elif self.age < self.settings.youth:
+                    continue  # few sizes are easily misjudged, and who buys must not be forgotten
             return change
         return None
 

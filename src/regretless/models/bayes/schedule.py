@@ -10,6 +10,7 @@ from regretless.models.bayes.rounds import PastRounds
 
 SHORTEST_GAP = 8
 _SOONEST = 1 / 8  # of the usual gap
+_RICH = 8  # entries a context, past which blocks grow no longer
 _LONGEST_UNREAD = 2048  # rounds
 
 
@@ -24,13 +25,16 @@ class Schedule:
     usual: tuple[float, float] = (0.0, 0.0)  # those two, for each round before it
     urgent: bool = False  # something has turned up that the fit has no place for
 
-    def block(self, now: float, settings: Hyperparameters) -> int:
+    def block(self, now: float, settings: Hyperparameters, held: PastRounds) -> int:
         """How many rounds are taken in together, which is quicker than one by one.
 
-        A wait that grows with the root of the rounds so far adds little to the regret.
+        The more rounds there have been, and the more each context holds, the less one round adds.
         """
         rounds = max(now - self.changed, SHORTEST_GAP)
-        return int(min(rounds / SHORTEST_GAP, 2 * math.sqrt(rounds), settings.longest_block))
+        entries = min(max(held.contexts.size / max(held.count, 1), 1), _RICH)
+        return int(
+            min(rounds / SHORTEST_GAP, (rounds * entries / 2) ** 0.5, settings.longest_block)
+        )
 
     def plan(self, now: float, settings: Hyperparameters, design: Design, surprises: int) -> None:
         self.refitted, self.urgent, self.unread, self.surprises = now, False, 0.0, 0.0
