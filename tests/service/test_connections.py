@@ -122,12 +122,23 @@ def test_a_reply_to_head_has_no_body(call):
     [
         (post("a", b"Connection: close\r\n") + post("b"), 200),
         (HEALTH.replace(b"1.1", b"1.0"), 200),
+        (post("a", b"Expect: 100-continue\r\n").replace(b"1.1", b"1.0"), 200),
+        (post("a") + b"hello\r\n\r\n", 200),
         (post("a", padding=1_000_000), 413),
         (b"hello\r\n\r\n", 400),
         (b"CONNECT /health HTTP/1.1\r\n\r\n", 400),
         (post("a", b"Transfer-Encoding: chunked\r\n"), 400),
     ],
-    ids=["close", "HTTP 1.0", "too large", "not HTTP", "CONNECT", "two lengths"],
+    ids=[
+        "close",
+        "HTTP 1.0",
+        "1.0 expecting",
+        "then not HTTP",
+        "too large",
+        "not HTTP",
+        "CONNECT",
+        "two lengths",
+    ],
 )
 def test_some_replies_end_the_connection(call, sent, status):
     caller = call(sent)
@@ -165,7 +176,7 @@ def test_stopping_answers_what_has_begun_to_arrive(call, state):
 def test_a_connection_that_never_finishes_a_request_is_closed(call, service, state, monkeypatch):
     monkeypatch.setattr(connections, "REQUEST_SECONDS", 0.3)
     closing = service.loop.create_task(connections.close_overdue(state.connections))
-    idle = call(HEALTH)
+    idle = call(HEALTH).send(b"\r\n")
     unfinished = [b"", START, START + b"Content-Length: 9\r\n\r\n{", HEALTH + START]
     for caller in list(map(call, unfinished)):
         caller.run(caller.reader.read())

@@ -97,7 +97,7 @@ def _warm_up() -> None:
             decisions = bandit.decide_many(contexts)
             means = list(map(visitors.sale_probability, contexts, decisions.action))
             bandit.learn_many(decisions, np.random.default_rng(0).binomial(1, means))
-        bandit.rank_many(contexts, 2)
+        bandit.ranker(contexts)(np.zeros((len(contexts), 1), np.int64))
     deciding.warm_up()
 
 

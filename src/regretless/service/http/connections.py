@@ -96,19 +96,27 @@ class HttpConnection(asyncio.Protocol):
         self._parser = self._arriving = self._current = None  # each refers back to this
 
     def data_received(self, data: bytes) -> None:
-        deadline = self._deadline or time.monotonic() + REQUEST_SECONDS
-        self._deadline = deadline + len(data) / BYTES_A_SECOND
+        earned = len(data) / BYTES_A_SECOND
         while True:
             try:
                 self._parser.feed_data(data)
+                self._deadline = self._deadline and self._deadline + earned
                 return
             except httptools.HttpParserUpgrade as upgrade:
                 data = self._head_without_upgrade() + data[upgrade.args[0] :]
                 self._parser = self._new_parser()
             except httptools.HttpParserError:
-                length = b"content-length", b"%d" % len(_NOT_HTTP)
-                self.reply(400, [(b"content-type", b"application/json"), length], _NOT_HTTP, False)
+                self._give_up()
                 return
+
+    def _give_up(self) -> None:
+        """Whole requests before what is malformed may be stored, so they get their own replies."""
+        if whole := [each for each in (self._current, *self._queue) if each and each.whole]:
+            whole[-1].keep_alive, self._deadline = False, None
+            self.transport.pause_reading()
+        else:
+            length = b"content-length", b"%d" % len(_NOT_HTTP)
+            self.reply(400, [(b"content-type", b"application/json"), length], _NOT_HTTP, False)
 
     def _head_without_upgrade(self) -> bytes:
         """Java's client offers HTTP/2 unasked. The parser then skips the body, so start again."""
@@ -138,13 +146,13 @@ class HttpConnection(asyncio.Protocol):
             return
         scope = {
             "method": method,
-            "path": unquote(url.path.decode("ascii")),
+            "path": unquote((url.path or b"/").decode("ascii")),
             "query_string": url.query or b"",
             "headers": self._headers,
         }
-        keep_alive = parser.should_keep_alive() and parser.get_http_version() == "1.1"
-        self._arriving = exchange = _Exchange(self, scope, keep_alive)
-        exchange.awaits_go_ahead = self._expects
+        modern = parser.get_http_version() == "1.1"
+        self._arriving = exchange = _Exchange(self, scope, modern and parser.should_keep_alive())
+        exchange.awaits_go_ahead = modern and self._expects
         if self._current or self._clogged:
             self._queue.append(exchange)
             self.transport.pause_reading()
