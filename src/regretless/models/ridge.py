@@ -82,15 +82,18 @@ class Ridge:
         )
         return Prediction(means, sds)
 
+    def _one_row(self, contexts: Contexts, offer: Offer) -> tuple[Floats, Floats, Ints]:
+        """Its cells, their plan and the offer's slots, without looking up what is ready."""
+        layout, known_offer, plan, _, slots = self._ready
+        if layout is contexts.layout and known_offer is offer:
+            return contexts.cells, plan, slots
+        return *self.encoding.source(contexts), self.action_index.slots(offer)
+
     def draw_one(
         self, rule: Floats, contexts: Contexts, offer: Offer, seed: int, counter: int
     ) -> Draw:
         """What `Policy._draw` gives for one row, at half the cost."""
-        layout, known_offer, plan, _, slots = self._ready
-        if layout is contexts.layout and known_offer is offer:
-            cells = contexts.cells
-        else:
-            (cells, plan), slots = self.encoding.source(contexts), self.action_index.slots(offer)
+        cells, plan, slots = self._one_row(contexts, offer)
         probabilities = np.empty((1, len(slots)))
         at = kernels.choose_one(
             rule, cells, plan, slots, self.weights, self.covariance, self.scalars,
@@ -104,11 +107,7 @@ class Ridge:
         self, rule: Floats, contexts: Contexts, offer: Offer, k: int, seed: int, counter: int
     ) -> Draw:
         """A ranking's draw, as `draw_one` gives a decision's."""
-        layout, known_offer, plan, _, slots = self._ready
-        if layout is contexts.layout and known_offer is offer:
-            cells = contexts.cells
-        else:
-            (cells, plan), slots = self.encoding.source(contexts), self.action_index.slots(offer)
+        cells, plan, slots = self._one_row(contexts, offer)
         probabilities, chosen = np.empty((k, len(slots))), np.empty(k, _INT)
         kernels.rank_one(
             rule, cells, plan, slots, self.weights, self.covariance, self.scalars,

@@ -7,13 +7,7 @@ import numpy as np
 
 from regretless.core.arrays import Floats, Ints, Mask, Singles
 from regretless.core.model_file import State
-from regretless.features.basis import (
-    NO_BASIS,
-    Basis,
-    linear_basis,
-    sample_rows,
-    with_kernel,
-)
+from regretless.features.basis import NO_BASIS, Basis, linear_basis, sample_rows, with_kernel
 from regretless.features.matches import NO_MATCHES, Matches
 from regretless.features.scales import Commonness
 from regretless.models.bayes.hyperparameters import Hyperparameters
@@ -60,11 +54,9 @@ class FeatureMap:
         """Of some `rows`, in rising order."""
         outcomes, action, matches = rounds.outcomes.take(rows, axis=0), None, None
         if self.action is not None:
-            actions = rounds.actions.entries(rows)
+            contexts, actions = (side.entries(rows) for side in rounds.sides)
             action = Inputs.of(self.action, actions)
-            matches = self.matches.between(rounds.contexts.entries(rows), actions, paired=True)[
-                :, 0
-            ]
+            matches = self.matches.between(contexts, actions, paired=True)[:, 0]
         slots, positions = (
             outcomes[:, SLOT].astype(np.int64),
             outcomes[:, POSITION].astype(np.int64),

@@ -1,6 +1,7 @@
 """What a posterior predicts for one offer, in one compiled call. It holds until the next update."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -61,12 +62,15 @@ class Forecast:
 
 def _arrays_of(regression: Regression | None) -> tuple[Any, ...]:
     if regression is None:
-        return _ABSENT
+        return _absent()
     dense = regression.dense
     return True, dense.weights, dense.roots, regression.tokens.arrays, regression.products.arrays
 
 
-_ABSENT: tuple[Any, ...] = (False, *_arrays_of(Regression(Hyperparameters(), True, 1.0, 0.0))[1:])
+@cache
+def _absent() -> tuple[Any, ...]:
+    """Arrays of the right types. Making them runs a kernel, which an import must not."""
+    return False, *_arrays_of(Regression(Hyperparameters(), True, 1.0, 0.0))[1:]
 
 
 @kernel

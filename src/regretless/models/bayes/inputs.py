@@ -7,10 +7,7 @@ import numpy as np
 
 from regretless.core.arrays import Floats, Ints, Singles
 from regretless.core.kernel import kernel
-from regretless.features.basis import (
-    Basis,
-    expand,
-)
+from regretless.features.basis import Basis, expand
 from regretless.features.entries import FIELD, Entries, spans
 from regretless.models.bayes.rounds import KeyedRows
 
