@@ -8,6 +8,7 @@ from .core.decision import Decision as Decision
 from .core.decision import Decisions as Decisions
 from .core.errors import InputError as InputError
 from .core.learner import Learner as Learner
+from .core.objective import Objective as Objective
 from .core.policy import Policy as Policy
 from .core.ranking import Ranking as Ranking
 from .evaluation.evaluate import evaluate as evaluate

@@ -12,6 +12,7 @@ from regretless.core.draw import Draw as Draw
 from regretless.core.draw import recorded
 from regretless.core.ranking import ranking_of
 from regretless.core.single import read_context
+from regretless.core.times import read_times
 
 
 class Decision:
@@ -24,11 +25,18 @@ class Decision:
     _draw: Draw
 
     def __init__(
-        self, context: object, action: Action, probability: float, *, actions: Actions | None = None
+        self,
+        context: object,
+        action: Action,
+        probability: float,
+        *,
+        actions: Actions | None = None,
+        time: Any = None,
     ) -> None:
         action = read_action(action)
         offer = UnrecordedOffer((action,)) if actions is None else read_offer(actions)
-        self._draw = Draw(read_context(context), offer, *recorded(offer, [action], [probability]))
+        drawn = recorded(offer, [action], [probability])
+        self._draw = Draw(read_context(context), offer, *drawn, times=read_times(time, 1))
 
     @property
     def action(self) -> Action:
@@ -49,6 +57,11 @@ class Decision:
     @property
     def context(self) -> Any:
         return self._draw.contexts.records[0]
+
+    @property
+    def time(self) -> float | None:
+        """When it was made, in seconds since 1970, if that was given."""
+        return None if self._draw.times is None else float(self._draw.times[0])
 
     def to_json(self) -> str:
         """Text from which `from_json` rebuilds it, as for a cache or a queue."""

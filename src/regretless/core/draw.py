@@ -1,7 +1,7 @@
 """Decisions in the form that learners read."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,20 @@ class Draw(NamedTuple):
     offer: Offer
     probabilities: Floats  # (rows, actions on offer); NaN where a past decision did not record one
     chosen: Ints  # indices in the offer
-    first: int = -1  # how many decisions the policy had made before these; -1 if unknown
+    first: int = -1  # the first row's number, if the others follow it; see `numbers`
     memo: Ints | None = None  # a learner's own note on each row
     shown_at: Ints | None = None  # see `positions`
+    order: Ints | None = None  # the numbers, if they do not run on from `first`
+    times: Floats | None = None  # when each was decided, in seconds since 1970, if that was given
+    units: Ints | None = None  # a hash of each row's unit, or 0 for a row that has none
+
+    @property
+    def numbers(self) -> Ints:
+        """How many decisions the policy had made before each one; -1 if that is not known."""
+        if self.order is not None:
+            return self.order
+        rows = len(self.chosen)
+        return np.arange(self.first, self.first + rows) if self.first >= 0 else np.full(rows, -1)
 
     @property
     def positions(self) -> Ints:
@@ -33,11 +44,21 @@ class Draw(NamedTuple):
         return self.probabilities[np.arange(len(self.chosen)), self.chosen]
 
     def take(self, rows: Ints) -> "Draw":
-        first = self.first + int(rows[0]) if self.first >= 0 and len(rows) == 1 else -1
-        memo = None if self.memo is None else self.memo[rows]
-        shown_at = None if self.shown_at is None else self.shown_at[rows]
-        drawn = self.probabilities[rows], self.chosen[rows]
-        return Draw(self.contexts.take(rows), self.offer, *drawn, first, memo, shown_at)
+        marks: list[Any] = [each if each is None else each[rows] for each in self[5:]]
+        memo, shown_at, order, times, units = marks
+        if order is None and self.first >= 0:
+            order = self.first + rows
+        first = order.item(0) if order is not None and len(rows) == 1 else -1
+        drawn = self.contexts.take(rows), self.offer, self.probabilities[rows], self.chosen[rows]
+        return Draw(*drawn, first, memo, shown_at, order, times, units)
+
+
+# All that follows `first`. With it, `tuple.__new__` makes a draw twice as quickly as `Draw`.
+UNMARKED = (None,) * (len(Draw._fields) - Draw._fields.index("memo"))
+
+
+def timed(draw: Draw, times: Floats | None) -> Draw:
+    return draw if times is None else draw._replace(times=times)
 
 
 def recorded(

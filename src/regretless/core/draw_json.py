@@ -16,6 +16,7 @@ from regretless.core.draw import Draw, recorded
 from regretless.core.errors import InputError, shown
 from regretless.core.json_values import as_json_value, untagged
 from regretless.core.limits import MAX_MAGNITUDE
+from regretless.core.times import read_times
 
 _VERSION = 1
 
@@ -33,6 +34,7 @@ def encode(kind: str, draw: Draw) -> str:
         "probabilities": as_json_value(draw.probabilities),
         "features": None if offer.features is None else _rows(offer.features.take(draw.chosen)),
         "number": draw.first,
+        "time": None if draw.times is None else draw.times.item(0),
         "memo": None if draw.memo is None else draw.memo.item(0),
     }
     return json.dumps(record, separators=(",", ":"))
@@ -65,7 +67,8 @@ def _draw(record: dict[str, Any]) -> Draw:
         raise ValueError
     memo = None if record["memo"] is None else np.array([record["memo"]], np.int64)
     contexts = _contexts(record["read"], [record["context"]])
-    return Draw(contexts, offer, probabilities, chosen, int(record["number"]), memo)
+    times = read_times(record.get("time"), 1)
+    return Draw(contexts, offer, probabilities, chosen, int(record["number"]), memo, times=times)
 
 
 def _rows(contexts: Contexts) -> dict[str, Any]:

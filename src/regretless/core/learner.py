@@ -1,7 +1,7 @@
 """A learner is a policy that also learns from the rewards of its decisions."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -14,9 +14,16 @@ from regretless.core.contexts import Contexts
 from regretless.core.decision import Decision, Decisions, Draw
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.limits import MAX_MAGNITUDE
+from regretless.core.objective import Objective
 from regretless.core.policy import Policy
 from regretless.core.ranking import Ranking, seen_positions
-from regretless.core.rewards import as_rows, read_reward, read_rewards
+from regretless.core.rewards import (
+    as_rows,
+    read_outcome_rows,
+    read_outcomes,
+    read_reward,
+    read_rewards,
+)
 
 Feedback = tuple[Draw, Floats]  # decisions and their rewards
 
@@ -36,35 +43,32 @@ class Learner(Policy):
     keeps_contexts: ClassVar[bool] = False  # even after `compact`, it holds values of contexts
 
     def learn(self, decision: Decision | Ranking, reward: Any) -> None:
-        """Learn from the reward that followed a decision. Higher is better.
+        """Learn from the reward that followed a decision, or from a dict of named outcomes.
 
         A ranking takes a list with a reward for each position, or None where it was not seen.
         """
-        if type(decision) is Decision:
-            draw, rewards = decision._draw, self._read_reward(decision._draw, reward)
-        elif type(decision) is Ranking:
-            draw, rewards = self._read_ranking(decision, reward)
-            if not len(rewards):
-                return
-        else:
+        if type(decision) is not Decision and type(decision) is not Ranking:
             raise InputError(
                 f"learn takes what decide or rank returned, not {shown(decision)}. "
                 "For the result of decide_many or rank_many, use learn_many."
             )
         with self._lock:
+            if type(decision) is Decision and self._objective.is_plain:
+                draw, rewards = decision._draw, self._read_reward(decision._draw, reward)
+            elif not len((feedback := self._read_one(decision, reward))[1]):
+                return
+            else:
+                draw, rewards = feedback
             self._check(((draw, rewards),))
             self._learn(draw, rewards)
 
     def learn_many(self, decisions: Decisions | Iterable[Decision | Ranking], rewards: Any) -> None:
-        """Learn from each decision in turn, or from none of them if one is refused."""
-        if isinstance(decisions, Decisions):
-            if decisions._draw.shown_at is not None:
-                self._require_rankings()
-            feedback = [(decisions._draw, self._read_rewards(decisions._draw, rewards))]
-        else:
-            feedback = self._read_feedback(decisions, rewards)
-        feedback = [part for part in feedback if len(part[1])]
+        """Learn from each decision in turn, or from none of them if one is refused.
+
+        Named outcomes come as a dict of columns, a data frame, or a list with a dict for each row.
+        """
         with self._lock:
+            feedback = [part for part in self._read_many(decisions, rewards) if len(part[1])]
             self._check(feedback)
             for draw, values in feedback:
                 self._learn(draw, values)
@@ -96,6 +100,7 @@ class Learner(Policy):
         with self._lock:
             fresh = self._build(self._offer, self._options())
             fresh.notes = replace(self.notes, learned=[], sketch=None)
+            fresh.objective = self._objective
         return fresh
 
     def add_actions(self, actions: Actions) -> None:
@@ -134,6 +139,8 @@ class Learner(Policy):
     def reveal(self, draw: Draw, rewards: Floats) -> None:
         """For simulators: of one round's rewards, learn from those that this learner may see."""
         seen = rewards[None].copy() if self.full_information else rewards[draw.chosen]
+        if len(self._objective.outcomes) > 1:
+            raise InputError("A world gives one reward, so it cannot teach several outcomes.")
         self._check(((draw, seen),))
         self._learn(draw, seen)
 
@@ -157,9 +164,30 @@ class Learner(Policy):
     def _read_rewards(self, draw: Draw, rewards: Any) -> Floats:
         return read_rewards(rewards, len(draw.chosen))
 
-    def _read_ranking(self, ranking: Ranking, rewards: Any) -> Feedback:
-        self._require_rankings()
-        return seen_positions(ranking, rewards)
+    def _follow(self, objective: Objective) -> None:
+        if self.full_information and not objective.is_plain:
+            raise InputError(f"{type(self).__name__} takes only plain rewards, with no costs.")
+        super()._follow(objective)
+
+    def _read_one(self, decision: Decision | Ranking, reward: Any) -> Feedback:
+        draw, given, objective = decision._draw, [reward], self._objective
+        if isinstance(decision, Ranking):
+            self._require_rankings()
+            draw, given = seen_positions(decision, reward)
+        elif objective.is_plain:
+            return draw, self._read_reward(draw, reward)
+        if not objective.worth:
+            return self._lesson(draw, np.array(list(map(read_reward, given)), np.float64))
+        amounts = [read_outcomes(each, objective.outcomes) for each in given]
+        return self._lesson(draw, np.array(amounts, np.float64))
+
+    def _lesson(self, draw: Draw, outcomes: Floats) -> Feedback:
+        """A learner that cannot predict outcomes apart is taught their payoff."""
+        if self.weighs_costs or self._objective.is_plain:
+            return draw, outcomes
+        payoffs = self._objective.payoffs(outcomes, draw.offer.ids, draw.chosen)
+        rows = np.flatnonzero(~np.isnan(payoffs))
+        return draw.take(rows), read_rewards(payoffs[rows], len(rows))
 
     def _require_rankings(self) -> None:
         if not self.learns_rankings:
@@ -168,20 +196,29 @@ class Learner(Policy):
                 "not learn from rankings. Use Bandit."
             )
 
-    def _read_feedback(self, decisions: Any, rewards: Any) -> list[Feedback]:
+    def _read_many(self, decisions: Any, rewards: Any) -> list[Feedback]:
+        names = self._objective.outcomes if self._objective.worth else ()
+        if isinstance(decisions, Decisions):
+            if (draw := decisions._draw).shown_at is not None:
+                self._require_rankings()
+            if names:
+                return [self._lesson(draw, read_outcome_rows(rewards, names, len(decisions)))]
+            return [self._lesson(draw, self._read_rewards(draw, rewards))]
         singles: list[Any] = list(decisions) if isinstance(decisions, Iterable) else [None]
         if not all(isinstance(single, Decision | Ranking) for single in singles):
             raise InputError(
                 "learn_many takes what decide_many returned, or a list of decisions or rankings, "
                 f"not {shown(decisions)}."
             )
+        if names and (isinstance(rewards, Mapping) or hasattr(rewards, "columns")):
+            if any(isinstance(single, Ranking) for single in singles):
+                raise InputError("For each ranking, give a list with a dict for each position.")
+            amounts = read_outcome_rows(rewards, names, len(singles))[:, None]
+            return [self._lesson(d._draw, own) for d, own in zip(singles, amounts, strict=True)]
         feedback = []
         for row, reward in enumerate(as_rows(rewards, len(singles))):
             try:
-                if isinstance(single := singles[row], Ranking):
-                    feedback.append(self._read_ranking(single, reward))
-                else:
-                    feedback.append((single._draw, self._read_reward(single._draw, reward)))
+                feedback.append(self._read_one(singles[row], reward))
             except InputError as error:
                 raise InputError(f"Row {row}: {error}") from None
         return feedback

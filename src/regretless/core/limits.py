@@ -6,3 +6,4 @@ MAX_FEATURES = 10_000  # in one context once flattened, or in a batch that is re
 MAX_BATCH_CELLS = 500_000_000  # rows × actions in one call: 4 GB of probabilities
 MAX_NESTING = 16
 MAX_MAGNITUDE = 1e100  # of a feature or a reward, so that sums of squares stay finite
+MAX_OUTCOMES = 16

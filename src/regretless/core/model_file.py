@@ -12,7 +12,7 @@ from regretless.core.files import PathLike, as_path
 
 State = dict[str, Any]  # JSON values and NumPy arrays, nested at will
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MARKER = b"regretless\n"
 _ARRAY = "\0array"
 

@@ -3,6 +3,8 @@
 import os
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 from weakref import WeakValueDictionary
 
@@ -19,16 +21,19 @@ from regretless.core.actions import (
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
 from regretless.core.decision import Decision, Decisions, Draw, decision_of
-from regretless.core.errors import InputError
+from regretless.core.draw import UNMARKED, timed
+from regretless.core.errors import InputError, shown
 from regretless.core.files import PathLike, replacing
 from regretless.core.frames import read_contexts
 from regretless.core.limits import MAX_BATCH_CELLS
 from regretless.core.model_file import State
 from regretless.core.notes import Notes
+from regretless.core.objective import Costs, Objective
 from regretless.core.options import whole_number
 from regretless.core.ranking import Ranker, Ranking, ranking_of, remaining
 from regretless.core.sampling import pick_rows, seed_at, settle_seed
 from regretless.core.single import read_context
+from regretless.core.times import read_times
 
 _INT = np.dtype(np.int64)
 
@@ -39,6 +44,7 @@ class Policy(ABC):
     name: ClassVar[str]  # on the command line and in model files
     uses_action_features: ClassVar[bool] = False
     has_second_choice: ClassVar[bool] = True  # else a ranking is uniform below its top
+    weighs_costs: ClassVar[bool] = False  # it predicts outcomes, and applies the objective to those
 
     def __init__(self, actions: Actions, *, seed: int | None = None) -> None:
         self._offer = self._usable(read_offer(actions))
@@ -46,64 +52,117 @@ class Policy(ABC):
         self._last_listed: tuple[Any, Offer] = (None, self._offer)
         self._lock = threading.RLock()
         self._start_stream(seed)
-        self.notes = Notes()
+        self.notes, self._objective = Notes(), Objective()
 
     @property
     def actions(self) -> list[Action]:
         """The actions on offer in a call that names none."""
         return list(self._offer.ids)
 
-    def decide(self, context: object = None, actions: Actions | None = None) -> Decision:
-        """Draw an action for one context, from `actions` if they differ this time."""
+    @property
+    def objective(self) -> Objective:
+        """What it is to maximize. It is saved with the policy, and a new one can be assigned."""
+        return self._objective
+
+    @objective.setter
+    def objective(self, objective: Objective) -> None:
+        if not isinstance(objective, Objective):
+            raise InputError(f"objective must be an Objective, not {shown(objective)}.")
+        with self._lock:
+            self._follow(objective)
+
+    def decide(
+        self,
+        context: object = None,
+        actions: Actions | None = None,
+        *,
+        costs: Costs | None = None,
+        time: Any = None,
+    ) -> Decision:
+        """Draw an action for one context, from `actions` and at `costs` if they differ this time.
+
+        `time` is when it is decided: a datetime, or seconds since 1970.
+        """
         contexts = read_context(context)
+        if costs is not None or time is not None:
+            return decision_of(self.decide_many(contexts, actions, costs=costs, time=time)._draw)
         with self._lock:
             offer = self._offer if actions is None else self._offer_of(actions)
             return decision_of(self._draw(contexts, offer))
 
-    def decide_many(self, contexts: Any, actions: Actions | None = None) -> Decisions:
-        """Draw an action for each row: the same ones as calling `decide` row by row."""
-        batch = read_contexts(contexts)
-        with self._lock:
-            offer = self._offer if actions is None else self._offer_of(actions)
-            _refuse_too_large(batch, offer)
-            return Decisions(self._draw(batch, offer))
+    def decide_many(
+        self,
+        contexts: Any,
+        actions: Actions | None = None,
+        *,
+        costs: Costs | None = None,
+        time: Any = None,
+    ) -> Decisions:
+        """Draw an action for each row: the same ones as calling `decide` row by row.
 
-    def rank(self, context: object, k: int, actions: Actions | None = None) -> Ranking:
+        The time, and each cost, is one for all rows or a list with one for each.
+        """
+        batch = read_contexts(contexts)
+        times, offer = read_times(time, len(batch)), self._offer_for(batch, actions)
+        with self._lock if costs is None else self._costing(costs, offer, len(batch)):
+            return Decisions(timed(self._draw(batch, offer), times))
+
+    def rank(
+        self,
+        context: object,
+        k: int,
+        actions: Actions | None = None,
+        *,
+        costs: Costs | None = None,
+        time: Any = None,
+    ) -> Ranking:
         """Draw `k` different actions for one context, each from those not yet drawn."""
         contexts = read_context(context)
         with self._lock:
             offer = self._offer if actions is None else self._offer_of(actions)
-            if type(k) is not int or not 1 < k <= len(offer.ids):
-                return self.rank_many(contexts, k, offer)[0]
-            probabilities, chosen = self._draw_positions(contexts, offer, k)
-            first, self._decided = self._decided, self._decided + 1
-        fields = contexts, offer, probabilities[0], chosen[0], first, None, None
-        return ranking_of(tuple.__new__(Draw, fields))
+            if type(k) is not int or not 1 < k <= len(offer.ids) or not (costs is time is None):
+                return self.rank_many(contexts, k, offer, costs=costs, time=time)[0]
+            draw = self._rank_one(contexts, offer, k)
+            self._decided += 1
+        return ranking_of(draw)
 
-    def rank_many(self, contexts: Any, k: int, actions: Actions | None = None) -> list[Ranking]:
+    def rank_many(
+        self,
+        contexts: Any,
+        k: int,
+        actions: Actions | None = None,
+        *,
+        costs: Costs | None = None,
+        time: Any = None,
+    ) -> list[Ranking]:
         """Draw a ranking for each row: the same ones as calling `rank` row by row."""
         batch = read_contexts(contexts)
-        with self._lock:
-            offer = self._offer if actions is None else self._offer_of(actions)
-            k = whole_number("k, the number of actions to rank,", k, 1, len(offer))
-            _refuse_too_large(batch, offer, k)
+        times, offer = read_times(time, len(batch)), self._offer_for(batch, actions)
+        k = whole_number("k, the number of actions to rank,", k, 1, len(offer))
+        _refuse_too_large(batch, offer, k)
+        with self._costing(costs, offer, len(batch)):
             if k == 1:
-                return [ranking_of(each._draw) for each in Decisions(self._draw(batch, offer))]
+                decisions = Decisions(timed(self._draw(batch, offer), times))
+                return [ranking_of(each._draw) for each in decisions]
             probabilities, chosen = self._draw_positions(batch, offer, k)
             first, self._decided = self._decided, self._decided + len(chosen)
-        return [
-            ranking_of(Draw(batch.one(row), offer, probabilities[row], chosen[row], first + row))
+        draws = (
+            Draw(batch.one(row), offer, probabilities[row], chosen[row], first + row)
             for row in range(len(chosen))
-        ]
+        )
+        each_time = [None] * len(chosen) if times is None else times[:, None]
+        return list(map(ranking_of, map(timed, draws, each_time)))
 
-    def ranker(self, contexts: Any, actions: Actions | None = None) -> Ranker:
+    def ranker(
+        self, contexts: Any, actions: Actions | None = None, *, costs: Costs | None = None
+    ) -> Ranker:
         """For those who draw a ranking themselves, as from a mixture of policies.
 
         It returns a function from the (rows, positions) indices of the actions placed so far to
         the (rows, actions) probabilities of the next, ordered as in `probabilities`.
         """
-        with self._lock:
-            batch, offer, order = self._query(contexts, actions)
+        batch, offer, order = self._query(contexts, actions)
+        with self._costing(costs, offer, len(batch)):
             after, own = self._ranker(batch, offer), np.arange(len(offer))[order]
 
         def in_callers_order(placed: Ints) -> Floats:
@@ -112,13 +171,15 @@ class Policy(ABC):
 
         return in_callers_order
 
-    def probabilities(self, contexts: Any, actions: Actions | None = None) -> Floats:
+    def probabilities(
+        self, contexts: Any, actions: Actions | None = None, *, costs: Costs | None = None
+    ) -> Floats:
         """A (rows, actions) array in the order of `actions`, or of `self.actions`.
 
         It changes nothing. A single dict counts as one row.
         """
-        with self._lock:
-            batch, offer, order = self._query(contexts, actions)
+        batch, offer, order = self._query(contexts, actions)
+        with self._lock if costs is None else self._costing(costs, offer, len(batch)):
             return self._probabilities(batch, offer)[:, order]
 
     def reseed(self, seed: int | None = None) -> None:
@@ -135,6 +196,7 @@ class Policy(ABC):
         """The content of the file that `save` writes."""
         with self._lock:
             saved = {"kind": self.name, "offer": self._offer.state(), "options": self._options()}
+            saved["objective"] = self._objective.state()
             draws = {"seed": self._given_seed, "decided": self._decided}
             learned = {"notes": self.notes.state(), "state": self._state()}
             return model_file.encode(saved | draws | learned)
@@ -147,6 +209,7 @@ class Policy(ABC):
         policy._offer, policy._decided = offer, saved["decided"]
         policy._start_stream(saved["seed"])
         policy.notes = Notes.from_state(saved["notes"])
+        policy._objective = Objective.from_state(saved["objective"])
         policy._restore(saved["state"])
         return policy
 
@@ -169,6 +232,27 @@ class Policy(ABC):
     def _restore(self, state: State) -> None:  # noqa: B027
         """Take back what `_state` gave."""
 
+    def _follow(self, objective: Objective) -> None:
+        self._objective = objective
+
+    @contextmanager
+    def _costing(self, costs: Costs | None, offer: Offer, rows: int) -> Iterator[None]:
+        """Holds the lock, and meanwhile has a call's own costs in the objective."""
+        with self._lock:
+            standing = self._objective
+            if costs is not None:
+                if not self.weighs_costs:
+                    raise InputError(
+                        f"{type(self).__name__} cannot weigh costs as it decides. Use Bandit."
+                    )
+                self._objective = standing.for_call(costs, rows)
+                if others := [action for action in costs if action not in self._offer.position]:
+                    Objective(costs=dict.fromkeys(others, 0)).warn_of_mismatches(offer.ids, 5)
+            try:
+                yield
+            finally:
+                self._objective = standing
+
     def _start_stream(self, seed: int | None) -> None:
         """With no seed, every copy starts its own stream: loaded, unpickled or forked."""
         self._seed = settle_seed(seed)
@@ -181,8 +265,7 @@ class Policy(ABC):
         chosen = np.empty(rows, _INT)
         pick_rows(probabilities, self._seed, first, chosen)
         self._decided = first + rows
-        fields = contexts, offer, probabilities, chosen, first, None, None
-        return tuple.__new__(Draw, fields)  # twice as quick as Draw(...)
+        return tuple.__new__(Draw, (contexts, offer, probabilities, chosen, first, *UNMARKED))
 
     def _ranker(self, contexts: Contexts, offer: Offer) -> Ranker:
         """By default, the policy is asked again with only the actions that are left."""
@@ -211,6 +294,17 @@ class Policy(ABC):
             probabilities[:, position] = found = after(chosen[:position].T.copy())
             pick_rows(found, seed_at(self._seed, position), self._decided, chosen[position])
         return probabilities, chosen.T.copy()
+
+    def _rank_one(self, contexts: Contexts, offer: Offer, k: int) -> Draw:
+        probabilities, chosen = self._draw_positions(contexts, offer, k)
+        fields = contexts, offer, probabilities[0], chosen[0], self._decided
+        return tuple.__new__(Draw, fields + UNMARKED)
+
+    def _offer_for(self, batch: Contexts, actions: Actions | None) -> Offer:
+        with self._lock:
+            offer = self._offer if actions is None else self._offer_of(actions)
+        _refuse_too_large(batch, offer)
+        return offer
 
     def _query(
         self, contexts: Any, actions: Actions | None

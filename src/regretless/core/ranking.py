@@ -11,9 +11,9 @@ from regretless.core.arrays import Floats, Ints
 from regretless.core.draw import Draw, recorded
 from regretless.core.errors import InputError, shown
 from regretless.core.kernel import kernel
-from regretless.core.rewards import read_reward
 from regretless.core.sampling import pick, seed_at
 from regretless.core.single import read_context
+from regretless.core.times import read_times
 
 # From the (rows, positions) indices of the actions placed so far, to each action's probability of
 # coming next: (rows, actions), with 0 for those placed.
@@ -27,7 +27,7 @@ class Ranking:
     """
 
     __slots__ = ("_draw",)
-    _draw: Draw  # a row for each position, but for its contexts, which are one row
+    _draw: Draw  # a row for each position, but for its contexts and times, which have one
 
     def __init__(
         self,
@@ -36,13 +36,14 @@ class Ranking:
         probabilities: Iterable[float],
         *,
         actions: Actions | None = None,
+        time: Any = None,
     ) -> None:
         if isinstance(ranked, set | frozenset):
             raise InputError("A ranking's actions come as a list, in the order shown, not a set.")
         ids = read_offer(ranked).ids
         offer = UnrecordedOffer(ids) if actions is None else read_offer(actions)
-        given = _by_position("probability", probabilities, len(ids))
-        self._draw = Draw(read_context(context), offer, *recorded(offer, ids, given))
+        drawn = recorded(offer, ids, _by_position("probability", probabilities, len(ids)))
+        self._draw = Draw(read_context(context), offer, *drawn, times=read_times(time, 1))
 
     @property
     def actions(self) -> list[Action]:
@@ -81,18 +82,20 @@ def ranking_of(draw: Draw) -> Ranking:
     return ranking
 
 
-def seen_positions(ranking: Ranking, rewards: Any) -> tuple[Draw, Floats]:
-    """A row for each position that has a reward, and those rewards."""
+def seen_positions(ranking: Ranking, rewards: Any) -> tuple[Draw, list[Any]]:
+    """A row for each position that has a reward, and those rewards as they were given."""
     draw, given = ranking._draw, _by_position("reward", rewards, len(ranking))
     seen = np.array([at for at, reward in enumerate(given) if reward is not None], np.int64)
-    values = np.array([read_reward(reward) for reward in given if reward is not None], np.float64)
+    same = np.zeros(len(seen), np.int64)
     rows = draw._replace(
-        contexts=draw.contexts.take(np.zeros(len(seen), np.int64)),
+        contexts=draw.contexts.take(same),
         probabilities=draw.probabilities[seen],
         chosen=draw.chosen[seen],
         shown_at=seen if len(given) > 1 else None,
+        order=same + draw.first,
+        times=None if draw.times is None else draw.times[same],
     )
-    return rows, values
+    return rows, [reward for reward in given if reward is not None]
 
 
 def _by_position(what: str, values: Any, count: int) -> list[Any]:

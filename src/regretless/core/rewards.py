@@ -12,6 +12,7 @@ from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.limits import MAX_MAGNITUDE
 
+PLAIN = ""  # the name of a plain reward, as an outcome
 PLAIN_NUMBERS = (float, int, bool, np.float64)
 
 
@@ -24,9 +25,10 @@ def read_reward(reward: Any) -> float:
         reward = float(reward)
     if isinstance(reward, int | float | Real) and abs(reward) <= MAX_MAGNITUDE:  # type: ignore[operator]
         return float(reward)
+    named = " To name outcomes, give each a worth, as in Bandit(actions, worth={...})."
     raise InputError(
         f"A reward must be a finite number of at most {MAX_MAGNITUDE:g} in size, "
-        f"not {shown(reward)}."
+        f"not {shown(reward)}.{named * isinstance(reward, Mapping)}"
     )
 
 
@@ -45,6 +47,70 @@ def read_rewards(rewards: Any, rows: int) -> Floats:
         except InputError as error:
             raise InputError(f"Row {row}: {error}") from None
     return values
+
+
+def read_outcomes(given: Any, names: Sequence[str]) -> list[float]:
+    """One decision's amount of each named outcome: 0 if it is absent, and NaN if it is None."""
+    if not isinstance(given, Mapping):
+        if len(names) > 1:
+            raise InputError(
+                f"The outcomes are {listed(names)}, so give a dict such as {{{names[0]!r}: 1}}, "
+                f"or {{}} if nothing happened, not {shown(given)}."
+            )
+        return [read_reward(given)]
+    amounts = [0.0] * len(names)
+    for name, amount in given.items():
+        at = place_of(name, names)
+        try:
+            amounts[at] = np.nan if amount is None else read_reward(amount)
+        except InputError as error:
+            raise InputError(f"In {shown(name)}: {error} None says it was not measured.") from None
+    return amounts
+
+
+def read_outcome_rows(given: Any, names: Sequence[str], rows: int) -> Floats:
+    """(rows, outcomes), from a column for each outcome or a dict for each row."""
+    if hasattr(given, "columns"):
+        given = {name: given[name] for name in getattr(given, "column_names", given.columns)}
+    amounts = np.zeros((rows, len(names)))
+    if len(names) == 1 and hasattr(given, "dtype") and np.asarray(given).dtype.kind != "O":
+        return read_rewards(given, rows)[:, None]
+    if not isinstance(given, Mapping):
+        for row, own in enumerate(as_rows(given, rows)):
+            try:
+                amounts[row] = read_outcomes(own, names)
+            except InputError as error:
+                raise InputError(f"Row {row}: {error}") from None
+        return amounts
+    for name, column in given.items():
+        at = place_of(name, names)
+        try:
+            amounts[:, at] = np.nan if column is None else _with_gaps(as_rows(column, rows), rows)
+        except InputError as error:
+            raise InputError(f"In {shown(name)}: {error}") from None
+    return amounts
+
+
+def place_of(name: object, names: Sequence[str]) -> int:
+    if name not in names:
+        known = "one plain reward" if PLAIN in names else listed(names, len(names))
+        raise InputError(
+            f"There is no outcome {shown(name)}: this learns {known}. To learn one "
+            "that counts for nothing, give it a worth of 0."
+        )
+    return names.index(name)
+
+
+def _with_gaps(column: Any, rows: int) -> Floats:
+    """NaN is how arrays and data frames hold None."""
+    if type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind in "biuf":
+        gaps = column != column
+        filled: Any = np.where(gaps, 0, column)
+    else:
+        cells = column.tolist() if isinstance(column, np.ndarray) else column
+        gaps = [cell is None or (isinstance(cell, float) and cell != cell) for cell in cells]
+        filled = [0 if gap else cell for gap, cell in zip(gaps, cells, strict=True)]
+    return np.where(gaps, np.nan, read_rewards(filled, rows))
 
 
 def as_rows(rewards: Any, rows: int) -> Any:

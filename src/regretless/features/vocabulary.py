@@ -9,7 +9,7 @@ from regretless.core.sampling import scramble
 from regretless.features.entries import FIELD, TOKEN, VALUE, is_derived, source_of
 
 COUNT = 2
-_OFTEN = 16  # rounds, for a category to be a group's and not one person's
+_OFTEN = 16  # rounds, and units where they are known, for a category not to be one person's
 
 
 class Vocabulary:
@@ -19,14 +19,25 @@ class Vocabulary:
         self.known = np.empty((0, 3)) if known is None else known  # field, token and count
         self.size, self.names = len(self.known), names or {}
         self.labels: dict[float, str] = {}  # the text behind common categories' tokens
+        # For each key, one of 64 bits for each unit that sent it. That counts too few, if anything.
+        self.senders = np.zeros(self.size, np.uint64)
         self._make_room(0)
 
-    def add(self, items: Floats, keys: Ints) -> Ints:
-        """Count these items, and write their keys. Returns those that are due for a label."""
+    def add(self, items: Floats, keys: Ints, units: Ints | None = None) -> Ints:
+        """Count these items, and write their keys. Returns those that are due for a label.
+
+        `units` has a hash of the unit that sent each item, or 0 if that is not known.
+        """
         if self.size + len(items) > len(self.known):
             self._make_room(len(items))
         self.size, due = _add(self.table, self.known, self.size, items, keys)
-        return due
+        if units is not None:
+            bits = np.uint64(1) << (units % 64).astype(np.uint64)
+            np.bitwise_or.at(self.senders, keys[units != 0], bits[units != 0])
+        if not len(due):
+            return due
+        senders = np.bitwise_count(self.senders[keys[due]])
+        return due[(senders == 0) | (senders >= _OFTEN)]  # type: ignore[no-any-return]
 
     def keep_labels(self, keys: Ints) -> None:
         held = set(self.known[np.flatnonzero(np.bincount(keys)), TOKEN].tolist())
@@ -35,7 +46,7 @@ class Vocabulary:
     def only(self, kept: Mask) -> "Vocabulary":
         known = self.known[: self.size][kept]
         smaller = Vocabulary(known, self._names_in(known))
-        smaller.labels = self.labels
+        smaller.labels, smaller.senders[: len(known)] = self.labels, self.senders[: self.size][kept]
         return smaller
 
     def _names_in(self, known: Floats) -> dict[float, str]:
@@ -45,18 +56,23 @@ class Vocabulary:
     def _make_room(self, more: int) -> None:
         room = 2 ** (self.size + more + 16).bit_length()
         self.known = np.pad(self.known[: self.size], ((0, room - self.size), (0, 0)))
+        self.senders = np.pad(self.senders[: self.size], (0, room - self.size))
         self.table = np.full(2 * room, -1, np.int32)
         _index(self.table, self.known, self.size)
 
     def state(self) -> State:
         known = self.known[: self.size]
-        names, labels = self._names_in(known), self.labels
-        return {"known": known, "names": list(names.items()), "labels": sorted(labels.items())}
+        texts = {
+            "names": list(self._names_in(known).items()),
+            "labels": sorted(self.labels.items()),
+        }
+        return {"known": known, "senders": np.trim_zeros(self.senders, "b"), **texts}
 
     @staticmethod
     def from_state(state: State) -> "Vocabulary":
         found = Vocabulary(state["known"], dict(state["names"]))
-        found.labels = dict(state["labels"])
+        found.labels, senders = dict(state["labels"]), state.get("senders", ())
+        found.senders[: len(senders)] = senders
         return found
 
 

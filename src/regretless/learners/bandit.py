@@ -1,26 +1,45 @@
 """The default learner."""
 
-from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import replace
 from types import MappingProxyType
-from typing import ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
-from regretless.core.actions import Action, ActionLookup, Actions, Offer, read_action
+from regretless.core.actions import Actions, Offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
-from regretless.core.errors import InputError, shown
 from regretless.core.kernel import kernel
-from regretless.core.limits import MAX_MAGNITUDE
 from regretless.core.model_file import State
+from regretless.core.objective import Costs, Objective, PayoffTerms, Worth
 from regretless.core.options import number, whole_number
 from regretless.core.prediction import Prediction
+from regretless.core.rewards import place_of
 from regretless.exploration.optimism import Tuning, upper_bound_probabilities
 from regretless.learners.explaining import explain
 from regretless.learners.explanation import Explanation
 from regretless.learners.model_based import ModelBasedLearner, place_rows
 from regretless.models.bayes.hyperparameters import Hyperparameters
-from regretless.models.bayes.model import BayesModel
+from regretless.models.outcomes import OutcomeModels
+
+
+class _PartOfObjective:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, bandit: "Bandit | None", owner: type) -> Any:
+        part = bandit and getattr(bandit.objective, self._name)
+        return MappingProxyType(deepcopy(part)) if isinstance(part, dict) else part
+
+    def __set__(self, bandit: "Bandit", part: Any) -> None:
+        with bandit._lock:
+            changes = {self._name: part}
+            if self._name == "worth" and part:
+                changes["margin"] = 1.0  # the worth takes its place
+            objective = replace(bandit.objective, **changes)
+            objective.warn_of_mismatches(bandit.actions, 3)
+            bandit.objective = objective
 
 
 class Bandit(ModelBasedLearner):
@@ -29,49 +48,36 @@ class Bandit(ModelBasedLearner):
     It uses the context as far as the evidence says that it pays, shares what it learns through
     the actions' features, and forgets when the world changes.
 
-    `costs` gives actions a known cost, and it then maximizes the reward less the cost.
-
+    It maximizes the outcomes' `worth` less the `costs`. With no `worth` there is one plain reward,
+    of which a unit is worth `margin`, and lower is better if `minimize` is true. Each can be
+    assigned later: that acts at once, and keeps what was learned.
     `min_exploration` is the share of each decision's probability that is spread evenly over the
     actions on offer. Raise it to make the logs better for evaluating other policies.
     """
 
     name = "bandit"
-    uses_action_features = True
+    uses_action_features = weighs_costs = True
     # A subclass may vary them, for an ablation.
     settings: ClassVar[Hyperparameters] = Hyperparameters()
-    _model: BayesModel
+    _model: OutcomeModels
+
+    worth, costs, margin, minimize = (_PartOfObjective() for _ in range(4))
 
     def __init__(
         self,
         actions: Actions,
         *,
-        costs: Mapping[Action, float] | None = None,
+        worth: Worth | None = None,
+        costs: Costs | None = None,
+        margin: float = 1.0,
+        minimize: bool = False,
         min_exploration: float = 0.001,
         seed: int | None = None,
     ) -> None:
         super().__init__(actions, seed=seed)
-        self.costs, self.min_exploration = {} if costs is None else costs, min_exploration
-        self._model = BayesModel(self.settings)
-        self._tuned_at, self._tuning = 0, self._tuned()
-
-    @property
-    def costs(self) -> Mapping[Action, float]:
-        """Each action's known cost; 0 for any other. Assigning new ones keeps what was learned."""
-        return MappingProxyType(self._costs)
-
-    @costs.setter
-    def costs(self, costs: Mapping[Action, float]) -> None:
-        if not isinstance(costs, Mapping):
-            raise InputError(f'costs must be a dict such as {{"coupon": 0.1}}, not {shown(costs)}.')
-        found = {
-            read_action(action): number(
-                f"The cost of {shown(action)}", cost, -MAX_MAGNITUDE, MAX_MAGNITUDE
-            )
-            for action, cost in costs.items()
-        }
-        with self._lock:
-            self._costs = found
-            self._costed: tuple[Offer | None, Floats] = (None, np.empty(0))
+        self.min_exploration, self._model = min_exploration, OutcomeModels(self.settings)
+        self._follow(Objective(worth, costs, margin, minimize))  # type: ignore[arg-type]
+        self._objective.warn_of_mismatches(self._offer.ids, 3)
 
     @property
     def min_exploration(self) -> float:
@@ -81,6 +87,24 @@ class Bandit(ModelBasedLearner):
     def min_exploration(self, share: float) -> None:
         self._min_exploration = number("min_exploration", share, 1e-9, 1)
 
+    def predict(
+        self, contexts: Any, actions: Actions | None = None, *, outcome: str | None = None
+    ) -> Prediction:
+        """Each action's expected reward in each row, and the standard deviation of that estimate.
+
+        Both are (rows, actions) arrays, ordered as `probabilities` is. With named outcomes they are
+        those of the `outcome` given, or else of what all are worth before any cost.
+        """
+        with self._lock:
+            (batch, offer, order), objective = self._query(contexts, actions), self._objective
+            if outcome is None and objective.worth:
+                gross = objective.gross_terms(offer.ids)
+                mean, sd = self._model.payoffs(batch, offer, gross, upside=False)
+            else:
+                at = 0 if outcome is None else place_of(outcome, objective.outcomes)
+                mean, sd = self._model.predict(batch, offer, at)
+        return Prediction(mean[:, order], sd[:, order])
+
     def explain(self, actions: Actions | None = None, *, rule: bool = True) -> Explanation:
         """Whether the context matters so far, which columns do, and each action's mean reward.
 
@@ -89,24 +113,24 @@ class Bandit(ModelBasedLearner):
         """
         with self._lock:
             offer = self._offer if actions is None else self._offer_of(actions)
-            return explain(self._model, offer, self._costs_of(offer) if rule else None)
+            return explain(self._model, offer, self._objective, rule)
 
     def compact(self, keep: int = 0) -> None:
         with self._lock:
             self._model.compact(whole_number("keep", keep, 0))
 
-    def _payoffs(self, contexts: Contexts, offer: Offer) -> Prediction:
-        if not self._costs:
-            return self._model.predict(contexts, offer, upside=True)
-        costs = self._costs_of(offer)
-        found = self._model.predict(contexts, offer, True, costs.max() - costs.min())
-        return Prediction(found.mean - costs, found.sd)
+    def _follow(self, objective: Objective) -> None:
+        self._model.follow(objective)
+        self._objective, self._tuned_at, self._tuning = objective, -1, self._tuned()
+        self._terms: tuple[Objective, Offer, PayoffTerms] | None = None
 
-    def _costs_of(self, offer: Offer) -> Floats:
-        if self._costed[0] is not offer:
-            amounts = np.array([*self._costs.values(), 0.0])
-            self._costed = offer, amounts[ActionLookup(self._costs).indices(offer.ids)]
-        return self._costed[1]
+    def _payoffs(self, contexts: Contexts, offer: Offer) -> Prediction:
+        objective, known = self._objective, self._terms
+        if objective.is_plain and (only := self._model.active[0]).factor == 1:
+            return only.model.predict(contexts, offer, True)
+        if known is None or known[0] is not objective or known[1] is not offer:
+            known = self._terms = objective, offer, objective.terms(offer.ids)
+        return self._model.payoffs(contexts, offer, known[2])
 
     def _explore(self, payoffs: Prediction) -> Floats:
         return upper_bound_probabilities(*payoffs, self._present_tuning(), self._min_exploration)
@@ -120,33 +144,24 @@ class Bandit(ModelBasedLearner):
         return drawn
 
     def _present_tuning(self) -> Tuning:
-        if self._tuned_at != (taken_in := self._model.now - self._model.waiting):
+        if self._tuned_at != (taken_in := self._model.taken_in):
             self._tuned_at, self._tuning = taken_in, self._tuned()
         return self._tuning
 
     def _tuned(self) -> Tuning:
-        settings, leader = self.settings, self._model.leader
+        settings, (age, typical) = self.settings, self._model.maturity
         # What is learned early is used for longest, so it is worth the most.
-        age, typical = (leader.age + 100, leader.typical_sd) if leader else (100, 0.0)
+        age += 100
         optimism = max(settings.optimism * (age / 5000) ** -0.2, settings.least_optimism)
         bold = min((settings.boldness / age) ** 0.5, 0.5)
         return typical, optimism, settings.widest, settings.softness, settings.catch_up, bold
 
-    def untrained(self) -> Self:
-        fresh = super().untrained()
-        fresh.costs = self.costs
-        return fresh
-
     def _options(self) -> State:
         return {"min_exploration": self._min_exploration}
 
-    def _state(self) -> State:
-        return {"costs": list(self._costs.items()), "model": self._model.state()}
-
     def _restore(self, state: State) -> None:
-        self.costs = dict(state["costs"])
-        self._model.restore(state["model"])
-        self._tuned_at = -1
+        self._model.restore(state)
+        self._follow(self._objective)
 
 
 @kernel

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from regretless.core.actions import Offer
 from regretless.core.arrays import Floats, Ints
+from regretless.core.objective import Objective
 from regretless.features.entries import FIELD, Entries, source_of
 from regretless.learners.explanation import FIRM, OPEN, ActionEstimate, Explanation
 from regretless.learners.present_rule import present_rule
@@ -15,6 +16,7 @@ from regretless.models.bayes.changes import ALL
 from regretless.models.bayes.model import BayesModel
 from regretless.models.bayes.posterior import Posterior
 from regretless.models.bayes.rounds import POSITION, REWARD, SLOT, TIME
+from regretless.models.outcomes import OutcomeModels
 
 _PULL = 0.3  # a standard deviation, as a share of the gap between an action's best contexts and all
 _OVERSIGHT = 0.5  # standard deviations that the model may be off where an action does not lead
@@ -31,18 +33,52 @@ class _Sample(NamedTuple):
     sd: Floats
 
 
-def explain(model: BayesModel, offer: Offer, costs: Floats | None) -> Explanation:
-    """The rule is for these `costs` of the actions on offer. With None there is no rule."""
-    posterior, slots, outcomes = (
-        model.leader,
-        model.action_index.slots(offer),
-        model.rounds.outcomes,
-    )
-    plays = np.zeros(len(model.action_index))
+class _Findings(NamedTuple):
+    """Of one outcome, in the unit in which it is learned."""
+
+    table: Floats  # each action's mean, and the ends of its interval
+    plays: Floats
+    chance: float
+    columns: dict[str, float]
+    contexts: Entries | None
+
+
+def explain(models: OutcomeModels, offer: Offer, objective: Objective, rule: bool) -> Explanation:
+    """Each action's mean is that of the outcomes' worth, before any cost."""
+    found = [_findings(model, offer) for model, _ in models.active]
+    factors = np.array([factor for _, factor in models.active])
+    gross = objective.gross_terms(offer.ids).gains[:, 0] / factors[:, None]
+    parts = np.array([each.table for each in found]) * gross[:, :, None]
+    for own, (model, _), worth in zip(parts, models.active, gross, strict=True):
+        if model.leader is None and any(other.model.leader for other in models.active):
+            own[:] = (model.unvaried(offer)[0] * worth)[:, None]
+    parts[gross == 0] = 0
+    values, ends = parts[:, :, 0], np.sort(parts[:, :, 1:])
+    below, above = np.hypot.reduce(abs(ends - values[:, :, None]), axis=0).T
+    means, plays = values.sum(axis=0), np.max([each.plays for each in found], axis=0)
+    table = np.column_stack([means, means - below, means + above])
+    table[plays == 0] = np.nan
+    actions = {
+        offer.ids[at]: ActionEstimate._make([*table[at].tolist(), round(plays[at])])
+        for at in np.argsort(-objective.sign * table[:, 0], kind="stable").tolist()
+    }
+    counting = [at for at, gain in enumerate(objective.typical_gains) if gain] or [0]
+    lead = max(counting, key=lambda at: (found[at].contexts is not None, found[at].chance))
+    (model, _), (_, _, chance, columns, contexts) = models.active[lead], found[lead]
+    words: tuple[list[str], float] = [], math.nan
+    if rule and contexts is not None:
+        payoffs = models.payoffs(contexts, offer, objective.terms(offer.ids), upside=False).mean
+        vocabulary = model.rounds.contexts.vocabulary
+        words = present_rule(contexts, vocabulary, payoffs, offer, chance > 1 - OPEN)
+    return Explanation(max(m.now for m, _ in models.active), chance, columns, actions, *words)
+
+
+def _findings(model: BayesModel, offer: Offer) -> _Findings:
+    posterior, outcomes = model.leader, model.rounds.outcomes
+    slots, plays = model.action_index.slots(offer), np.zeros(len(model.action_index))
     plays += model.constants.plays if posterior is None else posterior.plays
     np.add.at(plays, outcomes[len(outcomes) - model.waiting :, SLOT].astype(np.int64), 1)
-    table, probability, columns = np.full((len(offer), 3), np.nan), 0.0, {}
-    rule: tuple[list[str], float] = [], math.nan
+    table, probability, columns, contexts = np.full((len(offer), 3), np.nan), 0.0, {}, None
     if posterior is not None:
         probability = float(expit(posterior.context_odds(model.rounds)))
         rows = np.flatnonzero(outcomes[:, TIME] >= posterior.since[ALL])
@@ -51,20 +87,10 @@ def explain(model: BayesModel, offer: Offer, costs: Floats | None) -> Explanatio
             contexts = model.rounds.contexts.entries(rows)
             sample = _Sample(outcomes[rows], contexts, *model.average(contexts, offer))
             table = _estimates(posterior, sample, slots, probability)
-            if costs is not None:
-                vocabulary = model.rounds.contexts.vocabulary
-                rule = present_rule(
-                    contexts, vocabulary, sample.mean - costs, offer, probability > 1 - OPEN
-                )
             if probability > FIRM:
                 rivals = [offer.ids[at] for at in np.argsort(-table[:, 0])[:: len(offer) // 32 + 1]]
                 columns = _shares(model, contexts, offer.only(rivals))
-    table[plays[slots] == 0] = np.nan
-    actions = {
-        offer.ids[at]: ActionEstimate._make([*table[at].tolist(), round(plays[slots[at]])])
-        for at in np.argsort(-table[:, 0], kind="stable").tolist()
-    }
-    return Explanation(model.now, probability, columns, actions, *rule)
+    return _Findings(table, plays[slots], probability, columns, contexts)
 
 
 def _estimates(posterior: Posterior, sample: _Sample, slots: Ints, probability: float) -> Floats:

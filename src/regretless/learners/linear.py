@@ -12,7 +12,7 @@ from regretless.core.limits import MAX_MAGNITUDE
 from regretless.core.model_file import State
 from regretless.core.options import number, whole_number
 from regretless.core.prediction import Prediction
-from regretless.core.ranking import Ranking, ranking_of
+from regretless.core.ranking import Ranking
 from regretless.core.rewards import PLAIN_NUMBERS
 from regretless.core.single import read_context
 from regretless.exploration.rule import ExplorationRule, explore_rows, needs_sd
@@ -39,10 +39,12 @@ class LinearLearner(ModelBasedLearner):
     # One round from dicts is mostly Python's own overhead, so these three skip the layers that
     # batches need. The conformance suite holds them to the same results.
 
-    def decide(self, context: object = None, actions: Actions | None = None) -> Decision:
+    def decide(
+        self, context: object = None, actions: Actions | None = None, **others: Any
+    ) -> Decision:
         model = self._model
-        if type(model) is not Ridge:
-            return super().decide(context, actions)
+        if others or type(model) is not Ridge:
+            return super().decide(context, actions, **others)
         contexts = read_context(context)
         with self._lock:
             offer = self._offer if actions is None else self._offer_of(actions)
@@ -50,25 +52,17 @@ class LinearLearner(ModelBasedLearner):
             self._decided += 1
         return decision_of(draw)
 
-    def rank(self, context: object, k: int, actions: Actions | None = None) -> Ranking:
-        model = self._model
-        if type(model) is not Ridge or type(k) is not int:
-            return super().rank(context, k, actions)
-        contexts = read_context(context)
-        with self._lock:
-            offer = self._offer if actions is None else self._offer_of(actions)
-            if not 1 < k <= len(offer.ids):
-                return self.rank_many(contexts, k, offer)[0]
-            draw = model.rank_one(self._rule_array, contexts, offer, k, self._seed, self._decided)
-            self._decided += 1
-        return ranking_of(draw)
+    def _rank_one(self, contexts: Contexts, offer: Offer, k: int) -> Draw:
+        if type(self._model) is not Ridge:
+            return super()._rank_one(contexts, offer, k)
+        return self._model.rank_one(self._rule_array, contexts, offer, k, self._seed, self._decided)
 
     def learn(self, decision: Decision | Ranking, reward: Any) -> None:
         model = self._model
         plain = type(reward) in PLAIN_NUMBERS and abs(reward) <= MAX_MAGNITUDE
         if plain and type(model) is Ridge and type(decision) is Decision:
             with self._lock:
-                if model.learn_one(decision._draw, float(reward)):
+                if self._objective.is_plain and model.learn_one(decision._draw, float(reward)):
                     return
         super().learn(decision, reward)
 

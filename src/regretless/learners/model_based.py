@@ -13,6 +13,7 @@ from regretless.core.decision import Draw
 from regretless.core.kernel import kernel
 from regretless.core.learner import Feedback, Learner
 from regretless.core.model_file import State
+from regretless.core.objective import Costs
 from regretless.core.prediction import Prediction
 from regretless.core.ranking import Ranker, place, remaining
 from regretless.models.model import RewardModel
@@ -36,15 +37,17 @@ class ModelBasedLearner(Learner):
             mean, sd = self._model.predict(batch, offer)
         return Prediction(mean[:, order], sd[:, order])
 
-    def payoffs(self, contexts: Any, actions: Actions | None = None) -> Prediction:
-        """As `predict`, less any known costs."""
-        with self._lock:
-            batch, offer, order = self._query(contexts, actions)
+    def payoffs(
+        self, contexts: Any, actions: Actions | None = None, *, costs: Costs | None = None
+    ) -> Prediction:
+        """As `predict`, for what it maximizes: the outcomes' worth less the costs."""
+        batch, offer, order = self._query(contexts, actions)
+        with self._costing(costs, offer, len(batch)):
             mean, sd = self._payoffs(batch, offer)
         return Prediction(mean[:, order], sd[:, order])
 
     def _payoffs(self, contexts: Contexts, offer: Offer) -> Prediction:
-        """What the exploration rule is to maximize. Known costs come off here."""
+        """What the exploration rule is to maximize."""
         return self._model.predict(contexts, offer)
 
     @abstractmethod
@@ -56,7 +59,7 @@ class ModelBasedLearner(Learner):
 
     def _probabilities(self, contexts: Contexts, offer: Offer) -> Floats:
         rows, step = len(contexts), _CELLS_AT_ONCE // len(offer.ids)
-        if rows <= step:
+        if rows <= step or self._objective.by_row:
             return self._explore(self._payoffs(contexts, offer))
         probabilities = np.empty((rows, len(offer)))
         for start in range(0, rows, step):

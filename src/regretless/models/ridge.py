@@ -17,7 +17,7 @@ from regretless.core.action_index import ActionIndex
 from regretless.core.actions import Action, Offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
-from regretless.core.decision import Draw
+from regretless.core.draw import UNMARKED, Draw
 from regretless.core.errors import InputError
 from regretless.core.learner import Feedback
 from regretless.core.limits import MAX_ACTIONS
@@ -99,9 +99,8 @@ class Ridge:
             rule, cells, plan, slots, self.weights, self.covariance, self.scalars,
             probabilities, seed, counter,
         )  # fmt: skip
-        return tuple.__new__(
-            Draw, (contexts, offer, probabilities, _ONE_ROW[at], counter, None, None)
-        )
+        fields = contexts, offer, probabilities, _ONE_ROW[at], counter
+        return tuple.__new__(Draw, fields + UNMARKED)
 
     def rank_one(
         self, rule: Floats, contexts: Contexts, offer: Offer, k: int, seed: int, counter: int
@@ -113,7 +112,7 @@ class Ridge:
             rule, cells, plan, slots, self.weights, self.covariance, self.scalars,
             probabilities, chosen, seed, counter,
         )  # fmt: skip
-        return tuple.__new__(Draw, (contexts, offer, probabilities, chosen, counter, None, None))
+        return tuple.__new__(Draw, (contexts, offer, probabilities, chosen, counter, *UNMARKED))
 
     def rank(
         self, rule: Floats, contexts: Contexts, offer: Offer, k: int, seed: int, first: int

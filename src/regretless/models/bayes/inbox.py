@@ -19,10 +19,12 @@ class Inbox:
         self.positions: list[Ints | None] = []
         self.contexts: list[Contexts] = []
         self.actions: list[Contexts | None] = []
+        self.units: list[Ints | None] = []
 
     def add(self, draw: Draw, slots: Ints, rewards: Floats) -> None:
         """`slots` are those of the actions on offer."""
-        contexts, offer, _, chosen, _, _, positions = draw
+        contexts, offer, _, chosen, _, _, positions, _, _, units = draw
+        self.units.append(units)
         self.slots.append(slots[chosen])
         self.rewards.append(rewards)
         self.positions.append(positions)
@@ -31,17 +33,21 @@ class Inbox:
 
     def store(self, rounds: PastRounds, now: int) -> None:
         """Add them to the rounds held. The last came just before the time `now`."""
-        slots, positions = np.concatenate(self.slots), None
-        if set(map(type, self.positions)) != {NoneType}:
-            given = zip(self.positions, self.slots, strict=True)
-            positions = np.concatenate([0 * top if own is None else own for own, top in given])
+        slots, positions = np.concatenate(self.slots), self._joined(self.positions)
         rounds.append(slots, np.concatenate(self.rewards), now - len(slots), positions)
-        rounds.contexts.append(self.contexts)
+        rounds.contexts.append(self.contexts, self._joined(self.units))
         if any(self.actions):
             described = zip(self.actions, self.slots, strict=True)
             rounds.actions.append([own or _blank(len(played)) for own, played in described])
         else:
             rounds.actions.append_empty(len(slots))
+
+    def _joined(self, parts: list[Ints | None]) -> Ints | None:
+        """With 0 for each round of a delivery that has none, or None if no delivery has."""
+        if set(map(type, parts)) == {NoneType}:
+            return None
+        given = zip(parts, self.slots, strict=True)
+        return np.concatenate([0 * slots if own is None else own for own, slots in given])
 
 
 def _blank(rows: int) -> Contexts:

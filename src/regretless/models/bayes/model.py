@@ -72,20 +72,33 @@ class BayesModel:
         return self.fresh if self.fresh_weight > 0.5 else self.kept
 
     def predict(
-        self, contexts: Contexts, offer: Offer, upside: bool = False, costs: float = 0.0
+        self,
+        contexts: Contexts | Entries,
+        offer: Offer,
+        upside: bool = False,
+        costs: float = 0.0,
     ) -> Prediction:
         """With `upside` the sd is that of the upper tail, which is what optimism needs.
 
         `costs` is how far the actions' known costs differ, which hints at the rewards' unit.
         """
         if self.kept is None:
-            return self.constants.predict(len(contexts), self.action_index.slots(offer), costs)
+            return self.constants.predict(count_of(contexts), self.action_index.slots(offer), costs)
+        if isinstance(contexts, Entries):  # perhaps with the keys of another outcome's model
+            known = self._rounds.contexts.vocabulary
+            keys = find_keys(known.table, known.known, contexts.items)
+            return self.average(contexts._replace(keys=keys), offer, upside)
         if (rows := len(contexts)) > _ROWS_AT_ONCE:
             cuts = range(0, rows, _ROWS_AT_ONCE)
             parts = (contexts.take(np.arange(at, min(at + _ROWS_AT_ONCE, rows))) for at in cuts)
             found = [self.average(part, offer, upside) for part in parts]
             return Prediction(*(np.concatenate(each) for each in zip(*found, strict=True)))
         return self.average(contexts, offer, upside)
+
+    def unvaried(self, offer: Offer) -> tuple[float, Floats]:
+        """While `predict` gives NaN: the reward so far, and each action's rounds."""
+        values, plays = self.constants.values, self.constants.plays
+        return float(values[plays.argmax()]), plays[self.action_index.slots(offer)]
 
     def average(self, rows: Contexts | Entries, offer: Offer, upside: bool = False) -> Prediction:
         """Of what the posteriors predict."""
@@ -300,6 +313,10 @@ class BayesModel:
         self.fresh = state["fresh"] and Posterior.from_state(state["fresh"], self.settings)
         self.odds, self.prior_odds, self.false_positives = state["contest"]
         self.now, self.waiting, self.block = state["clock"]
+
+
+def count_of(rows: Contexts | Entries) -> int:
+    return len(rows.starts) - 1 if isinstance(rows, Entries) else len(rows)
 
 
 def one_thread() -> Any:

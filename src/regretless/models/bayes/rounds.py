@@ -29,20 +29,23 @@ class KeyedRows:
         self.rows = self.size = 0
         self._named: dict[float, str] | None = None
 
-    def append(self, batches: Sequence[Contexts]) -> None:
+    def append(self, batches: Sequence[Contexts], units: Ints | None = None) -> None:
+        first = self.rows
         for (layout, kind), group in groupby(batches, attrgetter("layout", "__class__")):
             if self._named is not (names := describe(layout)[1]):
                 self._named = names
                 self.vocabulary.names.update(names)
             for batch in [joined(list(group))] if kind is Contexts else group:
-                self._append(*entries_of(batch), batch.records)
+                own = None if units is None else units[self.rows - first :][: len(batch)]
+                self._append(*entries_of(batch), batch.records, own)
 
-    def _append(self, starts: Ints, items: Floats, records: Records) -> None:
+    def _append(self, starts: Ints, items: Floats, records: Records, units: Ints | None) -> None:
         size, rows = self.size + len(items), self.rows + len(starts) - 1
         self.keys, self.values = with_room(self.keys, size), with_room(self.values, size)
         self.starts = with_room(self.starts, rows + 1)
         labels = self.vocabulary.labels
-        for entry in self.vocabulary.add(items, self.keys[self.size : size]).tolist():
+        senders = None if units is None else np.repeat(units, np.diff(starts))
+        for entry in self.vocabulary.add(items, self.keys[self.size : size], senders).tolist():
             if (token := items.item(entry, TOKEN)) not in labels:
                 record = records[int(starts.searchsorted(entry, "right")) - 1]
                 labels[token] = text_of(record, token)[:_LONGEST_LABEL]

@@ -1,26 +1,18 @@
-"""Model files of earlier formats, brought up to date as they open.
-
-No other code knows an old format. A state here is the whole of what `Policy.to_bytes` wrote: its
-`kind`, `offer`, `options`, `notes` and the `state` that was learned.
-"""
+"""From model file 1 to model file 2."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from regretless.core.contexts import Column, sealed
-from regretless.core.model_file import Saved, State
+from regretless.core.model_file import State
 from regretless.models.bayes.warm_start import warm_started
 
 # Format 1 did not say whether the user gave the seed. One drawn at random had 63 bits.
 _LARGEST_GIVEN_SEED = 2**48
 
 
-def upgraded(saved: Saved) -> State:
-    return _from_format_1(saved.state) if saved.version == 1 else saved.state
-
-
-def _from_format_1(saved: State) -> State:
+def from_format_1(saved: State) -> State:
     notes: State = {"columns": None, "fitted": None, "sketch": None, "campaign": None, "dated": {}}
     saved["notes"] = notes | {"text": [], "mixed": [], "learned": []} | saved.get("notes", {})
     if saved["seed"] > _LARGEST_GIVEN_SEED:
