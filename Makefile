@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint wheel-check bench-tools
+.PHONY: demo test test-slow lint wheel-check bench-tools
 
 demo: .venv/has-package
 	$(BIN)/regretless demo
 
 test: .venv/has-test
-	$(BIN)/pytest --numprocesses 2 -rs
+	$(BIN)/pytest --numprocesses 2 -rs -m "not slow"
+
+test-slow: .venv/has-test
+	$(BIN)/pytest --numprocesses 2 -rs -m slow
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
