@@ -4,6 +4,7 @@ from .analysis.analyze import analyze as analyze
 from .analysis.planning import plan as plan
 from .client.asynchronous import AsyncClient as AsyncClient
 from .client.blocking import Client as Client
+from .core.combining import combinations as combinations
 from .core.decision import Decision as Decision
 from .core.decision import Decisions as Decisions
 from .core.errors import InputError as InputError

@@ -5,6 +5,7 @@ two actions. A number or a boolean is the same action as the text that prints it
 "3" are one. Every id is matched through `ActionLookup`, and is handed back as the caller gave it.
 """
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from itertools import count, islice
@@ -17,6 +18,7 @@ from regretless.core.arrays import Ints
 from regretless.core.contexts import Contexts, stacked
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.frames import read_contexts
+from regretless.core.json_values import as_json_value, untagged
 from regretless.core.limits import MAX_ACTIONS, MAX_FEATURES, MAX_MAGNITUDE
 
 # Text, a number or a boolean. Any, so that callers get back the type that they put in.
@@ -143,14 +145,24 @@ class Offer:
             return Offer(tuple(ids))
         return Offer(tuple(ids), self.features.take(np.array([self.position[a] for a in ids])))
 
+    def parts(self, index: int) -> dict[str, Any]:
+        """An action's features as they were given, less the lists, which may be long vectors."""
+        given = self.features and self.features.records[index]
+        fields = given.items() if isinstance(given, Mapping) else ()
+        return {k: v for k, v in fields if not isinstance(v, list | tuple | np.ndarray)}
+
     def state(self) -> dict[str, Any]:
-        features = None if self.features is None else self.features.state()
-        return {"ids": self.ids, "features": features}
+        if self.features is None:
+            return {"ids": self.ids, "features": None}
+        parts = json.dumps(as_json_value(list(map(self.parts, range(len(self)))), tagged=True))
+        return {"ids": self.ids, "features": self.features.state() | {"parts": parts}}
 
     @staticmethod
     def from_state(state: dict[str, Any]) -> "Offer":
-        features = state["features"]
-        return Offer(tuple(state["ids"]), features and Contexts.from_state(features))
+        if features := state["features"]:
+            parts = json.loads(features["parts"], object_hook=untagged)
+            features = Contexts.from_state(features, parts)
+        return Offer(tuple(state["ids"]), features)
 
 
 class UnrecordedOffer(Offer):

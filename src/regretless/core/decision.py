@@ -45,6 +45,11 @@ class Decision:
         return draw.offer.ids[draw.chosen.item()]
 
     @property
+    def features(self) -> dict[str, Any]:
+        """Those of the action, such as the parts of a combination. Lists are left out."""
+        return self._draw.offer.parts(self._draw.chosen.item())
+
+    @property
     def probability(self) -> float:
         """The exact probability with which the action was drawn."""
         return float(self._draw.probabilities.item(self._draw.chosen.item()))
@@ -95,6 +100,10 @@ class Decisions:
     def action(self) -> list[Action]:
         ids = self._draw.offer.ids
         return [ids[index] for index in self._draw.chosen.tolist()]
+
+    @property
+    def features(self) -> list[dict[str, Any]]:
+        return list(map(self._draw.offer.parts, self._draw.chosen.tolist()))
 
     @property
     def probability(self) -> Floats:

@@ -25,6 +25,7 @@ class Draw(NamedTuple):
     order: Ints | None = None  # the numbers, if they do not run on from `first`
     times: Floats | None = None  # when each was decided, in seconds since 1970, if that was given
     units: Ints | None = None  # a hash of each row's unit, or 0 for a row that has none
+    during: Floats | None = None  # (rows, 2): the ages between which the outcomes came, if not all
 
     @property
     def numbers(self) -> Ints:
@@ -45,12 +46,12 @@ class Draw(NamedTuple):
 
     def take(self, rows: Ints) -> "Draw":
         marks: list[Any] = [each if each is None else each[rows] for each in self[5:]]
-        memo, shown_at, order, times, units = marks
+        memo, shown_at, order, *others = marks
         if order is None and self.first >= 0:
             order = self.first + rows
         first = order.item(0) if order is not None and len(rows) == 1 else -1
         drawn = self.contexts.take(rows), self.offer, self.probabilities[rows], self.chosen[rows]
-        return Draw(*drawn, first, memo, shown_at, order, times, units)
+        return Draw(*drawn, first, memo, shown_at, order, *others)
 
 
 # All that follows `first`. With it, `tuple.__new__` makes a draw twice as quickly as `Draw`.

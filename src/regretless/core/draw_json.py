@@ -33,6 +33,7 @@ def encode(kind: str, draw: Draw) -> str:
         "offer_recorded": not isinstance(offer, UnrecordedOffer),
         "probabilities": as_json_value(draw.probabilities),
         "features": None if offer.features is None else _rows(offer.features.take(draw.chosen)),
+        "parts": as_json_value(list(map(offer.parts, draw.chosen.tolist())), tagged=True),
         "number": draw.first,
         "time": None if draw.times is None else draw.times.item(0),
         "memo": None if draw.memo is None else draw.memo.item(0),
@@ -58,7 +59,8 @@ def _draw(record: dict[str, Any]) -> Draw:
     ids, actions = tuple(map(read_action, record["offered"])), tuple(record["actions"])
     offer = Offer(ids) if record["offer_recorded"] else UnrecordedOffer(ids)
     if record["features"] is not None:
-        drawn = Offer(actions, _contexts(record["features"], [None] * len(actions)))
+        parts = record.get("parts") or [None] * len(actions)
+        drawn = Offer(actions, _contexts(record["features"], parts))
         offer = with_features_from(drawn, offer)
     probabilities = np.array(record["probabilities"], np.float64).reshape(len(actions), len(ids))
     propensities = probabilities[np.arange(len(actions)), offer.position.indices(actions)]

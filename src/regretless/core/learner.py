@@ -24,6 +24,7 @@ from regretless.core.rewards import (
     read_reward,
     read_rewards,
 )
+from regretless.core.times import read_stretches
 
 Feedback = tuple[Draw, Floats]  # decisions and their rewards
 
@@ -40,12 +41,14 @@ class Learner(Policy):
     takes_new_actions: ClassVar[bool] = True
     full_information: ClassVar[bool] = False  # it is told every action's reward
     learns_rankings: ClassVar[bool] = True  # `_learn` allows for `Draw.positions`
+    learns_early: ClassVar[bool] = False  # `_learn` allows for `Draw.during`
     keeps_contexts: ClassVar[bool] = False  # even after `compact`, it holds values of contexts
 
-    def learn(self, decision: Decision | Ranking, reward: Any) -> None:
+    def learn(self, decision: Decision | Ranking, reward: Any, *, during: Any = None) -> None:
         """Learn from the reward that followed a decision, or from a dict of named outcomes.
 
         A ranking takes a list with a reward for each position, or None where it was not seen.
+        With `during=(start, end)`, it is only what came between those ages, in seconds.
         """
         if type(decision) is not Decision and type(decision) is not Ranking:
             raise InputError(
@@ -59,16 +62,28 @@ class Learner(Policy):
                 return
             else:
                 draw, rewards = feedback
+            if during is not None:
+                ((draw, rewards),) = self._in_stretches([(draw, rewards)], during, 1)
             self._check(((draw, rewards),))
             self._learn(draw, rewards)
 
-    def learn_many(self, decisions: Decisions | Iterable[Decision | Ranking], rewards: Any) -> None:
+    def learn_many(
+        self,
+        decisions: Decisions | Iterable[Decision | Ranking],
+        rewards: Any,
+        *,
+        during: Any = None,
+    ) -> None:
         """Learn from each decision in turn, or from none of them if one is refused.
 
         Named outcomes come as a dict of columns, a data frame, or a list with a dict for each row.
         """
         with self._lock:
-            feedback = [part for part in self._read_many(decisions, rewards) if len(part[1])]
+            feedback = self._read_many(decisions, rewards)
+            if during is not None:
+                rows = len(decisions) if isinstance(decisions, Decisions) else len(feedback)
+                feedback = self._in_stretches(feedback, during, rows)
+            feedback = [part for part in feedback if len(part[1])]
             self._check(feedback)
             for draw, values in feedback:
                 self._learn(draw, values)
@@ -188,6 +203,16 @@ class Learner(Policy):
         payoffs = self._objective.payoffs(outcomes, draw.offer.ids, draw.chosen)
         rows = np.flatnonzero(~np.isnan(payoffs))
         return draw.take(rows), read_rewards(payoffs[rows], len(rows))
+
+    def _in_stretches(self, feedback: list[Feedback], during: Any, rows: int) -> list[Feedback]:
+        """`feedback` is one part with all `rows`, or a part for each."""
+        if not self.learns_early:
+            raise InputError(f"{type(self).__name__} learns only whole rewards. Use Bandit.")
+        by_part = read_stretches(during, rows).reshape(len(feedback), -1, 2) if rows else ()
+        return [
+            (draw._replace(during=np.broadcast_to(ages, (len(amounts), 2)).copy()), amounts)
+            for (draw, amounts), ages in zip(feedback, by_part, strict=False)
+        ]
 
     def _require_rankings(self) -> None:
         if not self.learns_rankings:

@@ -33,6 +33,7 @@ from regretless.core.options import whole_number
 from regretless.core.ranking import Ranker, Ranking, ranking_of, remaining
 from regretless.core.sampling import pick_rows, seed_at, settle_seed
 from regretless.core.single import read_context
+from regretless.core.state import restore_into, state_of
 from regretless.core.times import read_times
 
 _INT = np.dtype(np.int64)
@@ -45,6 +46,8 @@ class Policy(ABC):
     uses_action_features: ClassVar[bool] = False
     has_second_choice: ClassVar[bool] = True  # else a ranking is uniform below its top
     weighs_costs: ClassVar[bool] = False  # it predicts outcomes, and applies the objective to those
+    _stored: ClassVar[dict[str, str]] = {}  # what it has learned: see `core/state.py`
+    _stored_options: ClassVar[dict[str, str]] = {}
 
     def __init__(self, actions: Actions, *, seed: int | None = None) -> None:
         self._offer = self._usable(read_offer(actions))
@@ -219,7 +222,7 @@ class Policy(ABC):
 
     def _options(self) -> State:
         """What `_build` needs: by default, the constructor's keyword arguments."""
-        return {}
+        return state_of(self, "_stored_options")
 
     @classmethod
     def _build(cls, offer: Any, options: State, **handed_back: Any) -> Self:
@@ -227,10 +230,11 @@ class Policy(ABC):
 
     def _state(self) -> State:
         """All that has been learned."""
-        return {}
+        return state_of(self)
 
-    def _restore(self, state: State) -> None:  # noqa: B027
+    def _restore(self, state: State) -> None:
         """Take back what `_state` gave."""
+        restore_into(self, state)
 
     def _follow(self, objective: Objective) -> None:
         self._objective = objective

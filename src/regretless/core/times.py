@@ -1,6 +1,6 @@
 """When a decision was made, as users give it. Inside, a time is seconds since 1970."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from numbers import Real
 from typing import Any
 
@@ -38,3 +38,26 @@ def read_times(times: Any, rows: int) -> Floats | None:
     if given.dtype.kind in "iuf" and (np.abs(given) < _LATEST).all():
         return given.astype(np.float64)
     return np.array([read_time(time) for time in given.tolist()], np.float64)
+
+
+def read_stretches(during: Any, rows: int) -> Floats:
+    """(rows, 2) ages in seconds, from a start and an end. Each is one age or one for each row."""
+    try:
+        start, end = (np.broadcast_to(_seconds(ages), rows) for ages in during)
+        if ((start >= 0) & (start < end) & (end < _LATEST)).all():
+            return np.column_stack([start, end])
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        "during is two ages in seconds since the decision, the earlier first, such as (0, 3600), "
+        f"not {shown(during)}."
+    )
+
+
+def _seconds(ages: Any) -> Floats:
+    given = np.asarray(ages)
+    if given.dtype.kind in "iuf":
+        return given.astype(np.float64)
+    if given.dtype.kind != "m" and not all(isinstance(age, timedelta) for age in given.flat):
+        raise TypeError
+    return np.asarray(given.astype("m8[us]") / np.timedelta64(1, "s"))

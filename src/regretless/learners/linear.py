@@ -57,14 +57,14 @@ class LinearLearner(ModelBasedLearner):
             return super()._rank_one(contexts, offer, k)
         return self._model.rank_one(self._rule_array, contexts, offer, k, self._seed, self._decided)
 
-    def learn(self, decision: Decision | Ranking, reward: Any) -> None:
+    def learn(self, decision: Decision | Ranking, reward: Any, *, during: Any = None) -> None:
         model = self._model
-        plain = type(reward) in PLAIN_NUMBERS and abs(reward) <= MAX_MAGNITUDE
+        plain = during is None and type(reward) in PLAIN_NUMBERS and abs(reward) <= MAX_MAGNITUDE
         if plain and type(model) is Ridge and type(decision) is Decision:
             with self._lock:
                 if self._objective.is_plain and model.learn_one(decision._draw, float(reward)):
                     return
-        super().learn(decision, reward)
+        super().learn(decision, reward, during=during)
 
     def play(self, contexts: Contexts, rewards: Floats) -> Ints:
         if not isinstance(self._model, Ridge):

@@ -11,6 +11,8 @@ def from_format_2(saved: State) -> State:
     costs = dict(saved["state"]["costs"]) if saved["kind"] == "bandit" else {}
     objective = Objective(costs=costs, margin=settings["margin"], minimize=settings["minimize"])
     saved["objective"] = objective.state()
+    if features := saved["offer"]["features"]:
+        features["parts"] = "null"  # it held only their hashes
     if saved["kind"] == "bandit":  # it was taught the reward with its sign and margin
         saved["state"] = {PLAIN: [saved["state"]["model"], objective.sign * objective.margin]}
     return saved
