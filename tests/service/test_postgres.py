@@ -13,8 +13,7 @@ from serving import eventually, need
 
 from regretless.service import engine
 from regretless.service.errors import UnavailableError
-from regretless.service.learning import closing
-from regretless.service.store import bandits
+from regretless.service.store import bandits, closing
 from regretless.service.store.database import Database, open_database
 from regretless.service.store.schema import decisions, tallies
 

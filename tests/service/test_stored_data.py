@@ -14,8 +14,8 @@ from command import regretless
 
 from regretless import InputError
 from regretless.service import export
-from regretless.service.learning import closing, scheduler
-from regretless.service.store import bandits
+from regretless.service.learning import scheduler
+from regretless.service.store import bandits, closing
 from regretless.service.store.database import Database
 from regretless.service.store.schema import metadata
 

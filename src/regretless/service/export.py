@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
-import sqlalchemy as sa
 from msgspec import json
 
 from regretless.core.actions import action_text
@@ -12,12 +11,13 @@ from regretless.core.errors import InputError
 from regretless.core.files import PathLike
 from regretless.service.offers import ServedOffer
 from regretless.service.store import bandits as store
+from regretless.service.store import history
 from regretless.service.store.catalogues import OfferReader
 from regretless.service.store.database import Database
-from regretless.service.store.outcomes import RECEIVED, REPEATS_COLUMN, Rewards, rewards_of
+from regretless.service.store.outcomes import Rewards, rewards_of
 from regretless.service.store.records import text_of, unpacked
-from regretless.service.store.schema import WAITING, Row, decisions
-from regretless.service.times import between
+from regretless.service.store.schema import Row
+from regretless.service.times import seconds_of
 from regretless.tables.writing import table_path, write_table
 
 OWN_COLUMNS: dict[str, Any] = {
@@ -51,7 +51,7 @@ def export(
     """Write every draw that was shown and has a final reward, and return how many."""
     if str(table_path(path)) == database.url:
         raise InputError("--out would overwrite the database.")
-    period = between(decisions.c.time, since, until)
+    period = seconds_of("since", since), seconds_of("until", until)
     with database.reading() as connection:
         bandit = store.find(connection, name)
     kinds: dict[str, set[type]] = {}
@@ -80,24 +80,20 @@ def export(
 _Page = Sequence[tuple[Row, ServedOffer, Rewards]]
 
 
-def _pages(database: Database, bandit: Row, period: list[Any]) -> Iterator[_Page]:
+def _pages(database: Database, bandit: Row, period: tuple[Any, Any]) -> Iterator[_Page]:
     """Short reads, so that a long export holds up nothing. Closed batches never change."""
-    order, offers = decisions.c["time", "key"], OfferReader(bandit.key)
-    closed = (decisions.c.batch + 0).between(WAITING + 1, bandit.batches)  # + 0: not by its index
-    wanted = decisions.c.bandit == bandit.key, closed, decisions.c.active, *period
-    ahead = sa.select(*order, decisions.c.size).where(*wanted, decisions.c.repeats.is_(None))
-    whole, after = sa.select(decisions, RECEIVED, REPEATS_COLUMN), (-1.0, 0)
+    wanted, after = history.Selection(*period, closed_by=bandit.batches), None
+    offers = OfferReader(bandit.key)
     while True:
         with database.reading() as connection:
-            query = ahead.where(sa.tuple_(*order) > after).order_by(*order).limit(_PAGE)
             keys, room = [], _PAGE_SIZE
-            for row in connection.execute(query).all():
+            for row in history.outlines(connection, bandit.key, wanted, after, _PAGE):
                 if room > 0:
                     keys.append(row.key)
                     after, room = (row.time, row.key), room - row.size
             if not keys:
                 return
-            rows = connection.execute(whole.where(decisions.c.key.in_(keys)).order_by(*order)).all()
+            rows = history.whole(connection, keys)
             rewards = rewards_of(connection, bandit.key, rows, with_repeats=True)
             page = [
                 (row, offers.offer_of(connection, row), own)

@@ -1,11 +1,9 @@
 """Stored decisions as a person reads them: one by its id, or a page of those that match."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-import sqlalchemy as sa
 from msgspec import Meta, Struct, json
 
 from regretless.core.actions import ActionLookup
@@ -13,16 +11,16 @@ from regretless.core.errors import InputError, shown
 from regretless.service.errors import NotFoundError
 from regretless.service.settings import ActionId
 from regretless.service.store import bandits as store
+from regretless.service.store import history
 from regretless.service.store.catalogues import OfferReader
 from regretless.service.store.database import Database
-from regretless.service.store.outcomes import RECEIVED, totals_of
+from regretless.service.store.outcomes import totals_of
 from regretless.service.store.records import ID_PATTERN, shown_actions, unpacked
-from regretless.service.store.schema import WAITING, Row, decisions, rewards
-from regretless.service.times import between, iso
+from regretless.service.store.schema import WAITING, Connection, Row
+from regretless.service.times import iso, seconds_of
 
 _SCANNED = 10_000  # decisions looked at for one page of one action
 _PAGE_SIZE = 8_000_000
-_WHOLE = sa.select(decisions, RECEIVED)
 
 
 class Placed(Struct):
@@ -75,30 +73,22 @@ class DecisionPage(Struct):
 def stored_decision(database: Database, name: str, id: str) -> StoredDecision:
     with database.reading() as connection:
         bandit = store.find(connection, name).key
-        query = _WHOLE.where(decisions.c.bandit == bandit, decisions.c.id == id)
-        if not (found := re.fullmatch(ID_PATTERN, id) and connection.execute(query).all()):
+        if not (row := re.fullmatch(ID_PATTERN, id) and history.by_id(connection, bandit, id)):
             raise NotFoundError(f"There is no decision {shown(id)}.")
-        return _described(connection, bandit, found)[0]
+        return _described(connection, bandit, [row])[0]
 
 
 def page(database: Database, name: str, wanted: DecisionFilter) -> DecisionPage:
     """The work for one page is bounded, so it may be short, or empty, and still have a next."""
-    time = decisions.c.time if wanted.unit is None else decisions.c.time + 0  # by the unit's index
-    order, newest = (time, decisions.c.key), wanted.order == "newest"
-    query = sa.select(*decisions.c["time", "key", "size", "action", "ranking"])
-    query = query.where(*between(time, wanted.since, wanted.until))
-    query = query.order_by(*(column.desc() if newest else column for column in order))
-    if wanted.unit is not None:
-        query = query.where(decisions.c.unit == wanted.unit)
-    if wanted.after:
-        place, after = sa.tuple_(*order), _cursor(wanted.after)
-        query = query.where(place < after if newest else place > after)
+    period = seconds_of("since", wanted.since), seconds_of("until", wanted.until)
+    selection = history.Selection(*period, wanted.unit, newest_first=wanted.order == "newest")
+    after = _cursor(wanted.after) if wanted.after else None
     action = None if wanted.action is None else ActionLookup([wanted.action])
     most = _SCANNED if action else wanted.limit + 1
 
     with database.reading() as connection:
         bandit = store.find(connection, name).key
-        rows = connection.execute(query.where(decisions.c.bandit == bandit).limit(most)).all()
+        rows = history.outlines(connection, bandit, selection, after, most)
         keys: list[int] = []
         room, seen = _PAGE_SIZE, 0
         while seen < len(rows) and len(keys) < wanted.limit and room > 0:
@@ -106,9 +96,7 @@ def page(database: Database, name: str, wanted: DecisionFilter) -> DecisionPage:
             if action is None or any(each in action for each in shown_actions(row)):
                 keys.append(row.key)
                 room -= row.size
-        whole = connection.execute(_WHOLE.where(decisions.c.key.in_(keys))).all()
-        whole = sorted(whole, key=lambda each: (each.time, each.key), reverse=newest)
-        found = _described(connection, bandit, whole)
+        found = _described(connection, bandit, history.whole(connection, keys))
     more = seen < len(rows) or len(rows) == most
     return DecisionPage(found, f"{rows[seen - 1].time!r}_{rows[seen - 1].key}" if more else None)
 
@@ -119,11 +107,9 @@ def _cursor(text: str) -> tuple[float, int]:
     return float(found[1]), int(found[2])
 
 
-def _described(connection: sa.Connection, bandit: int, rows: Sequence[Row]) -> list[StoredDecision]:
-    offers, events, found = OfferReader(bandit), defaultdict(list), []
-    theirs = rewards.c.bandit == bandit, rewards.c.decision.in_([row.id for row in rows])
-    for event in connection.execute(rewards.select().where(*theirs).order_by(rewards.c.key)):
-        events[event.decision].append(event)
+def _described(connection: Connection, bandit: int, rows: Sequence[Row]) -> list[StoredDecision]:
+    offers, found = OfferReader(bandit), []
+    events = history.events_of(connection, bandit, [row.id for row in rows])
     totals = totals_of(connection, bandit, rows)
     for row, total in zip(rows, totals, strict=True):
         actions, probabilities = shown_actions(row), json.decode(unpacked(row.probabilities))

@@ -4,7 +4,6 @@ import threading
 from dataclasses import dataclass, replace
 
 import numpy as np
-import sqlalchemy as sa
 
 from regretless.core.actions import ActionLookup
 from regretless.core.arrays import Floats
@@ -18,7 +17,7 @@ from regretless.service.store import bandits as store
 from regretless.service.store import versions
 from regretless.service.store.catalogues import read_catalogue
 from regretless.service.store.database import Database
-from regretless.service.store.schema import Row, bandits
+from regretless.service.store.schema import Row
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +48,8 @@ class ServedBandits:
         self.loaded: dict[str, ServedBandit] = {}
 
     def refresh(self) -> None:
-        wanted = sa.func.coalesce(bandits.c.pinned, bandits.c.latest)
-        query = sa.select(bandits.c.name, bandits.c.key, bandits.c.revision, wanted)
         with self._database.reading() as connection:
-            stored = {row[0]: row[1:] for row in connection.execute(query.where(store.EXISTING))}
+            stored = {row[0]: row[1:] for row in store.existing(connection)}
         for name, known in list(self.loaded.items()):
             if stored.get(name) != (known.key, known.revision, known.wanted):
                 try:

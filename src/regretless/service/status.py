@@ -2,13 +2,11 @@
 
 import time
 
-import sqlalchemy as sa
 from msgspec import json
 from msgspec.structs import replace
 
 from regretless.core.model_file import FORMAT_VERSION
 from regretless.service.alerts import alerts_of
-from regretless.service.learning.closing import next_due
 from regretless.service.learning.monitoring import compares_with_baseline
 from regretless.service.learning.progress import Progress, progress_from
 from regretless.service.learning.training import LONGEST_SECONDS
@@ -16,8 +14,13 @@ from regretless.service.models import format_of
 from regretless.service.status_fields import PastChange, Status, Version
 from regretless.service.store import bandits as store
 from regretless.service.store import versions
+from regretless.service.store.closing import next_due
 from regretless.service.store.database import Database
-from regretless.service.store.schema import WAITING, Row, bandits, changes, models, tallies
+from regretless.service.store.schema import (
+    WAITING,
+    Connection,
+    Row,
+)
 from regretless.service.times import iso
 
 _CHANGES_RECALLED = 100
@@ -25,24 +28,17 @@ _CHANGES_RECALLED = 100
 
 def names(database: Database) -> list[str]:
     with database.reading() as connection:
-        return list(
-            connection.scalars(sa.select(bandits.c.name).where(store.EXISTING).order_by("name"))
-        )
+        return [row.name for row in store.existing(connection)]
 
 
 def status_of(database: Database, name: str) -> tuple[Status, Progress]:
     """It reads a few rows, however long the log is."""
     with database.reading() as connection:
         row = store.find(connection, name)
-        sums = (sa.func.sum(tallies.c[count]) for count in ("decisions", "rewards", "late_rewards"))
-        made, rewards, late = map(
-            int, connection.execute(sa.select(*sums).where(tallies.c.bandit == row.key)).one()
-        )
+        made, rewards, late = store.counts_of(connection, row)
         behind = _seconds_behind(connection, row)
         version = versions.served_version(connection, row)
-        served = models.c.bandit == row.key, models.c.version == version
-        query = sa.select(models.c.findings, versions.START_OF_CONTENT).where(*served)
-        findings, start = connection.execute(query).first() or (None, b"")
+        findings, _, start = versions.summary_of(connection, row, version) or (None, 0, b"")
         past = _changes(connection, row, _CHANGES_RECALLED)
     settings, progress = store.settings_of(row), progress_from(row.progress)
     monitor = progress.monitor
@@ -86,13 +82,13 @@ def status_of(database: Database, name: str) -> tuple[Status, Progress]:
     return status, progress
 
 
-def _seconds_behind(connection: sa.Connection, row: Row) -> float:
+def _seconds_behind(connection: Connection, row: Row) -> float:
     """How overdue the end of a wait is, or the version that should follow it."""
-    latest = models.c.bandit == row.key, models.c.version == row.latest
-    unlearned = sa.select(models.c.through_batch + 1).where(*latest).scalar_subquery()
+    latest = versions.summary_of(connection, row, row.latest)
+    unlearned = (latest.through_batch if latest else row.batches) + 1
     now, behind = time.time(), 0.0
     for batch, allowed in ((WAITING, 0.0), (unlearned, LONGEST_SECONDS)):
-        if (due := connection.scalar(next_due(row.key, batch))) is not None:
+        if (due := next_due(connection, row.key, batch)) is not None:
             behind = max(behind, now - due - allowed)
     return behind
 
@@ -103,10 +99,9 @@ def changes_of(database: Database, name: str, most: int) -> list[PastChange]:
         return _changes(connection, store.find(connection, name), most)
 
 
-def _changes(connection: sa.Connection, row: Row, most: int) -> list[PastChange]:
-    query = sa.select(*changes.c["time", "kind", "detail"]).where(changes.c.bandit == row.key)
-    found = connection.execute(query.order_by(changes.c.key.desc()).limit(most))
-    return [PastChange(iso(at), kind, json.decode(detail)) for at, kind, detail in found]
+def _changes(connection: Connection, row: Row, most: int) -> list[PastChange]:
+    past = store.past_changes(connection, row, most)
+    return [PastChange(iso(at), kind, json.decode(detail)) for at, kind, detail in past]
 
 
 def versions_of(
@@ -115,10 +110,5 @@ def versions_of(
     """Newest first."""
     with database.reading() as connection:
         row = store.find(connection, name)
-        query = (
-            sa.select(*models.c["version", "created", "learned", "origin"])
-            .where(models.c.bandit == row.key, models.c.version < (before or row.latest + 1))
-            .order_by(models.c.version.desc())
-            .limit(most)
-        )
-        return [Version(v, iso(at), n, origin) for v, at, n, origin in connection.execute(query)]
+        kept = versions.listed(connection, row, most, before or row.latest + 1)
+    return [Version(v, iso(at), n, origin) for v, at, n, origin in kept]

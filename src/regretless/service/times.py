@@ -1,7 +1,6 @@
 """Times as people read and write them. The database holds seconds since 1970."""
 
 from datetime import UTC, datetime
-from typing import Any
 
 from regretless.core.errors import InputError, shown
 
@@ -10,13 +9,9 @@ def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
-def between(column: Any, since: str | None, until: str | None) -> list[Any]:
-    """Conditions for `since` <= time < `until`, either of which may be left out."""
-    conditions = [column >= _seconds("since", since)] if since else []
-    return conditions + ([column < _seconds("until", until)] if until else [])
-
-
-def _seconds(name: str, text: str) -> float:
+def seconds_of(name: str, text: str | None) -> float | None:
+    if not text:
+        return None
     try:
         time = datetime.fromisoformat(text.strip())
         return time.replace(tzinfo=time.tzinfo or UTC).timestamp()

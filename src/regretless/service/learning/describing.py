@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-import sqlalchemy as sa
 from msgspec import json
 
 from regretless.core.errors import InputError
@@ -12,12 +11,11 @@ from regretless.policies.rules import short_rule
 from regretless.service.learning.progress import PresentRule, RuleCase, progress_from
 from regretless.service.models import Model
 from regretless.service.store import bandits as store
-from regretless.service.store import versions
+from regretless.service.store import history, versions
 from regretless.service.store.catalogues import OFFER_COLUMNS, OfferReader
 from regretless.service.store.database import Database
 from regretless.service.store.records import text_of
-from regretless.service.store.schema import Row, decisions
-from regretless.service.store.statements import latest_decisions
+from regretless.service.store.schema import Connection, Row
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 2_000
 _MOST_BYTES, _MOST_CELLS = 4_000_000, 1_000_000  # of stored decisions; rows × actions
@@ -33,8 +31,8 @@ def describe_policy(database: Database, name: str) -> None:
             rule = _rule(connection, row)
         except InputError:  # such as a fixed policy that cannot read these contexts
             rule = None
-        recent = latest_decisions(row.key, _MOST_ROWS, decisions.c.time).subquery()
-        since = connection.scalar(sa.select(sa.func.min(recent.c.time))) or 0.0
+        recent = history.latest(connection, row.key, _MOST_ROWS, "time")
+        since = recent[-1].time if recent else 0.0
     with database.writing() as connection:
         current = store.find(connection, name, lock=True)
         progress = progress_from(current.progress)
@@ -43,16 +41,14 @@ def describe_policy(database: Database, name: str) -> None:
             store.update(connection, row, progress=text_of(progress))
 
 
-def _rule(connection: sa.Connection, row: Row) -> PresentRule | None:
-    latest = partial(latest_decisions, row.key)
-    sizes = np.cumsum(connection.scalars(latest(_MOST_ROWS, decisions.c.size)).all())
+def _rule(connection: Connection, row: Row) -> PresentRule | None:
+    latest = partial(history.latest, connection, row.key)
+    sizes = np.cumsum([size for (size,) in latest(_MOST_ROWS, "size")])
     if len(sizes) < _FEWEST_ROWS:
         return None
-    offered = latest(1, *decisions.c[OFFER_COLUMNS])
-    offer = OfferReader(row.key).offer_of(connection, connection.execute(offered).one()).parsed
+    offer = OfferReader(row.key).offer_of(connection, latest(1, *OFFER_COLUMNS)[0]).parsed
     rows = max(min(int((sizes <= _MOST_BYTES).sum()), _MOST_CELLS // len(offer)), _FEWEST_ROWS)
-    texts = connection.scalars(latest(rows, decisions.c.context)).all()
-    contexts = read_contexts([json.decode(text) for text in texts])
+    contexts = read_contexts([json.decode(text) for (text,) in latest(rows, "context")])
 
     version = versions.served_version(connection, row)
     model = Model.unpack(versions.version_of(connection, row, version).content)

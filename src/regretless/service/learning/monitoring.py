@@ -6,20 +6,19 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 import numpy as np
-import sqlalchemy as sa
 from xxhash import xxh3_64_intdigest
 
 from regretless.service import events
-from regretless.service.learning.closed import ClosedBatches, ClosedDecision, next_batches
 from regretless.service.learning.lift import GROUPS, Observations
 from regretless.service.learning.progress import Progress, Streak, progress_from
 from regretless.service.learning.time_series import Bucket
 from regretless.service.store import bandits as store
+from regretless.service.store import history
+from regretless.service.store.closed import ClosedBatches, ClosedDecision, next_batches
 from regretless.service.store.database import Database
 from regretless.service.store.outcomes import totals_of
 from regretless.service.store.records import text_of
-from regretless.service.store.schema import Row, decisions, tallies
-from regretless.service.store.statements import latest_decisions
+from regretless.service.store.schema import Row
 
 _TAKE_UP_SECONDS = 2.0  # for a model that is warm to reach every replica
 
@@ -35,10 +34,9 @@ def monitor_batches(database: Database, name: str, now: float) -> ClosedBatches:
         closed = read.decisions
         for each, total in zip(closed, totals_of(connection, row.key, closed), strict=True):
             each.reward = total
-        tally = sa.select(sa.func.sum(tallies.c.decisions)).where(tallies.c.bandit == row.key)
-        made = int(connection.execute(tally).scalar_one() or 0)
+        made = store.counts_of(connection, row).decisions
         progress = progress_from(row.progress)
-        traffic = _traffic(connection, row, made - progress.charted)
+        traffic = history.traffic(connection, row.key, made - progress.charted)
     progress.charted = made
     was_harmed = progress.monitor.harm is not None and progress.monitor.epoch == row.epoch
     _monitor(progress, row, _count(progress, closed, traffic), now)
@@ -67,15 +65,6 @@ def monitor_batches(database: Database, name: str, now: float) -> ClosedBatches:
 def compares_with_baseline(row: Row, progress: Progress) -> bool:
     monitor = progress.monitor
     return bool(row.baseline or 2 * monitor.with_baseline > monitor.overall.histogram.rows)
-
-
-def _traffic(connection: sa.Connection, row: Row, count: int) -> Sequence[Row]:
-    """The latest `count` decisions by second, so that a pause in learning is not charted as one."""
-    if count <= 0:
-        return []
-    rounded = sa.cast(decisions.c.time, sa.BigInteger).label("second")
-    second = latest_decisions(row.key, count, rounded).subquery().c.second
-    return connection.execute(sa.select(second, sa.func.count()).group_by(second)).all()
 
 
 def _count(

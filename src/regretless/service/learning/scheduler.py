@@ -6,28 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from logging import WARNING
 
-import sqlalchemy as sa
-
 from regretless.service import events
 from regretless.service.errors import NotFoundError, UnavailableError
-from regretless.service.learning.closing import BATCHES_AT_ONCE, close_batches, next_due
 from regretless.service.learning.describing import describe_policy
 from regretless.service.learning.monitoring import monitor_batches
 from regretless.service.learning.training import TrainingRun
 from regretless.service.store import deleting
+from regretless.service.store.closing import BATCHES_AT_ONCE, close_batches, next_due, overview
 from regretless.service.store.database import Database
-from regretless.service.store.schema import Row, bandits, tallies
+from regretless.service.store.schema import Row
 
 _CHART_SECONDS, _EXPIRY_SECONDS, _RETRY_SECONDS, _OUTAGE_SECONDS = 1.0, 60.0, 30.0, 1.0
 _BACKLOG_SECONDS = 1.0
 _RULE_SECONDS, _RULE_LIFE_SECONDS = 3.0, 3600.0  # the least and most between two fits
-
-_MADE = sa.select(sa.func.sum(tallies.c.decisions)).where(tallies.c.bandit == bandits.c.key)
-_OVERVIEW = sa.select(
-    *bandits.c["key", "name", "latest", "batches", "monitored", "revision", "deleted"],
-    _MADE.scalar_subquery().label("made"),
-    next_due(bandits.c.key).scalar_subquery().label("next_due"),
-).where(bandits.c.latest > 0)
 
 
 class Scheduler:
@@ -46,7 +37,7 @@ class Scheduler:
     def turn(self, now: float) -> bool:
         """Whether more work is waiting."""
         with self._database.reading() as connection:
-            rows = connection.execute(_OVERVIEW).all()
+            rows = overview(connection)
         busy, existing = False, {row.key for row in rows if not row.deleted}
         self._runs = {key: run for key, run in self._runs.items() if key in existing}
         for row in rows:
@@ -103,7 +94,7 @@ class Scheduler:
         if batches == row.batches:
             return False
         with database.reading() as connection:
-            left = connection.scalar(next_due(key))
+            left = next_due(connection, key)
         return left is not None and left <= now
 
     def _close(self, row: Row, before: int, now: float) -> tuple[int, bool]:

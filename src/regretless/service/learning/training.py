@@ -10,7 +10,6 @@ from itertools import chain, groupby
 from operator import attrgetter
 
 import numpy as np
-import sqlalchemy as sa
 from msgspec import json
 
 from regretless.core.actions import Offer
@@ -19,18 +18,18 @@ from regretless.core.errors import InputError
 from regretless.core.frames import read_records
 from regretless.core.learner import Learner
 from regretless.learners.bandit import Bandit
-from regretless.service.learning.closed import ClosedBatches, ClosedDecision, next_batches
-from regretless.service.learning.closing import BATCHES_AT_ONCE
-from regretless.service.learning.heavy_units import has_heavy_unit
 from regretless.service.models import Model
 from regretless.service.settings import Settings
 from regretless.service.store import bandits as store
 from regretless.service.store import versions
 from regretless.service.store.catalogues import OFFER_COLUMNS, OfferReader
+from regretless.service.store.closed import ClosedBatches, ClosedDecision, next_batches
+from regretless.service.store.closing import BATCHES_AT_ONCE
 from regretless.service.store.database import Database
+from regretless.service.store.heavy_units import has_heavy_unit
 from regretless.service.store.outcomes import Rewards, rewards_of
 from regretless.service.store.records import text_of, unpacked
-from regretless.service.store.schema import models
+from regretless.service.store.schema import Connection
 
 # Versions come less often as there is less to gain from each.
 GROWTH = 0.05
@@ -88,7 +87,7 @@ class TrainingRun:
                 self._learn(learner, self.model.translated(offer.parsed), group)
         self.batch = last
 
-    def _draws(self, connection: sa.Connection, read: list[ClosedDecision]) -> list[ClosedDecision]:
+    def _draws(self, connection: Connection, read: list[ClosedDecision]) -> list[ClosedDecision]:
         rows = [row for row in read if row.active and row.repeats is None]
         batches = {row.held_out_in for row in rows}
         unfair = {b for b in batches if b and has_heavy_unit(connection, self.key, b)}
@@ -124,10 +123,7 @@ class TrainingRun:
                 if self.learned + self.refused >= row.learned + row.refused:  # not mid-replay
                     store.update(connection, row, **counts)
                 if self.learned == self._published:  # the latest version is as good as this run
-                    own = models.c.bandit == self.key, models.c.version == self.version
-                    caught_up = {"through_batch": self.batch, "refused": self.refused}
-                    further = models.c.through_batch < self.batch  # another run may be ahead
-                    connection.execute(models.update().where(*own, further).values(caught_up))
+                    versions.catch_up(connection, row, self.batch, self.refused)
                 return
             added = versions.add_version(connection, row, **version, **counts)
         self.version, self._published_at, self._published = added, now, self.learned

@@ -13,8 +13,8 @@ from contextlib import suppress
 
 from regretless.service import events
 from regretless.service.errors import UnavailableError
-from regretless.service.learning import lease
 from regretless.service.learning.scheduler import Scheduler
+from regretless.service.store import lease
 from regretless.service.store.database import Database
 
 IDLE_SECONDS = 0.2

@@ -2,7 +2,8 @@
 
 import re
 import time
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 from msgspec import json
@@ -12,7 +13,7 @@ from regretless.service.errors import NotFoundError
 from regretless.service.settings import NAME_PATTERN, Settings
 from regretless.service.store.database import Database
 from regretless.service.store.records import text_of
-from regretless.service.store.schema import Row, bandits, changes
+from regretless.service.store.schema import Row, bandits, changes, tallies
 
 ChangeKind = Literal[
     "created",
@@ -32,12 +33,31 @@ _FIND = sa.select(bandits).where(bandits.c.name == sa.bindparam("name"))
 _LOCK = _FIND.with_for_update()
 
 
+class Counts(NamedTuple):
+    decisions: int
+    rewards: int
+    late_rewards: int
+
+
 def find(connection: sa.Connection, name: str, *, lock: bool = False) -> Row:
     if re.fullmatch(NAME_PATTERN, name):
         row = connection.execute(_LOCK if lock else _FIND, {"name": name}).first()
         if row is not None:
             return row
     raise NotFoundError(f"There is no bandit {shown(name)}. Create it with PUT /bandits/NAME.")
+
+
+def existing(connection: sa.Connection) -> Sequence[Row]:
+    """Each bandit's name, and what tells a server that it must read the bandit again."""
+    wanted = sa.func.coalesce(bandits.c.pinned, bandits.c.latest)
+    query = sa.select(*bandits.c["name", "key", "revision"], wanted).where(EXISTING)
+    return connection.execute(query.order_by(bandits.c.name)).all()
+
+
+def counts_of(connection: sa.Connection, row: Row) -> Counts:
+    query = sa.select(*(sa.func.sum(tallies.c[name]) for name in Counts._fields))
+    sums = connection.execute(query.where(tallies.c.bandit == row.key)).one()
+    return Counts(*(int(each or 0) for each in sums))
 
 
 def settings_of(row: Row) -> Settings:
@@ -51,6 +71,12 @@ def update(connection: sa.Connection, row: Row, **values: object) -> None:
 def note_change(connection: sa.Connection, row: Row, kind: ChangeKind, **detail: object) -> None:
     values = {"bandit": row.key, "time": time.time(), "kind": kind, "detail": text_of(detail)}
     connection.execute(changes.insert(), values)
+
+
+def past_changes(connection: sa.Connection, row: Row, most: int) -> Sequence[Row]:
+    """The time, kind and detail of each, newest first."""
+    query = sa.select(*changes.c["time", "kind", "detail"]).where(changes.c.bandit == row.key)
+    return connection.execute(query.order_by(changes.c.key.desc()).limit(most)).all()
 
 
 def next_epoch(row: Row) -> dict[str, int]:

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 metadata = sa.MetaData()
 
+Connection = sa.Connection
 Row = sa.Row[*tuple[Any, ...]]
 
 WAITING = 0  # the batch of a decision whose wait has not ended

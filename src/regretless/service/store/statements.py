@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 
 from regretless.service.store.records import text_of
-from regretless.service.store.schema import decisions
 
 _ROWS_IN_A_STATEMENT = (128, 16, 4, 1)  # few sizes, so that SQLite keeps each one prepared
 _POSTGRES_TYPES = {
@@ -40,14 +39,6 @@ def _among_json(element: Among, compiler: Any, **options: Any) -> str:
 def _among_array(element: Among, compiler: Any, **options: Any) -> str:
     column, values = (compiler.process(part, **options) for part in element.clauses)
     return f"{column} = ANY({values})"
-
-
-def latest_decisions(bandit: int, count: int, *columns: Any) -> sa.Select[Any]:
-    """Newest first. Until PostgreSQL has statistics it takes a bandit's rows to be few, and given
-    a plain limit it would sort them all. One that it cannot see keeps it to the index."""
-    unseen = sa.select(sa.literal(count, sa.BigInteger)).scalar_subquery()
-    own = sa.select(*columns).where(decisions.c.bandit == bandit)
-    return own.order_by(decisions.c.time.desc()).limit(unseen)
 
 
 class Statement:

@@ -19,7 +19,7 @@ RECENT = 20  # versions that are always kept
 STARTS = ("new", "file")  # the origins of a version that owes nothing to those before it
 COPIED = ("learned", "refused", "findings", "raw_since", "content")
 
-START_OF_CONTENT = sa.func.substr(models.c.content, 1, 1024, type_=sa.LargeBinary)
+_START = sa.func.substr(models.c.content, 1, 1024, type_=sa.LargeBinary)
 
 _THINNED_AT_ONCE = 20
 
@@ -35,13 +35,35 @@ def served_version(connection: sa.Connection, row: Row) -> int:
     """The pinned or else the latest version; but if a later release wrote that, the newest before
     it that this release can read, if there is one."""
     wanted: int = row.pinned or row.latest
-    query = sa.select(models.c.version, START_OF_CONTENT).where(models.c.bandit == row.key)
+    query = sa.select(models.c.version, _START).where(models.c.bandit == row.key)
     newest, below = query.order_by(models.c.version.desc()).limit(1), wanted + 1
     while found := connection.execute(newest.where(models.c.version < below)).first():
         below = found.version
         if format_of(found[1]) <= FORMAT_VERSION:
             return int(below)
     return wanted
+
+
+def summary_of(connection: sa.Connection, row: Row, version: int) -> Row | None:
+    """Its `findings`, `through_batch` and the `start` of its content, which tells the format."""
+    query = sa.select(*models.c["findings", "through_batch"], _START.label("start"))
+    own = models.c.bandit == row.key, models.c.version == version
+    return connection.execute(query.where(*own)).first()
+
+
+def listed(connection: sa.Connection, row: Row, most: int, before: int) -> Sequence[Row]:
+    """Newest first."""
+    query = sa.select(*models.c["version", "created", "learned", "origin"])
+    query = query.where(models.c.bandit == row.key, models.c.version < before)
+    return connection.execute(query.order_by(models.c.version.desc()).limit(most)).all()
+
+
+def catch_up(connection: sa.Connection, row: Row, batch: int, refused: int) -> None:
+    """Note that the batches through this one had nothing for the latest version to learn."""
+    own = models.c.bandit == row.key, models.c.version == row.latest
+    further = models.c.through_batch < batch  # another run may be ahead
+    caught_up = {"through_batch": batch, "refused": refused}
+    connection.execute(models.update().where(*own, further).values(caught_up))
 
 
 def add_version(connection: sa.Connection, row: Row, **values: Any) -> int:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from msgspec import Struct
 
-from regretless.service.learning.closing import BATCHES_AT_ONCE
-from regretless.service.learning.heavy_units import HELD_OUT_IN
+from regretless.service.store.closing import BATCHES_AT_ONCE
+from regretless.service.store.heavy_units import HELD_OUT_IN
 from regretless.service.store.outcomes import OUTCOME_COLUMNS, REPEATS_COLUMN
 from regretless.service.store.schema import decisions
 from regretless.service.store.statements import Statement

@@ -1,5 +1,6 @@
 """Ending waits. A decision joins one numbered batch, for good, and its reward is then final."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -7,7 +8,7 @@ import sqlalchemy as sa
 
 from regretless.service.store import bandits as store
 from regretless.service.store.database import Database
-from regretless.service.store.schema import WAITING, decisions
+from regretless.service.store.schema import WAITING, Row, bandits, decisions, tallies
 from regretless.service.store.statements import Among, Statement
 
 # A batch is rewritten under the write lock, and later read whole, so its size is bounded too.
@@ -49,6 +50,21 @@ def _within_size(due: list[tuple[int, int]]) -> list[int]:
     return [key for (key, _), size in zip(due, before, strict=False) if size < BATCH_SIZE]
 
 
-def next_due(bandit: Any, batch: Any = WAITING) -> sa.Select[Any]:
+def next_due(connection: sa.Connection, bandit: int, batch: int = WAITING) -> float | None:
     """When the first wait in a batch ends."""
+    return connection.scalar(_first_due(bandit, batch))
+
+
+def overview(connection: sa.Connection) -> Sequence[Row]:
+    """What tells whether each bandit has work in the background."""
+    made = sa.select(sa.func.sum(tallies.c.decisions)).where(tallies.c.bandit == bandits.c.key)
+    query = sa.select(
+        *bandits.c["key", "name", "latest", "batches", "monitored", "revision", "deleted"],
+        made.scalar_subquery().label("made"),
+        _first_due(bandits.c.key, WAITING).scalar_subquery().label("next_due"),
+    )
+    return connection.execute(query.where(bandits.c.latest > 0)).all()
+
+
+def _first_due(bandit: Any, batch: int) -> sa.Select[Any]:
     return sa.select(sa.func.min(_OWN.due)).where(_OWN.bandit == bandit, _OWN.batch == batch)
