@@ -1,6 +1,7 @@
 """The actions that a learner has rewards for."""
 
 from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 
@@ -29,6 +30,13 @@ class ActionIndex:
     @property
     def ids(self) -> list[Action]:
         return list(self._lookup)
+
+    def state(self) -> list[Action]:
+        return self.ids
+
+    @classmethod
+    def from_state(cls, ids: list[Action]) -> Self:
+        return cls(ids)
 
     def slots(self, offer: Offer) -> Ints:
         if self._last[0] is not offer:

@@ -55,6 +55,12 @@ class Layout:
         """A hash of each column."""
         return np.array([token(f"{text:d}{name}") for name, text in self.columns], np.uint64)
 
+    @cached_property
+    def hashed(self) -> "Layout":
+        """The same with hashes for names, since a tag or a key may be someone's address."""
+        named = zip(self.salts.tolist(), self.columns, strict=True)
+        return Layout(tuple(Column(f"{salt:014x}", column.is_text) for salt, column in named))
+
 
 def layout_of(columns: tuple[Column, ...], times: frozenset[str] = NO_TIMES) -> Layout:
     """One shared object for each layout in use, so that learners can cache by identity."""
@@ -149,6 +155,9 @@ class Contexts:
     def with_records(self, records: Records) -> "Contexts":
         return Contexts(self.layout, self.cells, records, self.texts)
 
+    def hashed(self) -> "Contexts":
+        return Contexts(self.layout.hashed, self.cells, self.records)
+
     def columns(self, columns: Sequence[Column]) -> Floats:
         """The cells of `columns`, in that order. An absent column is all missing."""
         where = self.layout.locate(columns)
@@ -214,6 +223,9 @@ class SparseContexts(Contexts):
 
     def with_records(self, records: Records) -> Contexts:
         return SparseContexts(self.layout, self._sparse, records, self.texts)
+
+    def hashed(self) -> Contexts:
+        return SparseContexts(self.layout.hashed, self._sparse, self.records, NO_TEXTS)
 
     def columns(self, columns: Sequence[Column]) -> Floats:
         distinct, order = np.unique(self.layout.locate(columns), return_inverse=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
 from regretless.core.model_file import State
+from regretless.core.state import Stored, stored_as
 
 
 class Fingerprint(TypedDict):
@@ -27,7 +28,7 @@ class Sketch(TypedDict):
 
 
 @dataclass
-class Notes:
+class Notes(Stored):
     columns: list[str] | None = None  # that it reads from a table, if that is known
     text: list[str] = field(default_factory=list)  # those to read as text, even if all digits
     mixed: list[str] = field(default_factory=list)  # those that held both text and numbers
@@ -37,27 +38,6 @@ class Notes:
     sketch: Sketch | None = None  # of the rows in those logs
     campaign: State | None = None  # what `decide` and `learn` remember
 
-    def state(self) -> State:
-        return {
-            "columns": self.columns,
-            "text": self.text,
-            "mixed": self.mixed,
-            "dated": self.dated,
-            "fitted": self.fitted,
-            "learned": self.learned,
-            "sketch": self.sketch,
-            "campaign": self.campaign,
-        }
-
-    @staticmethod
-    def from_state(state: State) -> "Notes":
-        return Notes(
-            columns=state["columns"],
-            text=state["text"],
-            mixed=state["mixed"],
-            dated=state["dated"],
-            fitted=state["fitted"],
-            learned=state["learned"],
-            sketch=state["sketch"],
-            campaign=state["campaign"],
-        )
+    _stored = stored_as(
+        "columns", "text", "mixed", "dated", "fitted", "learned", "sketch", "campaign"
+    )

@@ -211,7 +211,7 @@ class Policy(ABC):
         policy = cls._build(offer, saved["options"], **handed_back)
         policy._offer, policy._decided = offer, saved["decided"]
         policy._start_stream(saved["seed"])
-        policy.notes = Notes.from_state(saved["notes"])
+        policy.notes.restore(saved["notes"])
         policy._objective = Objective.from_state(saved["objective"])
         policy._restore(saved["state"])
         return policy

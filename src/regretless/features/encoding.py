@@ -29,7 +29,10 @@ class Feature(NamedTuple):
 
 
 class Encoding:
-    """The features in use. Revising it only adds features, so each keeps its position."""
+    """The features in use. Revising it only adds features, so each keeps its position.
+
+    It knows columns by their hashes, as `Layout.hashed` gives them.
+    """
 
     def __init__(self, features: Iterable[Feature] = ()) -> None:
         self.features = list(features)
@@ -55,9 +58,9 @@ class Encoding:
     def source(self, contexts: Contexts) -> tuple[Floats, Floats]:
         """Cells and their plan. Of a sparse batch, only the columns in use are filled in."""
         if type(contexts) is Contexts:
-            return contexts.cells, self.plan(contexts.layout)
+            return contexts.cells, self.plan(contexts.layout.hashed)
         layout = layout_of(tuple(sorted({feature.column for feature in self.features})))
-        return frozen(contexts.columns(layout.columns)), self.plan(layout)
+        return frozen(contexts.hashed().columns(layout.columns)), self.plan(layout)
 
     def apply(self, layout: Layout, cells: Floats) -> Floats:
         encoded = np.empty((len(cells), len(self)))

@@ -14,13 +14,14 @@ class Window:
     """Rows of (action's slot, reward, weight, cells), over the columns that come often enough."""
 
     def __init__(self, capacity: int) -> None:
-        self.layout = Layout(())  # in order of arrival
+        self.layout = Layout(())  # hashed, in order of arrival
         self.rows = np.full((capacity, CELLS), np.nan)
         self._frequent = FrequentColumns()
         self._targets: dict[Layout, Ints] = {}  # of layouts whose columns are all held
 
     def admit(self, contexts: Contexts, now: int, most: int = MAX_COLUMNS) -> tuple[Contexts, Ints]:
         """Rounds `now` onward with only the columns held, and where in a row each column goes."""
+        contexts = contexts.hashed()
         if (targets := self._targets.get(contexts.layout)) is not None:
             return contexts, targets
         admitted = self._frequent.admitted(contexts, self.layout, now, most)
@@ -40,7 +41,7 @@ class Window:
         return held, np.arange(CELLS, self.rows.shape[1])
 
     def forget(self, filled: int, keep: int) -> None:
-        """Keep only the last `keep` of `filled` rows, and no name of a column that is not held."""
+        """Keep only the last `keep` of `filled` rows, and no trace of a column that is not held."""
         self.rows[:keep] = self.rows[filled - keep : filled]
         self._frequent.sightings.clear()
 

@@ -16,6 +16,7 @@ from regretless.core.objective import Costs, Objective, PayoffTerms, Worth
 from regretless.core.options import number, whole_number
 from regretless.core.prediction import Prediction
 from regretless.core.rewards import place_of
+from regretless.core.state import stored_as
 from regretless.exploration.optimism import Tuning, upper_bound_probabilities
 from regretless.learners.explaining import explain
 from regretless.learners.explanation import Explanation
@@ -60,6 +61,7 @@ class Bandit(ModelBasedLearner):
     # A subclass may vary them, for an ablation.
     settings: ClassVar[Hyperparameters] = Hyperparameters()
     _model: OutcomeModels
+    _stored_options = stored_as("min_exploration")
 
     worth, costs, margin, minimize = (_PartOfObjective() for _ in range(4))
 
@@ -156,11 +158,8 @@ class Bandit(ModelBasedLearner):
         bold = min((settings.boldness / age) ** 0.5, 0.5)
         return typical, optimism, settings.widest, settings.softness, settings.catch_up, bold
 
-    def _options(self) -> State:
-        return {"min_exploration": self._min_exploration}
-
     def _restore(self, state: State) -> None:
-        self._model.restore(state)
+        super()._restore(state)
         self._follow(self._objective)
 
 

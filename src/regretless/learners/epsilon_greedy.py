@@ -1,8 +1,8 @@
 """ε-greedy (Sutton and Barto, 2018, section 2.2) over a linear model."""
 
 from regretless.core.actions import Actions
-from regretless.core.model_file import State
 from regretless.core.options import number
+from regretless.core.state import stored_as
 from regretless.exploration.rule import GREEDY, ExplorationRule
 from regretless.learners.linear import LinearLearner
 
@@ -14,6 +14,7 @@ class EpsilonGreedy(LinearLearner):
     """
 
     name = "epsilon-greedy"
+    _stored_options = stored_as(epsilon="_rule.uniform_share")
 
     def __init__(
         self,
@@ -26,6 +27,3 @@ class EpsilonGreedy(LinearLearner):
         super().__init__(
             actions, ExplorationRule(GREEDY, 0.0, number("epsilon", epsilon, 0, 1)), ridge, seed
         )
-
-    def _options(self) -> State:
-        return {"epsilon": self._rule.uniform_share, "ridge": self._ridge}

@@ -5,8 +5,8 @@ from regretless.core.actions import Actions, Offer
 from regretless.core.arrays import Floats
 from regretless.core.contexts import Contexts
 from regretless.core.decision import Draw
-from regretless.core.model_file import State
 from regretless.core.options import whole_number
+from regretless.core.state import stored_as
 from regretless.learners.over_policies import Policies, TotalsLearner, on_chosen
 from regretless.learners.proven import RewardRange
 
@@ -19,6 +19,7 @@ class Exp4(TotalsLearner):
 
     name = "exp4"
     needs_iid_contexts = False
+    _stored_options = stored_as("horizon")
 
     def __init__(
         self,
@@ -46,6 +47,3 @@ class Exp4(TotalsLearner):
     def _update(self, draw: Draw, rewards: Floats) -> None:
         losses = (1 - rewards) / (draw.propensities + self._rate / 2)
         self._credit(draw, on_chosen(draw, -losses), rewards - 1)
-
-    def _options(self) -> State:
-        return {**super()._options(), "horizon": self.horizon}

@@ -12,8 +12,8 @@ from regretless.core.actions import Actions, Offer
 from regretless.core.arrays import Floats
 from regretless.core.contexts import Contexts
 from regretless.core.decision import Draw
-from regretless.core.model_file import State
 from regretless.core.options import whole_number
+from regretless.core.state import stored_as
 from regretless.learners.over_policies import Policies, TotalsLearner, on_chosen
 from regretless.learners.proven import RewardRange
 
@@ -26,6 +26,8 @@ class ExploreThenCommit(TotalsLearner):
 
     name = "explore-then-commit"
     needs_iid_contexts = True
+    _stored = stored_as(explored="_explored")
+    _stored_options = stored_as("horizon")
 
     def __init__(
         self,
@@ -65,13 +67,3 @@ class ExploreThenCommit(TotalsLearner):
             weighted = rewards[:rows] / draw.propensities[:rows]
             self._credit(draw, on_chosen(draw, weighted), rewards[:rows])
             self._explored += rows
-
-    def _options(self) -> State:
-        return {**super()._options(), "horizon": self.horizon}
-
-    def _state(self) -> State:
-        return {**super()._state(), "explored": self._explored}
-
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
-        self._explored = state["explored"]

@@ -9,12 +9,12 @@ from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
 from regretless.core.decision import Decision, Draw, decision_of
 from regretless.core.limits import MAX_MAGNITUDE
-from regretless.core.model_file import State
 from regretless.core.options import number, whole_number
 from regretless.core.prediction import Prediction
 from regretless.core.ranking import Ranking
 from regretless.core.rewards import PLAIN_NUMBERS
 from regretless.core.single import read_context
+from regretless.core.state import stored_as
 from regretless.exploration.rule import ExplorationRule, explore_rows, needs_sd
 from regretless.learners.model_based import ModelBasedLearner
 from regretless.models.position_bias import PositionBias
@@ -26,6 +26,8 @@ class LinearLearner(ModelBasedLearner):
     """A ridge regression for each action. `ridge` is the prior precision of each weight."""
 
     _model: Ridge | Regressors
+    _stored = stored_as(positions="_positions")
+    _stored_options = stored_as(ridge="_ridge")
 
     def __init__(
         self, actions: Actions, rule: ExplorationRule, ridge: float | None, seed: int | None
@@ -88,13 +90,6 @@ class LinearLearner(ModelBasedLearner):
 
     def _learn(self, draw: Draw, rewards: Floats) -> None:
         self._positions.teach(draw, rewards, self._model.learn, self._model.action_index)
-
-    def _state(self) -> State:
-        return {**super()._state(), "positions": self._positions.state()}
-
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
-        self._positions.restore(state["positions"])
 
     def _payoffs(self, contexts: Contexts, offer: Offer) -> Prediction:
         return self._model.predict(contexts, offer, needs_sd(self._rule_array))

@@ -1,8 +1,8 @@
 """Thompson sampling with linear payoffs (Agrawal and Goyal, 2013)."""
 
 from regretless.core.actions import Actions
-from regretless.core.model_file import State
 from regretless.core.options import number
+from regretless.core.state import stored_as
 from regretless.exploration.rule import THOMPSON, ExplorationRule
 from regretless.learners.linear import LinearLearner
 
@@ -15,6 +15,7 @@ class LinTS(LinearLearner):
     """
 
     name = "lints"
+    _stored_options = stored_as(alpha="_rule.strength")
 
     def __init__(
         self,
@@ -25,6 +26,3 @@ class LinTS(LinearLearner):
         seed: int | None = None,
     ) -> None:
         super().__init__(actions, ExplorationRule(THOMPSON, number("alpha", alpha)), ridge, seed)
-
-    def _options(self) -> State:
-        return {"alpha": self._rule.strength, "ridge": self._ridge}

@@ -1,8 +1,8 @@
 """LinUCB (Li, Chu, Langford and Schapire, 2010): upper confidence bounds on a linear model."""
 
 from regretless.core.actions import Actions
-from regretless.core.model_file import State
 from regretless.core.options import number
+from regretless.core.state import stored_as
 from regretless.exploration.rule import UPPER_BOUND, ExplorationRule
 from regretless.learners.linear import LinearLearner
 
@@ -14,6 +14,7 @@ class LinUCB(LinearLearner):
     """
 
     name = "linucb"
+    _stored_options = stored_as(alpha="_rule.strength")
 
     def __init__(
         self,
@@ -24,6 +25,3 @@ class LinUCB(LinearLearner):
         seed: int | None = None,
     ) -> None:
         super().__init__(actions, ExplorationRule(UPPER_BOUND, number("alpha", alpha)), ridge, seed)
-
-    def _options(self) -> State:
-        return {"alpha": self._rule.strength, "ridge": self._ridge}

@@ -12,10 +12,10 @@ from regretless.core.contexts import Contexts
 from regretless.core.decision import Draw
 from regretless.core.kernel import kernel
 from regretless.core.learner import Feedback, Learner
-from regretless.core.model_file import State
 from regretless.core.objective import Costs
 from regretless.core.prediction import Prediction
 from regretless.core.ranking import Ranker, place, remaining
+from regretless.core.state import stored_as
 from regretless.models.model import RewardModel
 
 _CELLS_AT_ONCE = 2**20  # rows × actions, so that a large batch holds little but its result
@@ -26,6 +26,7 @@ class ModelBasedLearner(Learner):
 
     generalizes = takes_any_reward = True
     _model: RewardModel
+    _stored = stored_as(model="_model")
 
     def predict(self, contexts: Any, actions: Actions | None = None) -> Prediction:
         """Each action's expected reward in each row, and the standard deviation of that estimate.
@@ -97,12 +98,6 @@ class ModelBasedLearner(Learner):
 
     def _learn(self, draw: Draw, rewards: Floats) -> None:
         self._model.learn(draw, rewards)
-
-    def _state(self) -> State:
-        return self._model.state()
-
-    def _restore(self, state: State) -> None:
-        self._model.restore(state)
 
 
 @kernel

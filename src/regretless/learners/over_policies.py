@@ -19,6 +19,7 @@ from regretless.core.decision import Draw
 from regretless.core.errors import InputError, listed
 from regretless.core.learner import Feedback
 from regretless.core.model_file import State
+from regretless.core.state import stored_as
 from regretless.learners.proven import ProvenLearner, RewardRange
 from regretless.policies.functions import Function, Functions
 from regretless.policies.member import Member
@@ -55,6 +56,11 @@ class ClassLearner(ProvenLearner):
         self._first_offer = Offer(self.policies.actions)
         self._last_reading: tuple[Contexts, Reading] | None = None
         self._start()
+
+    def compact(self, keep: int = 0) -> None:
+        with self._lock:
+            self._last_reading = None
+            self.policies.forget_contexts()
 
     def _start(self) -> None:
         """Set up the state of a learner that has seen nothing."""
@@ -96,6 +102,8 @@ class ClassLearner(ProvenLearner):
 class TotalsLearner(ClassLearner):
     """Keeps a total for each rule in each group, and so never lists the class of all tables."""
 
+    _stored = stored_as(totals="_totals")
+
     def _start(self) -> None:
         self._totals = self.policies.no_totals()
 
@@ -135,13 +143,6 @@ class TotalsLearner(ClassLearner):
         credit = np.ascontiguousarray(np.where(at >= 0, offered[:, at], abstained[:, None]))
         groups, signals = self._read(draw.contexts)
         self.policies.credit(self._totals, Reading(groups[:rows], signals[:rows]), credit)
-
-    def _state(self) -> State:
-        return {**super()._state(), "totals": self._totals}
-
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
-        self._totals = state["totals"]
 
 
 def on_chosen(draw: Draw, values: Floats) -> Floats:

@@ -14,7 +14,7 @@ from regretless.core.decision import Draw
 from regretless.core.errors import InputError
 from regretless.core.kernel import kernel
 from regretless.core.learner import Feedback
-from regretless.core.model_file import State
+from regretless.core.state import stored_as
 from regretless.learners.over_policies import ClassLearner
 from regretless.models.cell_means import upper_confidence_bound
 
@@ -27,6 +27,7 @@ class PolicyBandit(ClassLearner):
 
     name = "policy-bandit"
     needs_iid_contexts = True
+    _stored = stored_as(counts="_counts", sums="_sums", bounds="_bounds")
 
     def _start(self) -> None:
         if self.policies.log_size > math.log(MAX_POLICIES) + 1e-9:
@@ -70,13 +71,6 @@ class PolicyBandit(ClassLearner):
     def _update(self, draw: Draw, rewards: Floats) -> None:
         assert draw.memo is not None
         _pull(self._counts, self._sums, self._bounds, draw.memo, rewards, self.delta / 2)
-
-    def _state(self) -> State:
-        return {**super()._state(), "arms": [self._counts, self._sums, self._bounds]}
-
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
-        self._counts, self._sums, self._bounds = state["arms"]
 
 
 @kernel

@@ -10,8 +10,8 @@ from regretless.core.contexts import Contexts
 from regretless.core.decision import Draw
 from regretless.core.errors import InputError
 from regretless.core.learner import Feedback, Learner
-from regretless.core.model_file import State
 from regretless.core.options import number, read_range, whole_number
+from regretless.core.state import stored_as
 from regretless.theory import Against, Bound
 
 RewardRange = tuple[float, float]
@@ -27,6 +27,8 @@ class ProvenLearner(Learner):
 
     against: ClassVar[Against]
     needs_iid_contexts: ClassVar[bool]
+    _stored = stored_as("why_no_bound", first_offer="_first_offer", awaited="_awaited")
+    _stored_options = stored_as("delta", "reward_range")
 
     def __init__(
         self,
@@ -102,14 +104,3 @@ class ProvenLearner(Learner):
         if draw.first != self._decided - 1 or draw.chosen[0] != self._awaited:
             self.why_no_bound = self.why_no_bound or FOREIGN
         self._awaited = None
-
-    def _options(self) -> State:
-        return {"delta": self.delta, "reward_range": self.reward_range}
-
-    def _state(self) -> State:
-        first = self._first_offer.ids
-        return {"why_no_bound": self.why_no_bound, "first_offer": first, "awaited": self._awaited}
-
-    def _restore(self, state: State) -> None:
-        self.why_no_bound, self._awaited = state["why_no_bound"], state["awaited"]
-        self._first_offer = Offer(tuple(state["first_offer"]))

@@ -6,6 +6,7 @@ from regretless.core.actions import Actions
 from regretless.core.errors import InputError
 from regretless.core.model_file import State
 from regretless.core.options import number
+from regretless.core.state import stored_as
 from regretless.exploration.rule import INVERSE_GAP, ExplorationRule
 from regretless.learners.linear import LinearLearner
 from regretless.models.regressors import Regressors, description
@@ -20,6 +21,7 @@ class SquareCB(LinearLearner):
     """
 
     name = "squarecb"
+    _stored_options = stored_as(gamma="_rule.strength", regressor="_regressor")
 
     def __init__(
         self,
@@ -37,9 +39,6 @@ class SquareCB(LinearLearner):
                 raise InputError("ridge sets the built-in model, so it cannot go with a regressor.")
             self._model = Regressors(self._offer.ids, regressor)
             self._regressor = description(regressor)
-
-    def _options(self) -> State:
-        return {"gamma": self._rule.strength, "ridge": self._ridge, "regressor": self._regressor}
 
     @classmethod
     def _build(cls, offer: Any, options: State, **handed_back: Any) -> Self:

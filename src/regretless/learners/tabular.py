@@ -13,6 +13,7 @@ from regretless.core.contexts import Contexts
 from regretless.core.decision import Draw
 from regretless.core.learner import Feedback
 from regretless.core.model_file import State
+from regretless.core.state import stored_as
 from regretless.features.identity import refuse_too_many_contexts
 from regretless.learners.proven import ProvenLearner, RewardRange
 from regretless.models.cell_means import (
@@ -26,6 +27,7 @@ from regretless.models.position_bias import PositionBias
 
 class TabularLearner(ProvenLearner):
     _share_of_delta: ClassVar[float]  # that UCB's radii may spend
+    _stored = stored_as(known="_action_index", positions="_positions")
 
     def __init__(
         self,
@@ -91,11 +93,9 @@ class TabularLearner(ProvenLearner):
     def _state(self) -> State:
         keys = np.array(list(self._group), np.int64)
         table = self._table[: len(keys) + 1, : len(self._action_index)]
-        means = {"known": self._action_index.ids, "keys": keys, "table": table}
-        return {**super()._state(), **means, "positions": self._positions.state()}
+        return super()._state() | {"keys": keys, "table": table}
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
-        self._positions.restore(state["positions"])
-        self._action_index, self._table = ActionIndex(state["known"]), state["table"]
+        self._table = state["table"]
         self._group = {key: group for group, key in enumerate(state["keys"].tolist(), 1)}

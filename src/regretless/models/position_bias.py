@@ -13,7 +13,7 @@ import numpy as np
 from regretless.core.action_index import ActionIndex
 from regretless.core.arrays import Floats
 from regretless.core.decision import Draw
-from regretless.core.model_file import State
+from regretless.core.state import Stored, stored_as
 from regretless.models.cell_means import with_room
 
 _POSITIONS = 50  # lower ones are taken to be like the last of these
@@ -22,12 +22,16 @@ _LEAST, _MOST = 0.02, 4.0
 _SWEEPS = 20
 
 
-class PositionBias:
+class PositionBias(Stored):
     """Fits earnings = times shown × the action's rate × examination, by turns.
 
     A position's plain average would blame it for the poorer actions that are put there. The prior
     on the rates allows for actions moving down after bad luck, and up after good.
     """
+
+    _stored = stored_as(
+        "examination", table="_table", rows="_rows", due="_due", paid="_paid", size="_size"
+    )
 
     def __init__(self) -> None:
         self.examination = np.ones(1)  # of each position, if the top's is 1
@@ -76,12 +80,3 @@ class PositionBias:
             seen = (by_position + _POSITION_PRIOR) / (rates @ shown + _POSITION_PRIOR)
             seen = np.clip(seen / seen[0], _LEAST, _MOST)
         self.examination = seen
-
-    def state(self) -> State:
-        counts = {"rows": self._rows, "due": self._due, "paid": self._paid, "size": self._size}
-        return {"table": self._table, "examination": self.examination, **counts}
-
-    def restore(self, state: State) -> None:
-        self._table, self.examination = state["table"], state["examination"]
-        self._rows, self._due = state["rows"], state["due"]
-        self._paid, self._size = state["paid"], state["size"]

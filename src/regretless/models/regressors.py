@@ -16,6 +16,7 @@ from regretless.core.errors import InputError, shown
 from regretless.core.learner import Feedback
 from regretless.core.model_file import State
 from regretless.core.prediction import Prediction
+from regretless.core.state import Stored, stored_as
 from regretless.features.encoding import Encoding
 from regretless.features.window import CELLS, REWARD, SLOT, WEIGHT, Window
 from regretless.models.outliers import furthest_from, reach_of, trimmed, usual_reward
@@ -27,7 +28,9 @@ _FEWEST_ROWS = 10  # below this an action's prediction is its mean
 _FLAGS = 512
 
 
-class Regressors:
+class Regressors(Stored):
+    _stored = stored_as("count", "filled", "fitted", "due", known="action_index")
+
     def __init__(self, actions: Sequence[Action], regressor: Any) -> None:
         self.template = _usable(regressor)
         self.action_index, self.window = ActionIndex(actions), Window(REMEMBERED + LONGEST_GAP)
@@ -85,12 +88,7 @@ class Regressors:
                 self.due += min(max(self.count // 4, 2), LONGEST_GAP)
 
     def state(self) -> State:
-        counts = [self.count, self.filled, self.fitted, self.due]
-        return {
-            "known": self.action_index.ids,
-            "counts": counts,
-            "window": self.window.state(self.filled),
-        }
+        return super().state() | {"window": self.window.state(self.filled)}
 
     def restore(self, state: State) -> None:
         """A regressor cannot be saved without pickle, so it is fitted again on the same rows."""
@@ -98,8 +96,7 @@ class Regressors:
         self.fit = _Fit(self.template, self.window, self.fitted)
 
     def _restore_rows(self, state: State) -> None:
-        self.action_index = ActionIndex(state["known"])
-        self.count, self.filled, self.fitted, self.due = state["counts"]
+        super().restore(state)
         self.window.restore(state["window"])
 
 
@@ -135,7 +132,7 @@ class _Fit:
                     self.regressors.pop(slot, None)
 
     def predict(self, contexts: Contexts, slots: list[int]) -> Floats:
-        x = self.encoding.apply(self.layout, contexts.columns(self.layout.columns))[:, 1:]
+        x = self.encoding.apply(self.layout, contexts.hashed().columns(self.layout.columns))[:, 1:]
         means = np.empty((len(x), len(slots)))
         for index, slot in enumerate(slots):
             fitted = self.regressors.get(slot) if len(x) else None

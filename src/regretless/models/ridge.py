@@ -23,6 +23,7 @@ from regretless.core.learner import Feedback
 from regretless.core.limits import MAX_ACTIONS
 from regretless.core.model_file import State
 from regretless.core.prediction import Prediction
+from regretless.core.state import Stored, stored_as
 from regretless.features.encoding import MISSING, Encoding
 from regretless.features.frequent import MAX_COLUMNS
 from regretless.features.window import CELLS, REWARD, SLOT, WEIGHT, Window
@@ -51,14 +52,16 @@ _NOT_READY: tuple[Any, ...] = (None,) * 5
 _ONE_ROW = list(np.arange(MAX_ACTIONS).reshape(-1, 1))  # each possible `Draw.chosen`
 
 
-class Ridge:
+class Ridge(Stored):
+    _stored = stored_as(
+        "encoding", "weights", "covariance", "gram", "moments", "furthest", "squares", "gap",
+        "patience", "solved_at", known="action_index",
+    )  # fmt: skip
+
     def __init__(self, actions: Sequence[Action], ridge: float | None) -> None:
         self.ridge = ridge
-        self.action_index, self.encoding, self.window = (
-            ActionIndex(actions),
-            Encoding(),
-            Window(WINDOW),
-        )
+        self.action_index = ActionIndex(actions)
+        self.encoding, self.window = Encoding(), Window(WINDOW)
         slots = len(self.action_index)
         self.weights, self.covariance = np.zeros((slots, 1)), np.ones((slots, 1))
         # Sums over the rows that have left the window, and how far their rewards reached.
@@ -170,16 +173,16 @@ class Ridge:
         slots, start = self.action_index.slots(offer), 0
         widest = math.isqrt(MAX_CELLS // len(self.action_index)) - 1 - _FEWEST_FLAGS
         now = int(self.scalars[COUNT])
-        contexts, targets = self.window.admit(contexts, now, min(widest, MAX_COLUMNS))
-        layout = contexts.layout
+        held, targets = self.window.admit(contexts, now, min(widest, MAX_COLUMNS))
         while True:
-            plan = self.encoding.plan(layout)
+            plan = self.encoding.plan(held.layout)
             start = kernel(
-                contexts.cells, plan, targets, slots, self.weights,
+                held.cells, plan, targets, slots, self.weights,
                 self.covariance, self.scalars, self.window.rows, chosen, rewards, start, *last,
             )  # fmt: skip
             if start < 0:
-                known = self.action_index.knows(offer)
+                layout = contexts.layout
+                known = self.action_index.knows(offer) and held.layout is layout.hashed
                 self._ready = (layout, offer, plan, targets, slots) if known else _NOT_READY
                 return
             self._refit()
@@ -318,34 +321,13 @@ class Ridge:
         return precision
 
     def state(self) -> State:
-        return {
-            "known": self.action_index.ids,
-            "encoding": self.encoding.state(),
-            "window": self.window.state(int(self.scalars[FILLED])),
-            "weights": self.weights,
-            "covariance": self.covariance,
-            "gram": self.gram,
-            "moments": self.moments,
-            "furthest": self.furthest,
-            "squares": self.squares,
-            "gap": self.gap,
-            "patience": self.patience,
-            "solved_at": self.solved_at,
-            "scalars": dict(zip(kernels.SAVED_AS, self.scalars.tolist(), strict=True)),
-        }
+        scalars = dict(zip(kernels.SAVED_AS, self.scalars.tolist(), strict=True))
+        window = self.window.state(int(self.scalars[FILLED]))
+        return super().state() | {"scalars": scalars, "window": window}
 
     def restore(self, state: State) -> None:
-        self.action_index = ActionIndex(state["known"])
-        self.encoding = Encoding.from_state(state["encoding"])
+        super().restore(state)
         self.window.restore(state["window"])
-        self.weights, self.covariance = state["weights"], state["covariance"]
-        self.gram, self.moments = state["gram"], state["moments"]
-        self.furthest, self.squares = state["furthest"], state["squares"]
-        self.gap, self.patience, self.solved_at = (
-            state["gap"],
-            state["patience"],
-            state["solved_at"],
-        )
         self.scalars = np.array([state["scalars"][name] for name in kernels.SAVED_AS])
         self._ready = _NOT_READY
 

@@ -53,6 +53,9 @@ class AllTables(PolicyClass):
         text = ", ".join(f"{context} → {self.actions[rule]!r}" for context, rule in pairs)
         return text + (", …" if self.groups > len(self._first_names) else "")
 
+    def forget_contexts(self) -> None:
+        self._first_names = [f"context {place}" for place in range(len(self._first_names))]
+
     def state(self) -> State:
         return {"prints": np.array(list(self._group), np.int64), "names": self._first_names}
 

@@ -74,6 +74,9 @@ class Functions(PolicyClass):
         function = self.functions[rules[0]]
         return f"Policy {rules[0]} ({getattr(function, '__name__', type(function).__name__)})"
 
+    def forget_contexts(self) -> None:
+        self._witnesses = {}
+
     def state(self) -> State:
         return {"count": len(self.functions), "witnesses": list(self._witnesses.items())}
 

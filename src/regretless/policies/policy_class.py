@@ -56,6 +56,9 @@ class PolicyClass(ABC):
     def describe(self, rules: Sequence[int]) -> str:
         """In words, the policy that follows `rules[group]` in each group."""
 
+    def forget_contexts(self) -> None:  # noqa: B027
+        """Let go of any that it holds as they were given."""
+
     def state(self) -> State:
         return {}
 

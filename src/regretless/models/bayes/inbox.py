@@ -23,7 +23,7 @@ class Inbox:
 
     def add(self, draw: Draw, slots: Ints, rewards: Floats) -> None:
         """`slots` are those of the actions on offer."""
-        contexts, offer, _, chosen, _, _, positions, _, _, units = draw
+        contexts, offer, _, chosen, _, _, positions, _, _, units, _ = draw
         self.units.append(units)
         self.slots.append(slots[chosen])
         self.rewards.append(rewards)
