@@ -54,6 +54,18 @@ def test_the_present_policy_is_a_short_rule_that_says_how_faithful_it_is(either)
     assert "only a rough guide" in words(page(either))
 
 
+def test_the_rule_is_over_what_each_visitor_was_offered(service):
+    service.create(holdout=0)
+    for language in ("de", "fr") * 3:
+        offer = [f"{language}-long", f"{language}-short"]
+        service.traffic([{"language": language}] * 150, lambda _, a: "short" in a, actions=offer)
+    service.wait(61)
+    rule = service.status()["rule"]
+    cases = {case["when"]: case["action"] for case in rule["cases"]}
+    assert cases == {"language is de": "de-short", "language is fr": "fr-short"}
+    assert rule["matches"] > 0.9
+
+
 def test_a_fixed_policy_has_a_rule_and_none_outlives_its_decisions(service):
     service.create(retention_days=1)
     service.request("PUT", "/bandits/shop/model", content=rl.Always("b").to_bytes())

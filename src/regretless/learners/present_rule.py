@@ -7,12 +7,11 @@ import numpy as np
 
 from regretless.core.actions import Offer, action_text
 from regretless.core.arrays import Floats
-from regretless.core.frames import read_contexts
 from regretless.features.entries import HOUR, WEEKDAY, WEEKDAYS, Entries, source_of
 from regretless.features.vocabulary import Vocabulary
-from regretless.policies.rules import short_rule
+from regretless.policies import present_rule as fitted
 
-_ROWS, _LEADING_ACTIONS, _MOST_ENTRIES = 1000, 16, 200_000
+_ROWS, _MOST_ENTRIES = 1000, 200_000
 _DAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
 
 
@@ -25,12 +24,10 @@ def present_rule(
         share = float(np.mean(payoffs[:, best] == payoffs.max(axis=1)))
         return [f"Always: {action_text(offer.ids[best])}"], share
     rows = min(_ROWS, max(int(np.count_nonzero(contexts.starts[1:] <= _MOST_ENTRIES)), 1))
-    payoffs = payoffs[:rows]
-    wins = np.bincount(payoffs.argmax(axis=1), minlength=len(offer))
-    leading = np.argsort(-wins, kind="stable")[:_LEADING_ACTIONS]
-    readable = read_contexts(_records(contexts.take(np.arange(rows)), vocabulary))
-    rule = short_rule(readable, payoffs[:, leading], [offer.ids[at] for at in leading])
-    return rule.description.words, rule.agreement * float(wins[leading].sum()) / rows
+    payoffs, records = payoffs[:rows], _records(contexts.take(np.arange(rows)), vocabulary)
+    description, picks = fitted.present_rule(records, payoffs, offer.ids)
+    is_best = payoffs == np.nanmax(payoffs, axis=1, keepdims=True)
+    return description.words, float((picks & is_best).sum() / rows)
 
 
 def _records(contexts: Entries, vocabulary: Vocabulary) -> list[dict[str, Any]]:

@@ -1,13 +1,15 @@
 """Who gets what: the model being served, as a short rule fitted to the latest contexts."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from msgspec import json
 
+from regretless.core.actions import ActionLookup, Offer
 from regretless.core.errors import InputError
 from regretless.core.frames import read_contexts
-from regretless.policies.rules import short_rule
+from regretless.policies.present_rule import present_rule
 from regretless.service.learning.progress import PresentRule, RuleCase, progress_from
 from regretless.service.models import Model
 from regretless.service.store import bandits as store
@@ -19,8 +21,6 @@ from regretless.service.store.schema import Connection, Row
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 2_000
 _MOST_BYTES, _MOST_CELLS = 4_000_000, 1_000_000  # of stored decisions; rows × actions
-_LEADING_ACTIONS = 16  # the others cannot matter to a rule of a few cases
-_FEWEST_IN_CATEGORY = 20  # so that a rule names a group, and not a rare value
 
 
 def describe_policy(database: Database, name: str) -> None:
@@ -46,23 +46,28 @@ def _rule(connection: Connection, row: Row) -> PresentRule | None:
     sizes = np.cumsum([size for (size,) in latest(_MOST_ROWS, "size")])
     if len(sizes) < _FEWEST_ROWS:
         return None
-    offer = OfferReader(row.key).offer_of(connection, latest(1, *OFFER_COLUMNS)[0]).parsed
-    rows = max(min(int((sizes <= _MOST_BYTES).sum()), _MOST_CELLS // len(offer)), _FEWEST_ROWS)
-    contexts = read_contexts([json.decode(text) for (text,) in latest(rows, "context")])
-
-    version = versions.served_version(connection, row)
+    rows = max(int((sizes <= _MOST_BYTES).sum()), _FEWEST_ROWS)
+    version, reader = versions.served_version(connection, row), OfferReader(row.key)
     model = Model.unpack(versions.version_of(connection, row, version).content)
-    if not model.can_choose_from(offer):
+    model, actions, records = model.tuned(store.settings_of(row)), ActionLookup(), list[Any]()
+    by_offer: dict[Offer, list[int]] = {}
+    for decision in latest(rows, "context", *OFFER_COLUMNS):
+        offer = reader.offer_of(connection, decision).parsed
+        if len(records) >= _FEWEST_ROWS and len(records) * len(actions) >= _MOST_CELLS:
+            break
+        if offer in by_offer or model.can_choose_from(offer):
+            for action in () if offer in by_offer else offer.ids:
+                actions.add(action)
+            by_offer.setdefault(offer, []).append(len(records))
+            records.append(json.decode(decision.context))
+    if len(records) < _FEWEST_ROWS:
         return None
-    nothing_placed = np.empty((len(contexts), 0), np.int64)
-    probabilities = model.tuned(store.settings_of(row)).ranker(contexts, offer, 1)(nothing_placed)
-    leading = np.argsort(-probabilities.sum(axis=0), kind="stable")[:_LEADING_ACTIONS]
-    probabilities, actions = probabilities[:, leading], [offer.ids[at] for at in leading]
-    rule = short_rule(contexts, probabilities, actions, _FEWEST_IN_CATEGORY)
-    return PresentRule(
-        [RuleCase(leaf.when, leaf.action, leaf.share) for leaf in rule.description.leaves],
-        rule.description.words,
-        float((rule.policy.probabilities(contexts) * probabilities).sum(axis=1).mean()),
-        len(contexts),
-        version,
-    )
+    probabilities = np.full((len(records), len(actions)), np.nan)
+    for offer, places in by_offer.items():
+        after = model.ranker(read_contexts([records[at] for at in places]), offer, 1)
+        nothing_placed = np.empty((len(places), 0), np.int64)
+        probabilities[np.c_[places], actions.indices(offer.ids)] = after(nothing_placed)
+    description, picks = present_rule(records, probabilities, list(actions))
+    cases = [RuleCase(leaf.when, leaf.action, leaf.share) for leaf in description.leaves]
+    match = float(probabilities[picks].sum() / len(records))
+    return PresentRule(cases, description.words, match, len(records), version)
