@@ -16,6 +16,7 @@ from regretless.policies.rules import short_rule
 
 _LEADING_ACTIONS = 16  # the others cannot matter to a rule of a few cases
 _FEWEST_IN_CATEGORY = 20  # so that a rule names a group, and not a rare value
+_WORTH_ASKING = 0.02  # of the rows
 
 
 class FittedRule(NamedTuple):
@@ -46,10 +47,12 @@ def present_rule(records: Sequence[Any], scores: Floats, actions: Sequence[Actio
         return FittedRule(Description(leaves), picks)
 
     rule = fitted(records)
-    if offered.all() or rule.picks.any(axis=1).all():
+    if offered.all():
         return rule
-    # The context does not tell what was on offer, so the rule may ask.
+    # If the context does not tell what was on offer, the rule may ask.
     winners = offered[:, leading] & (wins[leading] > 0)
     offers = ({"the offer": list(compress(names, row))} for row in winners)
     fields = (record if isinstance(record, dict) else {"context": record} for record in records)
-    return fitted(list(map(or_, fields, offers)))
+    asking, is_best = fitted(list(map(or_, fields, offers))), scores == scores.max(axis=1)[:, None]
+    better = (asking.picks & is_best).sum() - (rule.picks & is_best).sum()
+    return asking if better > _WORTH_ASKING * len(scores) else rule
