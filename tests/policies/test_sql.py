@@ -150,3 +150,34 @@ def test_analyze_writes_the_dialect_named(tmp_path, monkeypatch):
     assert "`Age`" in found["sql"]
     assert found["sql"] in (tmp_path / "shop-analysis" / "rule.sql").read_text()
     assert "dialects are" in regretless(*words, "excel").err
+
+
+def test_a_column_in_single_precision_gets_the_same_actions():
+    for steps in (10, 100):
+        table = pl.DataFrame({"score": np.arange(20 * steps) % steps / steps})
+        for cut in (0.1, 0.3, 0.7, 0.9):
+            scores = np.eye(2)[1 * (table["score"].to_numpy() >= cut)]
+            rule = short_rule(read_contexts(table), scores, ["a", "b"])
+            rounded = table.cast(pl.Float32).cast(pl.Float64)
+            chosen = [row[0] for row in in_duckdb(rule.description.sql, rounded, None)]
+            assert chosen == rule.policy.decide_many(table).action
+
+
+@pytest.mark.parametrize("name", ["transaction", "raise", "nothing"])
+def test_sqlite_takes_its_own_reserved_words_as_names(name):
+    rule, table = rule_for("integers", name)
+    for dialect in ("standard", "sqlite"):
+        found = in_sqlite(rule.description.to_sql(dialect), table, None)
+        assert [row[0] for row in found] == rule.policy.decide_many(table).action
+
+
+@pytest.mark.parametrize(
+    ("names", "written"),
+    [("age tier", "age tier"), ("Age tier", '"Age" "tier"'), ("order tier", '"ORDER" "TIER"')],
+)
+def test_snowflake_gets_all_its_names_quoted_or_none(names, written):
+    cells = np.random.default_rng(0).integers(2, size=(200, 2))
+    contexts = read_contexts(pl.DataFrame(cells, names.split()))
+    rule = short_rule(contexts, np.eye(2)[cells.prod(axis=1)], ["a", "b"])
+    parsed = sqlglot.parse_one(rule.description.to_sql("snowflake"), "snowflake")
+    assert {name.sql() for name in parsed.find_all(sqlglot.exp.Column)} == {*written.split()}

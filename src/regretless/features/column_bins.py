@@ -15,6 +15,7 @@ Codes: TypeAlias = NDArray[np.uint8]  # (rows, columns): the bin of each cell
 
 MOST_VALUE_BINS = 32
 _MOST_SPARSE = 128  # of the columns that tags make, only the commonest get bins
+_SINGLE_PRECISION = 2.0**-22
 MOST_BINS = MOST_VALUE_BINS + 1  # with the one for missing values
 
 
@@ -74,7 +75,7 @@ def choose_bins(contexts: Contexts, fewest: int = 5) -> list[Bins]:
             common = np.argsort(-counts, kind="stable")[: MOST_VALUE_BINS - 1]
             edges = np.sort(values[common[counts[common] >= fewest]])
         else:
-            edges = _cuts(values, counts)
+            edges = np.unique([_clear_of(values, cut) for cut in _cuts(values, counts)])
         if (len(edges) and len(values) > 1) or (has_missing and len(values)):
             chosen.append(Bins(column, edges, has_missing))
     return chosen
@@ -110,6 +111,14 @@ def _cuts(values: Floats, counts: NDArray[np.intp]) -> Floats:
     return np.unique(
         [_roundest(values[a], values[b + 1]) for a, b in zip(below, above, strict=True)]
     )
+
+
+def _clear_of(values: Floats, cut: float) -> float:
+    """A database may hold 0.7 as 0.69999999, so only a whole number may lie on a value."""
+    below, above = values[(at := values.searchsorted(cut)) - 1 : at + 1]
+    if cut % 1 == 0 or min(cut - below, above - cut) > _SINGLE_PRECISION * abs(cut):
+        return cut
+    return _roundest(below + (gap := (above - below) / 4), above - gap)
 
 
 def _roundest(low: float, high: float) -> float:

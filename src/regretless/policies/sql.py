@@ -20,6 +20,8 @@ from regretless.policies.sql_dialects import DIALECTS, STANDARD, dialect_named
 
 # Unquoted, some engines take these for functions or for constants.
 _NOT_COLUMNS = r"(current|session|system)_.*|user|sysdate|localtime(stamp)?|level|row(num|id)|oid"
+_SQLITE_ONLY = {"nothing", "raise", "transaction"}  # reserved words that SQLGlot does not list
+_WORD = re.compile("[a-z][a-z0-9_]*")
 # A syntax error wherever double quotes hold text, or a backslash escapes a quote.
 _ONLY_STANDARD = """(SELECT "standard"."sql" FROM (SELECT '\\' AS "sql") "standard") IS NULL"""
 
@@ -39,6 +41,8 @@ def case_expression(leaves: Sequence[Leaf], dialect: str | None = None) -> str:
     whens = whens or [(exp.Literal.number(1).eq(1), otherwise)]
     if dialect == STANDARD and _may_be_misread([otherwise, *(e for w in whens for e in w)]):
         whens.insert(0, (parse_one(_ONLY_STANDARD), exp.null()))
+    if dialect == "snowflake":
+        _quote_all_or_none([name for test, _ in whens for name in test.find_all(exp.Identifier)])
     own = None if dialect == STANDARD else dialect
     lines = [f"  WHEN {test.sql(own)} THEN {action.sql(own)}" for test, action in whens]
     return "\n".join(["CASE", *lines, f"  ELSE {otherwise.sql(own)}", "END"])
@@ -150,8 +154,17 @@ def _may_be_misread(parts: Sequence[Any]) -> bool:
     )
 
 
+def _quote_all_or_none(names: list[Any]) -> None:
+    """Snowflake reads a bare name in capitals, and a table has all names so or all as written."""
+    if any(name.quoted for name in names):
+        folded = all(_WORD.fullmatch(name.name) for name in names)
+        for name in names:
+            name.set("this", name.name.upper() if folded else name.name)
+            name.set("quoted", True)
+
+
 def _is_plain(name: str) -> bool:
-    is_word = re.fullmatch("[a-z][a-z0-9_]*", name) and not re.fullmatch(_NOT_COLUMNS, name)
+    is_word = _WORD.fullmatch(name) and not re.fullmatch(_NOT_COLUMNS, name)
     return bool(is_word) and name not in _keywords()
 
 
@@ -160,4 +173,4 @@ def _keywords() -> set[str]:
     dialects = [Dialect.get_or_raise(name) for name in DIALECTS if name != STANDARD]
     lists = [d.tokenizer_class.KEYWORDS for d in dialects]
     reserved = [d.generator_class.RESERVED_KEYWORDS for d in dialects]
-    return {word.lower() for words in (*lists, *reserved) for word in words}
+    return {word.lower() for words in (*lists, *reserved, _SQLITE_ONLY) for word in words}
