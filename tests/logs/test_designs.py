@@ -34,10 +34,10 @@ def test_the_reward_is_the_margin_less_the_cost(minimize):
     expected = (sign * 0.5 * table["reward"] - 0.1 * (table["action"] == "b")).to_numpy()
     rows = log.sample(300)
     assert rows.rewards == pytest.approx(expected)
-    assert rows.outcomes.tolist() == table["reward"].to_list()
-    assert log.objective.range((0, 1)) == pytest.approx((expected.min(), expected.max()))
+    assert rows.totals.tolist() == table["reward"].to_list()
+    assert log.payoff_range() == pytest.approx((expected.min(), expected.max()))
     taught = np.concatenate([rewards for _, rewards in log.feedback(rl.Bandit(log.actions))])
-    assert taught.sum() == pytest.approx(expected.sum())
+    assert taught.sum() == table["reward"].sum()
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_the_reward_is_the_margin_less_the_cost(minimize):
     [
         ({"costs": {"mail": 1}}, "'mail', but the log's actions are 'a', 'b', 'c'"),
         ({"costs": {"a": float("nan")}}, "cost of 'a'"),
-        ({"costs": [1, 2]}, "costs is a dict"),
+        ({"costs": [1, 2]}, "costs must be a dict"),
         ({"margin": 0}, "margin"),
         ({"missing_reward": "skip"}, "a number or 'drop'"),
         ({"strata": "device"}, "goes with --randomized"),

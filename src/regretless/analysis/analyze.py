@@ -119,7 +119,7 @@ def _in_users_terms(compared: Comparisons) -> Analysis:
         usable_context=columns.usable if columns else [],
         logged=sign * logged,
         reward_name=log.reward_name,
-        net=log.objective.margin != 1 or bool(log.objective.costs.any()),
+        net=log.is_net,
         minimize=sign < 0,
         reward_range=Estimate(low, low, high).times(sign)[1:],
         capped_share=actions.answers.rows_cut / len(log),

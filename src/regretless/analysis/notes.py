@@ -53,7 +53,7 @@ def notes_on(
             f"{min(means):.2f} to {max(means):.2f}.",
         ]
     events = actions.answers.rewards.mean * len(log)
-    if log.summary.binary and log.objective.is_plain and events < 100:
+    if log.is_rate and not log.objective.minimize and events < 100:
         notes.append(f"Only {events:,.0f} rows have a reward, which is very few.")
     used = usable.owners([bins.column.name for bins in predictor.bins], log.context or ())
     lists = {

@@ -27,7 +27,7 @@ class AnalysisRequest(NamedTuple):
     @property
     def untreated(self) -> int | None:
         """The control, or else the one action that has neither a cost nor a cap."""
-        free = np.flatnonzero((self.log.objective.costs == 0) & (self.caps == 1))
+        free = np.flatnonzero((self.log.costs == 0) & (self.caps == 1))
         return self.control if self.control is not None or len(free) != 1 else int(free[0])
 
 
@@ -52,7 +52,7 @@ def checked(
     if len(names) > MAX_GUARDRAILS:
         raise InputError(f"analyze takes at most {MAX_GUARDRAILS} guardrails.")
     if by is not None:
-        if by in (log.reward_name, *names):
+        if by in (log.reward_name, *log.objective.outcomes, *names):
             raise InputError(
                 f"{shown(by)} is an outcome. --by needs what was known before the action."
             )

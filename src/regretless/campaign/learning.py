@@ -169,7 +169,7 @@ def _ids_and_rewards(log: Log, source: str) -> tuple[pl.DataFrame, np.ndarray]:
     for rows in log.chunks(context=False):
         assert rows.advice is not None
         ids.append(read_ids(rows.advice, source, done))
-        rewards.append(rows.outcomes)
+        rewards.append(rows.totals)
         done += len(rows)
     return pl.concat(ids), np.concatenate(rewards)
 

@@ -10,7 +10,6 @@ from regretless.campaign.decision_ids import DECISION_ID, HOLDOUT, batch_in, rea
 from regretless.campaign.ledger import differ, first_copies
 from regretless.core.errors import InputError, shown
 from regretless.core.limits import MAX_MAGNITUDE
-from regretless.logs.objective import Objective
 from regretless.logs.options import DROP, ReadOptions
 from regretless.tables import open_table, scan_table
 from regretless.tables.cells import cells_of
@@ -42,9 +41,13 @@ def read_results(sources: Sequence[str], options: ReadOptions) -> Results:
         notes.append(f"{len(rows) - len(once):,} rows repeat a decision, which counts once.")
 
     names = once["action"].unique().sort()
-    objective = Objective.of(options, names.to_list())
+    objective = options.objective
+    if problems := objective.mismatches(names.to_list()):
+        raise InputError(problems[0])
     actions = once["action"].cast(pl.Enum(names)).to_physical().to_numpy()
-    rewards = objective.sign * objective.rewards(once["reward"].to_numpy(), actions)
+    rewards = objective.sign * objective.payoffs(
+        once["reward"].to_numpy(), names.to_list(), actions
+    )
     measure = f"{options.margin:g} × " * (options.margin != 1) + shown(options.reward)
     if options.costs:
         measure += " plus costs" if options.minimize else " less costs"

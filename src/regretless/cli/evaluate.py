@@ -44,10 +44,14 @@ def evaluate(
         raise InputError("Give one of --policy, --always, --uniform and --policy-column.")
     import regretless as rl
     from regretless.evaluation.remembered import columns_read_by
+    from regretless.logs.options import split_costs
     from regretless.logs.reading import open_log
 
     target = always if policy is None else rl.load(policy)
     needed, text = columns_read_by(target)
+    if isinstance(target, rl.Policy) and target.objective.worth and not options["reward"]:
+        options["costs"] = split_costs(options["costs"])
+        options["worth_if_unnamed"] = target.objective.worth
     with progress_bar("Evaluating"):
         read = open_log(
             log,

@@ -25,12 +25,15 @@ LogOptions = dict[str, Any]  # the keyword arguments of `read_log`
 
 _ENCODING = "That of a text file, such as cp1252, if it is not UTF-8."
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help=_ENCODING)]
-_COST = "What an action costs. Repeat it for each."
+_COST = "What an action costs; with --worth, also ACTION:OUTCOME=AMOUNT. Repeat it for each."
+_WORTH = "In place of --reward: an outcome's column, and what one is worth. Repeat it for each."
+Worth = Annotated[list[str] | None, typer.Option(metavar="OUTCOME=AMOUNT", help=_WORTH)]
 Costs = Annotated[list[str] | None, typer.Option(metavar="ACTION=AMOUNT", help=_COST)]
 
 _OPTIONS: list[tuple[str, Any, Any, str | None, str]] = [
     ("action", str | None, None, "COLUMN", "The action that was taken."),
     ("reward", str | None, None, "COLUMN", "What followed. Higher is better, unless --minimize."),
+    ("worth", list[str] | None, None, "OUTCOME=AMOUNT", _WORTH),
     ("propensity", str | None, None, "COLUMN", "The probability with which it was chosen."),
     ("propensity_of", str | None, None, "ACTION", "Of two actions, that column is this one's."),
     ("randomized", bool, False, None, "Actions were assigned at fixed odds, as in an A/B test."),
@@ -51,6 +54,7 @@ _OPTIONS: list[tuple[str, Any, Any, str | None, str]] = [
     ("margin", float, 1.0, "X", "What one unit of the reward is worth, before costs."),
     ("minimize", bool, False, None, "Lower is better."),
     ("unit", str | None, None, "COLUMN", "The customer or household, if rows share one."),
+    ("time", str | None, None, "COLUMN", "When each decision was made."),
     ("format", str, "table", "NAME", "table, vw (Vowpal Wabbit text) or dsjson."),
     ("encoding", str | None, None, "NAME", _ENCODING),
     ("seed", int, 0, "N", "Fixes which rows are held out."),
@@ -65,7 +69,7 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
         options = {name: given.pop(name) for name, *_ in _OPTIONS}
         options["context"] = split_names(options["context"])
         options["reward_range"] = _split_range(options["reward_range"])
-        options["costs"] = named_numbers("--cost", options.pop("cost"))
+        options |= objective_flags(options["worth"], options.pop("cost"))
         options["missing_reward"] = read_missing_reward(options["missing_reward"])
         command(options=options, **given)
 
@@ -83,6 +87,15 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
     return collecting
 
 
+def objective_flags(worth: list[str] | None, cost: list[str] | None) -> dict[str, Any]:
+    """The keywords `worth` and `costs`."""
+    from regretless.logs.options import split_costs
+
+    costs = named_numbers("--cost", cost)
+    amounts = named_numbers("--worth", worth, "OUTCOME=NUMBER, as in sale=40")
+    return {"worth": amounts, "costs": split_costs(costs) if amounts else costs}
+
+
 def split_names(text: str | None) -> list[str] | None:
     """A,B,C as a list. A name that holds a comma goes in double quotes."""
     if text is None:
@@ -91,7 +104,9 @@ def split_names(text: str | None) -> list[str] | None:
     return [cell.strip() for cell in cells if cell.strip()]
 
 
-def named_numbers(flag: str, given: list[str] | None) -> dict[str, float] | None:
+def named_numbers(
+    flag: str, given: list[str] | None, form: str = "ACTION=NUMBER, as in mail=0.1"
+) -> dict[str, float] | None:
     """The values of a repeated flag, each as NAME=NUMBER."""
     found: dict[str, float] = {}
     for text in given or ():
@@ -99,9 +114,7 @@ def named_numbers(flag: str, given: list[str] | None) -> dict[str, float] | None
         try:
             number = float(value) if name else float("")
         except ValueError:
-            raise InputError(
-                f"{flag} takes ACTION=NUMBER, as in mail=0.1, not {shown(text)}."
-            ) from None
+            raise InputError(f"{flag} takes {form}, not {shown(text)}.") from None
         if found.setdefault(name, number) is not number:
             raise InputError(f"{flag} is given twice for {shown(name)}.")
     return found or None

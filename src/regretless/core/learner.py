@@ -89,14 +89,19 @@ class Learner(Policy):
                 self._learn(draw, values)
 
     def learn_log(self, log: Any) -> None:
-        """Learn from every row of a log from `read_log`, or from none if one is refused."""
+        """Learn from every row of a log from `read_log`, or from none if one is refused.
+
+        A learner that has no objective of its own takes the log's.
+        """
         if not hasattr(log, "feedback"):
             raise InputError(f"learn_log takes what read_log returned, not {shown(log)}.")
         if self.full_information:
             raise InputError(f"{type(self).__name__} needs every action's reward, unlike a log.")
         with self._lock:
             before, sketch = model_file.encode(self._state()), log.sketch(self.notes.sketch)
+            objective = self._objective
             try:
+                self._follow(log.objective_for(self))
                 latest: dict[Action, Offer] = {}
                 for decisions, rewards in log.feedback(self):
                     self.learn_many(decisions, rewards)
@@ -105,6 +110,7 @@ class Learner(Policy):
                 # What was learned of an action's features is lost on it if it has none.
                 self._offer = described(self._offer, latest)
             except BaseException:
+                self._follow(objective)
                 self._restore(model_file.decode(before, "The learner").state)
                 raise
             self.notes.learned.append(log.fingerprint)
@@ -114,7 +120,7 @@ class Learner(Policy):
         """A new learner with the same actions, options and columns."""
         with self._lock:
             fresh = self._build(self._offer, self._options())
-            fresh.notes = replace(self.notes, learned=[], sketch=None)
+            fresh.notes = replace(self.notes, learned=[], sketch=None, served={})
             fresh.objective = self._objective
         return fresh
 

@@ -36,8 +36,10 @@ class Notes(Stored):
     fitted: Fingerprint | None = None  # the log that `analyze` found it in
     learned: list[Fingerprint] = field(default_factory=list)
     sketch: Sketch | None = None  # of the rows in those logs
+    # By the id of a served bandit: the times of the first and the latest decision that it learned.
+    served: dict[str, list[float]] = field(default_factory=dict)
     campaign: State | None = None  # what `decide` and `learn` remember
 
     _stored = stored_as(
-        "columns", "text", "mixed", "dated", "fitted", "learned", "sketch", "campaign"
+        "columns", "text", "mixed", "dated", "fitted", "learned", "sketch", "served", "campaign"
     )

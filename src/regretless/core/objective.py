@@ -81,6 +81,12 @@ class Objective:
         return -1 if self.minimize else 1
 
     @cached_property
+    def before_costs(self) -> "Objective":
+        """With the same outcomes."""
+        worth = {name: self.worth.get(name, 0) for name in self.outcomes} if self.worth else {}
+        return replace(self, worth=worth, costs={})
+
+    @cached_property
     def typical_gains(self) -> list[float]:
         """Roughly what one unit of each outcome adds to the payoff, whatever the action."""
         by_action = [each for each in self.worth.values() if isinstance(each, Mapping)]
@@ -110,8 +116,7 @@ class Objective:
 
     def gross_terms(self, actions: Sequence[Action]) -> PayoffTerms:
         """Those of the outcomes' worth in the user's own terms, before any cost."""
-        worth = {name: self.worth.get(name, 0) for name in self.outcomes} if self.worth else {}
-        return Objective(worth).terms(actions)
+        return Objective(self.before_costs.worth).terms(actions)
 
     def payoffs(self, outcomes: Floats, actions: Sequence[Action], chosen: Ints) -> Floats:
         """Of (rows, outcomes) amounts, or of a vector if there is one outcome.
@@ -128,6 +133,19 @@ class Objective:
     def with_costs(self, costs: Costs) -> "Objective":
         """These in place of its own. Each cost that is not named stays as it is."""
         return replace(self, costs=_merged(self.costs, _read_costs(costs, _amount)))
+
+    def completed_by(self, stated: "Objective") -> "Objective":
+        """With what a log or a command states, unless that contradicts it. Costs may change."""
+        plain, aim = Objective(), ("minimize", "worth", "margin")
+        if all(getattr(self, part) == getattr(plain, part) for part in aim):
+            return replace(stated, costs=_merged(self.costs, stated.costs))
+        for part in aim:
+            if (given := getattr(stated, part)) not in (getattr(self, part), getattr(plain, part)):
+                raise InputError(
+                    f"{part}={given!r} contradicts the model's own objective, which has "
+                    f"{part}={getattr(self, part)!r}. Leave it out, or change the model's."
+                )
+        return self.with_costs(stated.costs)
 
     def for_call(self, costs: Costs, rows: int) -> "Objective":
         """As `with_costs`, but an amount may be a list with one for each row."""

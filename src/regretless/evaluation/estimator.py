@@ -92,7 +92,7 @@ class Estimator:
         if self.predictor.stated_range:
             return self.predictor.stated_range
         if self.log.summary.binary:
-            return self.log.objective.range((0.0, 1.0))
+            return self.log.payoff_range()
         if self.assumed:
             return self.assumed.ends[0] + origin, self.assumed.ends[1] + origin
         return seen.lowest, seen.highest
@@ -105,7 +105,7 @@ class Estimator:
         """Less the origin."""
         origin, known = self.predictor.origin, self.predictor.stated_range
         if known is None and self.log.summary.binary and self.own_rewards:
-            known = self.log.objective.range((0.0, 1.0))
+            known = self.log.payoff_range()
         return known and (known[0] - origin, known[1] - origin)
 
     def _assume_range(self, spread: Spread) -> AssumedRange:

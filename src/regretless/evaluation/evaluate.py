@@ -15,6 +15,7 @@ from regretless.evaluation.estimator import Estimator
 from regretless.evaluation.measurement import CALIBRATED, PROVEN, Measurement, relative_lift
 from regretless.evaluation.predicted import PredictedRows, Predictor
 from regretless.evaluation.rankings import ranking_note, refuse_too_deep, weights_by_position
+from regretless.evaluation.remembered import with_saved_objective
 from regretless.evaluation.result import Diagnostics, Evaluation
 from regretless.evaluation.reuse import fair_use
 from regretless.evaluation.support import Support, refuse_unsupported
@@ -63,6 +64,9 @@ def evaluate(
         use = fair_use(log, each, proven=guaranteed or monitoring)
         targets[name] = target_of(log, each, its_column, use.by_fold)
         log, start, notes = targets[name].log, max(start, use.start), notes + use.notes
+    for each, _ in asked.values():
+        log, said = with_saved_objective(log, each)
+        notes += said
     predictor = Predictor.of(log)
     if (
         log.context

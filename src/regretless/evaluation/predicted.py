@@ -28,8 +28,8 @@ class Predictor:
 
     @staticmethod
     def of(log: Log) -> "Predictor":
-        stated = log.reward_range and log.objective.range(log.reward_range)
-        lowest = log.objective.range((log.summary.lowest, log.summary.highest))[0]
+        stated = log.stated_range
+        lowest = log.payoff_range((log.summary.lowest, log.summary.highest))[0]
         least = (
             None if log.min_propensity is None else np.full(len(log.actions), log.min_propensity)
         )

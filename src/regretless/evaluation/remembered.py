@@ -1,10 +1,35 @@
-"""What a saved policy remembers of the columns that it was made with."""
+"""What a saved policy remembers: its objective, and the columns that it was made with."""
 
 import polars as pl
 
-from regretless.core.errors import InputError, shown
+from regretless.core.errors import InputError, listed, shown
 from regretless.core.notes import Notes
 from regretless.core.policy import Policy
+from regretless.logs.log import Log
+
+
+def with_saved_objective(log: Log, policy: object) -> tuple[Log, list[str]]:
+    """The policy's objective stands where the log states none. Returns notes too."""
+    if not isinstance(policy, Policy) or (own := policy.objective).is_plain:
+        return log, []
+    stated, logged = log.options.objective, log.objective
+    if logged != stated and log.source.bandit:  # the export's own, which can have changed since
+        if own.minimize != logged.minimize:
+            raise InputError("The policy and the log's bandit disagree on whether lower is better.")
+        return log, []
+    if own.worth and not logged.worth and own.outcomes != (log.options.reward,):
+        return log, [
+            f"The figures are for {shown(log.reward_name)} alone, but the policy weighs "
+            f"{listed(own.worth)}. To measure that, name those outcomes in place of the reward."
+        ]
+    objective = own.completed_by(logged)
+    if objective.outcomes != logged.outcomes and logged.worth:
+        log = log.reopen(costs=None, worth=objective.before_costs.worth)
+    parts = {"worth": objective.worth, "margin": objective.margin, "costs": objective.costs}
+    taken = [f"{name} {part}" for name, part in parts.items() if part != getattr(logged, name)]
+    taken += ["lower is better"] * (objective.minimize != logged.minimize)
+    note = f"The figures follow the objective saved with the policy: {'; '.join(taken)}."
+    return log.with_objective(objective), [note] * bool(taken)
 
 
 def columns_read_by(policy: object) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:

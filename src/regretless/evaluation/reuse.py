@@ -1,13 +1,17 @@
 """Keeping a policy from being scored on the rows that made it, where it would look too good."""
 
+from datetime import UTC, datetime
 from functools import cache, partial
 from typing import NamedTuple
+
+import numpy as np
 
 from regretless.core.errors import InputError
 from regretless.core.notes import Fingerprint, Notes
 from regretless.core.policy import Policy
 from regretless.logs.log import Log
 from regretless.logs.overlap import luck, shares_rows
+from regretless.logs.rows import Rows
 
 _FEW_ROWS, _TELLING_ROWS = 100, 1000
 
@@ -21,6 +25,8 @@ class FairUse(NamedTuple):
 def fair_use(log: Log, policy: object, proven: bool) -> FairUse:
     if not isinstance(policy, Policy):
         return FairUse([])
+    if span := policy.notes.served.get(log.source.bandit or ""):
+        _refuse_served(log, *span)
     fitted, opening = policy.notes.fitted, cache(log.opening)
 
     def matches(seen: Fingerprint, *keys: str) -> bool:
@@ -53,6 +59,22 @@ def fair_use(log: Log, policy: object, proven: bool) -> FairUse:
             f"Evaluate it on other rows.{hint if fitted else ''}"
         )
     return FairUse([])
+
+
+def _refuse_served(log: Log, first: float, last: float) -> None:
+    if learned := log.gather(partial(_count_between, first, last)):
+        since = datetime.fromtimestamp(int(last) + 1, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        raise InputError(
+            f"The policy was fitted to {learned:,} rows of this log as it served, and would look "
+            "better on it than it is. Evaluate it on other rows: keep this model, and later "
+            f"export with --since {since}. The dashboard has its lift over the baseline so far."
+        )
+
+
+def _count_between(first: float, last: float, rows: Rows) -> int:
+    if rows.times is None:
+        return len(rows)
+    return int(np.sum((first - 1e-3 <= rows.times) & (rows.times <= last + 1e-3)))
 
 
 def _overlaps(log: Log, notes: Notes) -> bool:

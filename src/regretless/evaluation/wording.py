@@ -16,8 +16,7 @@ class Style(NamedTuple):
 
     @staticmethod
     def of(log: Log, *estimates: Estimate) -> "Style":
-        percent = log.summary.binary and log.objective.margin == 1 and not log.objective.costs.any()
-        return Style.showing(percent, *estimates)
+        return Style.showing(log.is_rate, *estimates)
 
     @staticmethod
     def showing(percent: bool, *estimates: Estimate) -> "Style":

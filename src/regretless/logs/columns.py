@@ -12,7 +12,7 @@ from regretless.core.arrays import Ints
 from regretless.core.contexts import token
 from regretless.core.errors import InputError, shown
 from regretless.core.kernel import kernel
-from regretless.logs import exports
+from regretless.logs.exports import Export, ExportReader
 from regretless.logs.options import ReadOptions
 from regretless.logs.rows import Part, Rows
 from regretless.tables import scan_table
@@ -20,16 +20,19 @@ from regretless.tables.cells import as_text, cells_of
 from regretless.tables.parquet import ParquetTable
 from regretless.tables.spool import Spool
 from regretless.tables.table import Table
+from regretless.tables.times import read_times_column
 
 _CELLS_PER_CHUNK = 8_000_000
 _EXPORTED_PER_CHUNK = 20_000
 
 
-def table_parts(table: Table, options: ReadOptions, exported: tuple[str, ...]) -> list[Part]:
+def table_parts(
+    table: Table, options: ReadOptions, outcomes: list[str], exported: Export | None
+) -> list[Part]:
     """Parquet is read from its files each time, wherever it is sent. All else is converted once."""
     if isinstance(table, ParquetTable):
-        return [_TablePart(file, options, exported) for file in table.parts]
-    part = _TablePart(table, options, exported)
+        return [_TablePart(file, options, outcomes, exported) for file in table.parts]
+    part = _TablePart(table, options, outcomes, exported)
     return [replace(part, stored=Spool(part.scan(context=True)))]
 
 
@@ -37,7 +40,8 @@ def table_parts(table: Table, options: ReadOptions, exported: tuple[str, ...]) -
 class _TablePart:
     table: Table
     options: ReadOptions
-    exported: tuple[str, ...]  # if the service wrote it, the columns that hold offers and contexts
+    outcomes: list[str]  # their columns
+    exported: Export | None
     stored: Iterable[pl.DataFrame] | None = None
 
     @property
@@ -47,10 +51,11 @@ class _TablePart:
     def scan(self, context: bool) -> Iterator[pl.DataFrame]:
         given = self.options
         fields = (given.context or ()) if context and not self.exported else ()
-        text = [given.action, given.unit, given.advice, *self.exported]
-        numbers = [given.reward, given.propensity, given.trials]
+        export = self.exported or Export(())
+        text = [given.action, given.unit, given.advice, *export.text]
+        numbers = [*self.outcomes, given.propensity, given.trials, *export.numbers]
         numbers += [name for name, numeric in given.extra.items() if numeric]
-        others = [*fields, *given.extra]
+        others = [*fields, *given.extra, *filter(None, [given.time])]
         strata = [given.strata] if given.strata else []
         (others if given.strata in (*others, *numbers) else text).extend(strata)
         return scan_table(
@@ -66,7 +71,7 @@ class _TablePart:
         )
 
     def read(self, context: bool) -> Iterator[Rows]:
-        export = exports.ExportReader(self.options.context, self.label) if self.exported else None
+        export = self.exported and ExportReader(self.exported, self.options.context, self.label)
         done = 0
         for chunk in self.scan(context) if self.stored is None else self.stored:
             rows = self._rows(chunk, context, done)
@@ -100,17 +105,23 @@ class _TablePart:
             others = actions != ActionLookup(names).get(given.propensity_of, -1)
             flipped = others & (propensities >= 0) & (propensities <= 1)
             propensities[flipped] = 1 - propensities[flipped]
-        alone = cells_of(chunk, "id") if "id" in self.exported else None  # it named no unit
+        has_ids = self.exported and "id" in self.exported.text
+        alone = cells_of(chunk, "id") if has_ids else None  # it named no unit
+        named = None if given.reward else np.column_stack(list(map(numbers, self.outcomes)))
         return Rows(
             names,
             actions,
-            numbers(given.reward),
+            numbers(given.reward) if named is None else named.sum(axis=1),
             propensities,
             table=frame(given.context or ()) if context and not self.exported else None,
             units=_hashed(ids(given.unit, alone)) if given.unit else None,
             advice=ids(given.advice) if given.advice else None,
             strata=_hashed(without_clock(as_text(ids(given.strata)))) if given.strata else None,
             trials=numbers(given.trials),
+            named=named,
+            times=read_times_column(cells_of(chunk, given.time), given.time)
+            if given.time
+            else None,
             extra=frame(given.extra),
         )
 

@@ -124,7 +124,7 @@ def _is_sorted(rows: Rows, periods: Ints) -> bool:
     """By the reward, or in runs of one action."""
     if np.count_nonzero(np.diff(rows.actions)) < 10 * len(rows.names):
         return True
-    steps = np.diff(rows.outcomes)
+    steps = np.diff(rows.totals)
     return bool((steps >= 0).all() or (steps <= 0).all() or _lag_one(rows, periods) > 0.5)
 
 
@@ -146,7 +146,7 @@ def _confounds(rows: Rows, periods: Ints) -> bool:
 
     counts = _counts(rows, periods)
     used = counts.any(axis=1)
-    means = np.bincount(periods, rows.outcomes, _PERIODS)[used] / counts.sum(axis=1)[used]
+    means = np.bincount(periods, rows.totals, _PERIODS)[used] / counts.sum(axis=1)[used]
     counts = counts[used][:, counts.sum(axis=0) >= 20]  # rarer ones would upset the test
     if min(counts.shape) < 2:
         return False
@@ -156,5 +156,5 @@ def _confounds(rows: Rows, periods: Ints) -> bool:
     together = np.clip(2 / max(1 - _lag_one(rows, periods), 0.1) - 1, 1, _MOST_TOGETHER)
     statistic = np.sum((counts - expected) ** 2 / np.maximum(expected, 1)) / together
     bias = means @ (counts - expected) / sizes
-    moved = np.abs(bias) > 0.25 * rows.outcomes.std() / np.sqrt(sizes)  # in standard errors
+    moved = np.abs(bias) > 0.25 * rows.totals.std() / np.sqrt(sizes)  # in standard errors
     return bool(moved.any() and chdtrc((len(counts) - 1) * (len(sizes) - 1), statistic) < 1e-4)

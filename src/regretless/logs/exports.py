@@ -1,52 +1,110 @@
-"""The columns in which `regretless export` keeps each decision's offer and context."""
+"""The columns in which `regretless export` keeps offers, contexts, costs and the objective."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from regretless.core.actions import Offer, action_text, read_offer
+from regretless.core.arrays import Ints
 from regretless.core.errors import InputError, shown
+from regretless.core.objective import Objective
 from regretless.logs.options import ReadOptions
 from regretless.logs.rows import Offered, Rows
+from regretless.tables import scan_table
 from regretless.tables.json_values import only_fields
 from regretless.tables.names import loose
+from regretless.tables.table import Table
 
 JSON_COLUMNS = ("offered", "offered_probabilities", "offered_features", "context_json")
-_PREFIX = "context."
+OUTCOME_PREFIX, _PREFIX = "outcome.", "context."
+_LATE, _COSTS = "late_reward", ("cost", "outcome_cost")
 
 
-def own_columns(names: Collection[str]) -> tuple[str, ...]:
-    """If the service wrote the table, the columns that `ExportReader` takes, as text."""
+class Export(NamedTuple):
+    """What a table from the service holds beside the usual columns."""
+
+    text: tuple[str, ...]  # the columns that `ExportReader` takes
+    numbers: tuple[str, ...] = ()
+    objective: Objective = Objective()  # the bandit's, when it was exported
+    bandit: str | None = None
+
+
+def export_in(table: Table, names: Collection[str]) -> Export | None:
+    """None unless the service wrote the table."""
     has = {*map(loose, names)}
     if not {"action", "probability", "reward", *JSON_COLUMNS} <= has:
-        return ()
+        return None
     # Without `holdout`, a column named `unit` or `position` is a field of the context.
-    later = [name for name in ("id", "position") if name in has and "holdout" in has]
-    return (*JSON_COLUMNS, *later)
+    text = (*JSON_COLUMNS, *(n for n in ("id", "position") if n in has and "holdout" in has))
+    if not {"bandit", "objective", _LATE} <= has:  # and so is `cost` without these
+        return Export(text)
+    first = next(scan_table(table, text=["bandit", "objective"], columns=[], rows_per_chunk=1))
+    try:
+        objective = Objective.from_state(json.loads(first["objective"][0]))
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise InputError(f"In {table.label}, 'objective' is not as the service wrote it.") from None
+    numbers = tuple(name for name in (_LATE, *_COSTS) if name in has)
+    return Export((*text, *{"state"} & has), numbers, objective, first["bandit"][0])
 
 
-def with_defaults(given: ReadOptions, names: Collection[str]) -> ReadOptions:
-    """A unit's decisions share their holdout, and a ranking's positions their visitor."""
-    has = {*map(loose, names)} if "id" in own_columns(names) else set()
-    return replace(
+def with_defaults(
+    given: ReadOptions, export: Export, names: Collection[str]
+) -> tuple[ReadOptions, Export, Objective]:
+    """A unit's decisions share their holdout, and a ranking's positions their visitor.
+
+    What the options state of the objective takes the place of what the export recorded.
+    """
+    has, stated, own = {*map(loose, names)}, given.objective, export.objective
+    grouping = [n for n in ("unit", "position") if n in has and "id" in export.text]
+    if loose(given.reward or "reward") != "reward" or (stated.worth and not own.worth):
+        own, export = Objective(), export._replace(numbers=())  # the reward is another column
+    elif stated.costs:
+        export = export._replace(numbers=tuple({_LATE} & {*export.numbers}))
+    margin = own.margin if stated.margin == 1 else stated.margin
+    worth, minimize = {**own.worth, **stated.worth}, own.minimize or stated.minimize
+    given = replace(
         given,
         action=given.action or "action",
-        reward=given.reward or "reward",
+        reward=None if worth else given.reward or "reward",
         propensity="probability" if given.needs_propensity else given.propensity,
-        unit=given.unit or ("unit" if "unit" in has else "id" if "position" in has else None),
+        unit=given.unit or ("unit" if "unit" in grouping else "id" if grouping else None),
+        time="time" if given.time is None and "time" in has else given.time,
     )
+    return given, export, Objective(worth, own.costs, margin, minimize).with_costs(stated.costs)
+
+
+def late_notes(counts: Mapping[str, Ints]) -> list[str]:
+    """From each action's rows with a late reward, and with any. It takes Pearson's test."""
+    names = [name for name in sorted(counts) if counts[name][1]]
+    late, rewarded = np.array([counts[name] for name in names]).reshape(-1, 2).T
+    if len(names) < 2 or late.sum() in (0, rewarded.sum()):
+        return []
+    from scipy.special import chdtrc
+
+    shares, usual = late / rewarded, late.sum() / rewarded.sum()
+    if chdtrc(len(names) - 1, rewarded @ (shares - usual) ** 2 / usual / (1 - usual)) > 0.01:
+        return []
+    gaps = (shares - usual) * np.sqrt(rewarded)
+    most, least = (
+        f"{shares[at]:.0%} for {shown(names[at])}" for at in (gaps.argmax(), gaps.argmin())
+    )
+    return [
+        f"The share of rewards that came late, after the wait, differs by action: {most} and "
+        f"{least}. Late rewards are not counted, so these figures favour the quicker action. If "
+        "they should count, give the bandit a longer wait_seconds."
+    ]
 
 
 class ExportReader:
     """Reads one file's chunks in order, since a ranking may run from one into the next."""
 
-    def __init__(self, fields: tuple[str, ...] | None, label: str) -> None:
-        self._label = label
+    def __init__(self, export: Export, fields: tuple[str, ...] | None, label: str) -> None:
+        self._export, self._label = export, label
         self._wanted = fields and {n for f in fields for n in (f, f.removeprefix(_PREFIX))}
         self._ranking: tuple[str | None, tuple[str, ...]] = None, ()  # its id, and its actions
         self._top = Offer(()), 1.0  # its first offer, and the probability of those actions
@@ -67,8 +125,17 @@ class ExportReader:
                 f"In {self._label}, row {done + len(offers) + 1:,} has an offer or a context that "
                 f"cannot be read: {str(error).rstrip('.')}."
             ) from None
+        amounts = {name: chunk[name].fill_null(0).to_numpy() for name in self._export.numbers}
+        costs = [amounts[name] for name in _COSTS if name in amounts]
         rows = replace(rows, offers=offers, records=records if context else None)
-        return self._ranked(rows, chunk, done) if "position" in chunk.columns else rows
+        rows = replace(rows, late=amounts.get(_LATE), paid=np.sum(costs, 0) if costs else None)
+        kept = np.ones(len(rows), bool)
+        if "position" in self._export.text:  # a position that was not seen has no reward
+            rows = self._ranked(rows, chunk, done)
+            kept = chunk["position"].is_null().to_numpy() | ~np.isnan(rows.outcomes).all(axis=1)
+        if "state" in self._export.text:
+            kept &= chunk["state"].eq_missing("finished").to_numpy()
+        return rows.where(kept)
 
     def _only_wanted(self, record: Any) -> Any:
         if self._wanted is None:
@@ -78,9 +145,8 @@ class ExportReader:
         return record if "context" in self._wanted or "x0" in self._wanted else None
 
     def _ranked(self, rows: Rows, chunk: pl.DataFrame, done: int) -> Rows:
-        """Without the positions that were not seen, which have no reward."""
         before: list[tuple[str, ...]] = [()] * len(rows)
-        seen, tops = np.ones(len(rows), bool), [(each.offer, 1.0) for each in rows.offers or ()]
+        tops = [(each.offer, 1.0) for each in rows.offers or ()]
         for row, (id, position) in enumerate(chunk.select("id", "position").iter_rows()):
             if position is None:
                 continue
@@ -90,13 +156,13 @@ class ExportReader:
                     f"In {self._label}, row {done + row + 1:,} has the position {shown(position)} "
                     "out of turn. Keep each ranking's rows together, whole and in order."
                 )
-            before[row], seen[row] = above, not np.isnan(rows.rewards[row])
+            before[row] = above
             tops[row] = self._top if above else tops[row]
             drawn = 1.0 if rows.propensities is None else float(rows.propensities[row])
             self._top = tops[row][0], tops[row][1] * drawn
             self._ranking = id, (*above, rows.names[rows.actions[row]])
         positions = np.array(list(map(len, before)), np.int64)
-        return replace(rows, positions=positions, above=before, tops=tops).where(seen)
+        return replace(rows, positions=positions, above=before, tops=tops)
 
 
 def _offer(ids: str | None, features: str | None) -> Offer:

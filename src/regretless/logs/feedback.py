@@ -23,8 +23,8 @@ Batches: TypeAlias = Iterator[tuple[Decisions, Floats]]
 def shuffled(
     chunks: Callable[[], Iterator[Rows]], actions: list[str], cells: int, learner: Policy
 ) -> Batches:
-    """In a seeded order: a table is often sorted by action or result, and learners favour
-    their latest rows. A large log takes several passes, each for its own share of the rows."""
+    """In the order of time, and else in a seeded one: a table is often sorted by action or result,
+    and learners favour their latest rows. A large log takes a pass for each share of the rows."""
     own = learner._offer
     if not any(name in own.position for name in actions):
         raise InputError(
@@ -36,15 +36,20 @@ def shuffled(
     position = offer.position.indices(actions)
     step = min(_ROWS_PER_BATCH, _CELLS_SHUFFLED_AT_ONCE // 8 // len(offer))
     passes = math.ceil(cells / _CELLS_SHUFFLED_AT_ONCE)
+    edges = np.empty(0)
+    if passes > 1:
+        keys = np.concatenate([_order(chunk)[::101] for chunk in chunks()])
+        edges = np.quantile(keys, np.arange(1, passes) / passes)
     for turn in range(passes):
-        share = joined([chunk.where(_order(chunk) * passes // 1 == turn) for chunk in chunks()])
+        share = joined([rows.where(edges.searchsorted(_order(rows)) == turn) for rows in chunks()])
         order = np.argsort(_order(share))
         for start in range(0, len(share), step):
             rows = share.take(order[start : start + step])
             chosen = position[rows.actions]
             probabilities = np.full((len(rows), len(offer)), np.nan)
             probabilities[np.arange(len(rows)), chosen] = np.minimum(rows.probabilities, 1)
-            yield Decisions(Draw(rows.contexts, offer, probabilities, chosen)), rows.rewards
+            draw = Draw(rows.contexts, offer, probabilities, chosen)
+            yield Decisions(draw._replace(times=rows.times, units=rows.units)), rows.outcomes
 
 
 def offer_for(policy: Policy, offer: Offer) -> Offer:
@@ -56,7 +61,8 @@ def offer_for(policy: Policy, offer: Offer) -> Offer:
 
 
 def _order(rows: Rows) -> Floats:
-    return draws_for(rows.places, rows.seed + 1)
+    draws = draws_for(rows.places, rows.seed + 1)
+    return draws if rows.times is None else rows.times + draws  # ties fall within a second
 
 
 def as_offered(chunks: Iterable[Rows], learner: Policy) -> Batches:
@@ -77,8 +83,9 @@ def _runs(rows: Rows, learner: Policy) -> Batches:
             [blank if (c := offers[row].probabilities) is None else c for row in at]
         )
         probabilities[np.arange(len(at)), chosen] = np.minimum(rows.probabilities[at], 1)
-        shown_at = None if rows.positions is None else rows.positions[at]
-        draw = Draw(
-            rows.contexts.take(at), converted[offer], probabilities, chosen, shown_at=shown_at
+        shown_at, times, units = (
+            None if each is None else each[at] for each in (rows.positions, rows.times, rows.units)
         )
-        yield Decisions(draw), rows.rewards[at]
+        draw = Draw(rows.contexts.take(at), converted[offer], probabilities, chosen)
+        draw = draw._replace(shown_at=shown_at, times=times, units=units)
+        yield Decisions(draw), rows.outcomes[at]

@@ -17,16 +17,19 @@ from regretless.tables.names import loose
 def _open_table(source: object, given: ReadOptions) -> LogSource:
     table = open_table(source, given.encoding, [n for n in (given.action, given.reward) if n])
     names = column_names(table)
-    if exported := exports.own_columns(names):
-        given = exports.with_defaults(given, names)
-    elif given.context is None:
-        given = replace(given, context=given.columns_if_unnamed)
-    if given.action is None or given.reward is None:
+    if exported := exports.export_in(table, names):
+        given, exported, objective = exports.with_defaults(given, exported, names)
+    else:
+        context = given.columns_if_unnamed if given.context is None else given.context
+        worth = None if given.reward else given.worth or given.worth_if_unnamed
+        given = replace(given, context=context, worth=worth)
+        objective = given.objective
+    if given.action is None or not (given.reward or objective.worth):
         lacking = (
             "Name the columns of the action and of its reward, with --action and --reward. "
             "For a Vowpal Wabbit or Personalizer log, pass --format vw or dsjson instead."
             if given.action is None
-            else "Name the column of the reward with --reward."
+            else "Name the column of the reward with --reward, or several outcomes with --worth."
         )
         raise InputError(f"{lacking} The columns are {listed(names, 100)}.")
     if given.needs_propensity:
@@ -41,20 +44,28 @@ def _open_table(source: object, given: ReadOptions) -> LogSource:
     def actual(name: str) -> str:
         return name if name in exact else alike.get(loose(name), name)
 
-    roles = {"action": given.action, "reward": given.reward, "propensity": given.propensity}
-    roles["count of trials"] = given.trials
-    known = [given.advice, given.strata, *(() if exported else given.context or ())]
-    taken = [actual(name) for name in (*roles.values(), *known) if name]
-    for role, name in roles.items():
+    outcomes = [given.reward] if given.reward else list(objective.outcomes)
+    if exported and exported.objective.worth and objective.worth:
+        if absent := [n for n in outcomes if not {exports.OUTCOME_PREFIX + n, actual(n)} & exact]:
+            raise InputError(
+                f"There is no outcome {listed(absent)}: the export has "
+                f"{listed(exported.objective.outcomes)}."
+            )
+        outcomes = [own if (own := exports.OUTCOME_PREFIX + n) in exact else n for n in outcomes]
+    roles = [("action", given.action), *(("reward", name) for name in outcomes)]
+    roles += [("propensity", given.propensity), ("count of trials", given.trials)]
+    used = [actual(name) for _, name in roles if name]
+    known = [given.advice, given.strata, given.time, *(() if exported else given.context or ())]
+    taken = used + [actual(name) for name in known if name]
+    for role, name in roles:
         if name and taken.count(actual(name)) > 1:
             raise InputError(
                 f"Column {shown(name)} is the {role}, so it cannot be anything else too. A "
                 "context or a policy holds only what was known before the action was chosen."
             )
-    used = {actual(name) for name in (*roles.values(), given.unit) if name}
-    spare = tuple(name for name in names if name not in used)
-    parts = table_parts(table, given, exported)
-    return LogSource(table, table.label, given, parts, bool(exported), spare=spare)
+    spare = tuple(name for name in names if name not in (*used, actual(given.unit or "")))
+    parts, bandit = table_parts(table, given, outcomes, exported), exported and exported.bandit
+    return LogSource(table, table.label, given, parts, objective, bool(exported), (), spare, bandit)
 
 
 FORMATS: dict[str, Callable[[object, ReadOptions], LogSource]] = {

@@ -10,12 +10,13 @@ import polars as pl
 
 from regretless.core.arrays import Floats, Ints
 from regretless.core.decision import Decisions
+from regretless.core.errors import InputError, listed
 from regretless.core.notes import Fingerprint, Sketch
+from regretless.core.objective import Objective
 from regretless.core.options import Range
 from regretless.core.policy import Policy
 from regretless.logs import feedback, overlap
 from regretless.logs.formats import FORMATS
-from regretless.logs.objective import Objective
 from regretless.logs.options import ReadOptions
 from regretless.logs.row_reader import RowReader
 from regretless.logs.rows import Part, Rows, joined
@@ -37,7 +38,7 @@ class Log:
     reading: RowReader
     open_again: Callable[..., "Log"]
     context: tuple[str, ...] | None = None  # None if the user named none and the format has none
-    reward_range: Range | None = None  # of the outcomes
+    reward_range: Range | None = None  # of the plain reward, or of the payoff of named outcomes
     min_propensity: float | None = None
     randomized: bool = False  # at the same odds throughout
     observational: bool = False  # its propensities are estimates
@@ -73,7 +74,7 @@ class Log:
 
     @property
     def reward_name(self) -> str:
-        return self.options.reward or "reward"
+        return self.options.reward or ("payoff" if self.objective.worth else "reward")
 
     @property
     def unit(self) -> str | None:
@@ -90,6 +91,65 @@ class Log:
     @property
     def objective(self) -> Objective:
         return self.reading.objective
+
+    @property
+    def costs(self) -> Floats:
+        """What each action costs whatever follows."""
+        return self.objective.terms(self.actions).costs[0]  # type: ignore[no-any-return]
+
+    @property
+    def is_net(self) -> bool:
+        """Whether a margin, a worth or a cost stands between the outcomes and the payoff."""
+        own = self.objective
+        return bool(own.worth or own.margin != 1 or self.costs.any() or any(self.summary.paid))
+
+    @property
+    def is_rate(self) -> bool:
+        return self.summary.binary and not self.is_net
+
+    @property
+    def stated_range(self) -> Range | None:
+        """Of the payoff."""
+        if self.reward_range and self.objective.worth:
+            low, high = sorted(self.objective.sign * end + 0.0 for end in self.reward_range)
+            return low, high
+        return self.reward_range and self.payoff_range(self.reward_range)
+
+    def payoff_range(self, ends: Range = (0.0, 1.0)) -> Range:
+        """Given that of each outcome."""
+        paid = self.summary.paid
+        gains, costs = (self.objective.before_costs if paid else self.objective).terms(self.actions)
+        corners = gains[:, 0] * np.reshape(ends, (2, 1, 1))
+        low, high = (pick(corners, axis=0).sum(axis=0) - costs[0] for pick in (np.min, np.max))
+        return float(low.min() - max(paid or [0])), float(high.max() - min(paid or [0]))
+
+    def with_objective(self, objective: Objective) -> "Log":
+        """It must have the same outcomes."""
+        return replace(self, reading=replace(self.reading, objective=objective))
+
+    def objective_for(self, learner: Policy) -> Objective:
+        """The learner's own, completed by the log's. A contradiction is refused."""
+        own, logged = learner.objective, self.objective
+        objective = own.completed_by(logged if own.is_plain else self.options.objective)
+        if own.is_plain and logged.minimize and learner.notes.learned:
+            raise InputError(
+                "The model has learned with higher rewards as better, and this log takes lower "
+                "ones as better. Teach a new model, or first assign this one's objective."
+            )
+        if logged.minimize and not objective.minimize:
+            raise InputError("The log's bandit minimizes its reward, and this model maximizes it.")
+        named = list(own.costs)
+        if not all(map(np.array_equal, own.terms(named), objective.terms(named))) and (
+            own.before_costs == objective.before_costs
+        ):
+            raise InputError(
+                f"The costs {dict(self.options.objective.costs)} contradict the model's own, "
+                f"{dict(own.costs)}. Leave them out, or first assign the model's."
+            )
+        if {*objective.outcomes} - {*logged.outcomes} and (logged.worth or objective.outcomes[1:]):
+            has, wants = (listed(o.worth) or "one plain reward" for o in (logged, objective))
+            raise InputError(f"The model learns {wants}, but the log was read with {has}.")
+        return objective
 
     @property
     def ranked(self) -> bool:
@@ -176,12 +236,19 @@ class Log:
             share *= 2  # a few large units may all have been missed
         return found
 
-    def feedback(self, learner: Policy) -> Iterator[tuple[Decisions, Floats]]:
-        """The rows as decisions with `learner`'s own ids, and their rewards."""
+    def feedback(self, learner: Policy) -> Iterator[tuple[Decisions, Any]]:
+        """The rows as decisions with `learner`'s own ids, and their outcomes as written."""
         if self.summary.offered is not None:
-            return feedback.as_offered(self.chunks(), learner)
-        cells = len(self) * (len(self.context or ()) + 8)
-        return feedback.shuffled(self.chunks, self.actions, cells, learner)
+            batches = feedback.as_offered(self.chunks(), learner)
+        else:
+            cells = len(self) * (len(self.context or ()) + 8)
+            batches = feedback.shuffled(self.chunks, self.actions, cells, learner)
+        names, wanted = self.objective.outcomes, learner.objective.outcomes
+        for decisions, outcomes in batches:
+            if len(wanted) == 1:
+                yield decisions, outcomes[:, names.index(wanted[0]) if names[1:] else 0]
+            else:
+                yield decisions, {name: outcomes[:, names.index(name)] for name in wanted}
 
 
 def _summarize_part(

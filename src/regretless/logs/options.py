@@ -8,6 +8,7 @@ import numpy as np
 
 from regretless.core.errors import InputError, shown
 from regretless.core.limits import MAX_MAGNITUDE
+from regretless.core.objective import PER_DECISION, Costs, Objective, Worth
 from regretless.core.options import Range, number, read_range, whole_number
 
 SMALLEST_PROPENSITY = 1e-12
@@ -20,6 +21,7 @@ class ReadOptions:
 
     action: str | None = None
     reward: str | None = None
+    worth: Worth | None = None
     propensity: str | None = None
     context: tuple[str, ...] | None = None
     randomized: bool = False
@@ -30,10 +32,11 @@ class ReadOptions:
     reward_range: Range | None = None
     missing_reward: Any = None
     trials: str | None = None
-    costs: Mapping[Any, float] | None = None
+    costs: Costs | None = None
     margin: float = 1.0
     minimize: bool = False
     unit: str | None = None
+    time: str | None = None
     format: str = "table"
     encoding: str | None = None
     seed: int = 0
@@ -41,14 +44,15 @@ class ReadOptions:
     advice: str | None = None  # a column of ids, for `Rows.advice`
     text: tuple[str, ...] = ()  # context columns to keep as text whatever they look like
     columns_if_unnamed: tuple[str, ...] | None = None  # the context, for a table that records none
+    worth_if_unnamed: Worth | None = None  # likewise, where no reward is named
     extra: dict[str, bool] = field(default_factory=dict)  # for `Rows.extra`: must it hold numbers?
     check_influence: bool = True
 
     def __post_init__(self) -> None:
-        for role in ("action", "reward", "propensity", "unit", "strata", "trials"):
-            # An empty name says that the log has no strata, or no totals, so none are looked for.
+        for role in ("action", "reward", "propensity", "unit", "time", "strata", "trials"):
+            # An empty name says that the log has none, so none is looked for.
             name = getattr(self, role)
-            if name is not None and not (role in ("strata", "trials") and name == ""):
+            if name is not None and not (role in ("time", "strata", "trials") and name == ""):
                 setattr(self, role, _name(name))
         if self.context is not None:
             many = isinstance(self.context, Iterable) and not isinstance(self.context, str)
@@ -74,15 +78,38 @@ class ReadOptions:
             self.missing_reward = number("missing_reward", self.missing_reward, -MAX_MAGNITUDE)
         if self.reward_range is not None:
             self.reward_range = read_range(self.reward_range)
-        if not isinstance(self.costs, Mapping | None):
-            raise InputError(f'costs is a dict such as {{"mail": 0.1}}, not {shown(self.costs)}.')
-        self.margin = number("margin", self.margin, 0, strict=True)
+        if self.objective.worth and self.reward:
+            raise InputError("--worth names the columns of the outcomes, so leave out --reward.")
         self.seed = whole_number("seed", self.seed, 0, 2**62)
+
+    @property
+    def objective(self) -> Objective:
+        """As far as these options state it."""
+        return Objective(self.worth, self.costs, self.margin, self.minimize)  # type: ignore[arg-type]
 
     @property
     def needs_propensity(self) -> bool:
         """Whether no way to get one was given."""
         return not (self.propensity or self.randomized or self.estimate_propensity)
+
+
+def split_costs(costs: Costs | None) -> Costs | None:
+    """Flags' costs, with each ACTION:OUTCOME taken apart.
+
+    An action's id may hold a colon too, so this is only for where outcomes have names.
+    """
+    split: dict[Any, Any] = {}
+    for name, cost in (costs or {}).items():
+        action, colon, outcome = (part.strip() for part in name.rpartition(":"))
+        if isinstance(cost, Mapping):
+            split[name] = cost
+        elif colon:
+            split.setdefault(action, {})[outcome] = cost
+        elif any(other.rpartition(":")[0].strip() == name for other in costs or ()):
+            split.setdefault(name, {})[PER_DECISION] = cost
+        else:
+            split[name] = cost
+    return split or None
 
 
 def _name(name: object) -> str:

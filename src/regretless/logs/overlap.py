@@ -34,7 +34,7 @@ def luck(columns: Sequence[str], rows: Rows) -> Floats:
     names = name_hashes(rows)
     usual = np.mean([draws_for(name + np.arange(_BUCKETS), 0) < 0.5 for name in names], axis=0)
     drawn = draws_for(names[rows.actions] + buckets, 0) < 0.5
-    above = rows.outcomes > rows.outcomes.mean()
+    above = rows.totals > rows.totals.mean()
     kinds = (drawn - usual[buckets]) / rows.probabilities, (drawn - 0.5) * (above - above.mean())
     return np.array([np.bincount(buckets, signs * each, _BUCKETS) for each in kinds])
 

@@ -1,7 +1,7 @@
 """`read_log`."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -10,11 +10,12 @@ import numpy as np
 
 from regretless.core.actions import ActionLookup
 from regretless.core.errors import InputError, listed, shown
+from regretless.core.objective import Costs, Worth
 from regretless.logs import design_checks, influence
 from regretless.logs.cluster import OnCluster
+from regretless.logs.exports import late_notes
 from regretless.logs.formats import FORMATS
 from regretless.logs.log import Log, Run
-from regretless.logs.objective import Objective
 from regretless.logs.options import DROP, ReadOptions
 from regretless.logs.propensities import (
     ESTIMATE_FLOOR,
@@ -42,6 +43,7 @@ def read_log(
     *,
     action: str | None = None,
     reward: str | None = None,
+    worth: Worth | None = None,
     propensity: str | None = None,
     context: Iterable[str] | None = None,
     randomized: bool = False,
@@ -52,10 +54,11 @@ def read_log(
     reward_range: tuple[float, float] | None = None,
     missing_reward: float | Literal["drop"] | None = None,
     trials: str | None = None,
-    costs: Mapping[Any, float] | None = None,
+    costs: Costs | None = None,
     margin: float = 1.0,
     minimize: bool = False,
     unit: str | None = None,
+    time: str | None = None,
     format: str = "table",
     encoding: str | None = None,
     seed: int = 0,
@@ -68,6 +71,7 @@ def read_log(
         source: A file, a folder or glob of files, or a data frame.
         action: The column of the action taken. Its ids are read as text.
         reward: The column of what followed. Higher is better, unless `minimize`.
+        worth: In place of `reward`: the columns of several outcomes, and what one of each is worth.
         propensity: The column of the probability with which that action was chosen.
         context: The columns that were known before the action was chosen.
         randomized: In place of `propensity`: actions were assigned at fixed odds.
@@ -82,10 +86,11 @@ def read_log(
             `"drop"` leaves it out.
         trials: Where a row is a total, the column of its trials; `reward` counts the successes.
             `""` says that each row is one decision, whatever the log suggests.
-        costs: What each action costs. The reward becomes margin × reward − cost.
+        costs: What each action costs: an amount, or amounts by outcome. They come off the reward.
         margin: What one unit of the reward is worth.
         minimize: Lower is better. A cost then adds to the reward.
         unit: The column of the customer or household, where rows repeat or were assigned together.
+        time: The column of when each decision was made.
         format: `table`, or Vowpal Wabbit's `vw` or `dsjson`. Those two, and a table from
             `regretless export`, need no columns named.
         encoding: That of a text file, if it is not UTF-8.
@@ -106,21 +111,25 @@ def open_log(source: Any, *, cluster: Any = None, run: Run = map, **keywords: An
         run = OnCluster.for_source(cluster, source, options.format)
     opened = FORMATS[options.format](source, options)
     options, reading = opened.options, RowReader(options.seed, options.missing_reward)
-    work = partial(_first_pass, reading, options.min_propensity, opened.own_contexts)
+    reading = replace(reading, objective=opened.objective)
+    work = partial(_first_pass, reading, options, opened.own_contexts)
     found = sum(run(work, list(enumerate(opened.parts))), LogSummary())
     if not found.rows:
         cause = "no row has a reward" if found.missing else "it has no data rows"
         raise InputError(f"Cannot read {opened.label}: {cause}.")
     names = tuple(sorted(found.chosen.keys() | (found.offered or ())))
+    if problems := options.objective.mismatches(names):
+        raise InputError(problems[0].replace("the actions", "the log's actions"))
+    notes = (*lookalike_notes(sorted(found.chosen)), *_missing(found, options))
     log = Log(
         opened,
         found,
-        replace(reading, names=names, objective=Objective.of(options, names)),
+        replace(reading, names=names),
         partial(open_log, run=run),
         context=_own_context(options.context, found) if opened.own_contexts else options.context,
         reward_range=options.reward_range,
         min_propensity=options.min_propensity,
-        notes=(*opened.notes, *lookalike_notes(sorted(found.chosen)), *_missing(found, options)),
+        notes=(*late_notes(found.late), *opened.notes, *notes),
         run=run,
     )
     log = _with_propensities(log)
@@ -128,12 +137,12 @@ def open_log(source: Any, *, cluster: Any = None, run: Run = map, **keywords: An
 
 
 def _first_pass(
-    reading: RowReader, least: float | None, context: bool, numbered: tuple[int, Part]
+    reading: RowReader, options: ReadOptions, context: bool, numbered: tuple[int, Part]
 ) -> LogSummary:
     missing: Counter[str] = Counter()
 
     def check(rows: Rows) -> None:
-        check_rows(rows, numbered[1].label, least, reading.missing_reward)
+        check_rows(rows, numbered[1].label, options, reading.objective.outcomes)
         if reading.missing_reward is not None:
             lacking = rows.actions[np.isnan(rows.rewards)]
             missing.update(by_name(rows, np.bincount(lacking, minlength=len(rows.names))))

@@ -1,48 +1,54 @@
 """Refusing a row that cannot be a decision, by its number."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from regretless.core.errors import InputError, shown
 from regretless.core.limits import MAX_MAGNITUDE
-from regretless.logs.options import SMALLEST_PROPENSITY
+from regretless.logs.options import SMALLEST_PROPENSITY, ReadOptions
 from regretless.logs.rows import PLACE_BITS, Rows
 
 ROUNDING = 5e-7  # a 32-bit float is this close to the number meant
 MAX_TRIALS = 2_000_000_000
 
 
-def check_rows(rows: Rows, label: str, least: float | None, missing_reward: Any) -> None:
-    """`least` is the smallest propensity that the user says the logger gave."""
+def check_rows(rows: Rows, label: str, options: ReadOptions, outcomes: Sequence[str]) -> None:
+    least, missing_reward = options.min_propensity, options.missing_reward
 
     def refusal(row: Any, fault: str) -> InputError:
         return InputError(f"In {label}, row {rows.places[row] % 2**PLACE_BITS + 1:,} {fault}")
 
-    rewards = rows.rewards
-    if missing_reward is not None:
-        filler = 0 if isinstance(missing_reward, str) else missing_reward
-        rewards = np.where(np.isnan(rewards), filler, rewards)
-    if not -MAX_MAGNITUDE <= rewards.min() <= rewards.max() <= MAX_MAGNITUDE:
-        if np.isnan(rewards[row := np.argmin(np.abs(rewards) <= MAX_MAGNITUDE)]):
-            raise refusal(
-                row,
-                "has no reward. If that means that nothing was earned, pass --missing-reward 0. "
-                "If it was not measured, or is not in yet, pass --missing-reward drop.",
-            )
-        raise refusal(row, f"has the reward {rewards[row]:g}, which is too large.")
-
-    if (trials := rows.trials) is not None:
-        whole = (rewards == rewards.round()) & (trials == trials.round())
-        if not (fits := whole & (rewards >= 0) & (rewards <= trials)).all():
-            row = np.argmin(fits)
-            raise refusal(
-                row,
-                f"has {rewards[row]:g} successes in {trials[row]:g} trials. With --trials, the "
-                "reward is a whole number, from 0 to the number of trials.",
-            )
-        if trials.sum() > MAX_TRIALS:
-            raise InputError(f"{label} has more than {MAX_TRIALS:,} trials, which is the limit.")
+    trials = rows.trials
+    if trials is not None and missing_reward is not None:  # a total with no reward may lack both
+        trials = np.where(np.isnan(trials) & np.isnan(rows.rewards), 0, trials)
+    for name, amounts in zip(outcomes, rows.outcomes.T, strict=True):
+        if missing_reward is not None:
+            filler = 0 if isinstance(missing_reward, str) else missing_reward
+            amounts = np.where(np.isnan(amounts), filler, amounts)
+        where = f" in {shown(name)}" * bool(name)
+        if not -MAX_MAGNITUDE <= amounts.min() <= amounts.max() <= MAX_MAGNITUDE:
+            if np.isnan(amounts[row := np.argmin(np.abs(amounts) <= MAX_MAGNITUDE)]):
+                raise refusal(
+                    row,
+                    f"has no reward{where}. If that means that nothing was earned, pass "
+                    "--missing-reward 0. If it was not measured, or is not in yet, pass "
+                    "--missing-reward drop.",
+                )
+            raise refusal(row, f"has the reward {amounts[row]:g}{where}, which is too large.")
+        if trials is not None:
+            whole = (amounts == amounts.round()) & (trials == trials.round())
+            if not (fits := whole & (amounts >= 0) & (amounts <= trials)).all():
+                if np.isnan(trials[row := np.argmin(fits)]):
+                    raise refusal(row, "has no count of trials.")
+                raise refusal(
+                    row,
+                    f"has {amounts[row]:g} successes{where} in {trials[row]:g} trials. With "
+                    "--trials, the reward is a whole number, from 0 to the number of trials.",
+                )
+    if trials is not None and trials.sum() > MAX_TRIALS:
+        raise InputError(f"{label} has more than {MAX_TRIALS:,} trials, which is the limit.")
 
     if (given := rows.propensities) is not None:
         floor = (least or SMALLEST_PROPENSITY) * (1 - ROUNDING)

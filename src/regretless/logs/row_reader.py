@@ -9,12 +9,13 @@ import numpy as np
 
 from regretless.core.arrays import Floats
 from regretless.core.errors import InputError
-from regretless.logs.objective import Objective
+from regretless.core.objective import Objective
 from regretless.logs.options import DROP
 from regretless.logs.rows import PLACE_BITS, Part, Rows
 
 _CELLS_PER_CHUNK = 8_000_000  # rows × actions
 _TRIALS_PER_CHUNK = 250_000
+_PRIME = 2_654_435_761  # above any count of trials, so multiplying by it permutes them
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,10 @@ class RowReader:
             if self.missing_reward == DROP:
                 rows = rows.where(~np.isnan(rows.rewards))
             elif self.missing_reward is not None:
-                filled = np.where(np.isnan(rows.rewards), self.missing_reward, rows.rewards)
-                rows = replace(rows, rewards=filled)
+                rows = rows.with_outcomes(np.nan_to_num(rows.outcomes, nan=self.missing_reward))
             if rows.trials is not None:
+                rows = rows.where(rows.trials > 0)
+                assert rows.trials is not None
                 yield from _one_by_one(rows, start)
                 start += int(rows.trials.sum())
             elif len(rows):
@@ -58,9 +60,7 @@ class RowReader:
             actions = codes.take(rows.actions)
             if codes.min() < 0 and actions.min() < 0:
                 raise InputError(f"{numbered[1].label} changed while it was being read.")
-            rewards = self.objective.rewards(rows.rewards, actions)
-            written = None if rewards is rows.rewards else rows.rewards
-            rows = replace(rows, names=self.names, actions=actions, rewards=rewards, raw=written)
+            rows = self._paid(replace(rows, names=self.names, actions=actions))
             if self.propensities is not None:
                 rows = replace(rows, propensities=self.propensities(rows))
             if self.trims:
@@ -68,16 +68,30 @@ class RowReader:
             for start in range(0, len(rows), step):
                 yield rows if len(rows) <= step else rows.take(slice(start, start + step))
 
+    def _paid(self, rows: Rows) -> Rows:
+        if self.objective.is_plain and rows.paid is None:
+            return rows
+        objective = self.objective if rows.paid is None else self.objective.before_costs
+        payoffs = objective.payoffs(rows.outcomes, self.names, rows.actions)
+        payoffs = payoffs if rows.paid is None else payoffs - rows.paid
+        return replace(rows, rewards=payoffs, raw=rows.rewards)
+
 
 def _one_by_one(totals: Rows, start: int) -> Iterator[Rows]:
-    """A row for each trial, with the reward 1 or 0."""
+    """A row for each trial, in which each outcome is 1 or 0."""
     assert totals.trials is not None
     ends, count = np.cumsum(totals.trials.astype(np.int64)), int(totals.trials.sum())
     for first in range(0, count, _TRIALS_PER_CHUNK):
         at = np.arange(first, min(first + _TRIALS_PER_CHUNK, count))
         rows = totals.take(source := np.searchsorted(ends, at, side="right"))
-        successes = (ends[source] - at <= rows.rewards).astype(np.float64)
-        yield replace(rows, rewards=successes, places=start + at, trials=None)
+        left, trials = ends[source] - at - 1, totals.trials[source].astype(np.int64)
+        # Totals do not say which outcomes came together, so each is spread in its own order.
+        successes = []
+        for counts in rows.outcomes.T:
+            successes.append(1.0 * (left < counts))
+            left = left * _PRIME % trials
+        rows = rows.with_outcomes(np.column_stack(successes))
+        yield replace(rows, places=start + at, trials=None)
 
 
 def _read_ahead(chunks: Iterator[Rows]) -> Iterator[Rows]:

@@ -33,7 +33,7 @@ class Rows:
 
     names: tuple[str, ...]  # of the actions
     actions: Ints  # positions in `names`
-    rewards: Floats  # a source's are NaN where missing; a log's are what to maximize
+    rewards: Floats  # a source's are `totals`, NaN where missing; a log's are payoffs
     propensities: Floats | None = None
     table: pl.DataFrame | None = None  # the contexts as columns,
     records: list[Any] | None = None  # or one by one
@@ -46,8 +46,12 @@ class Rows:
     tops: list[tuple[Offer, float]] | None = None  # the first offer, and the probability of those
     strata: Ints | None = None  # a hash of each row's stratum
     trials: Floats | None = None  # where a source's row is a total
+    named: Floats | None = None  # see `outcomes`
+    times: Floats | None = None  # in seconds since 1970
+    paid: Floats | None = None  # each row's cost, where the log recorded it
+    late: Floats | None = None  # the reward that came after the wait, and is not counted
     extra: pl.DataFrame | None = None  # see `Log.with_columns`
-    raw: Floats | None = None  # see `outcomes`
+    raw: Floats | None = None  # see `totals`
     places: Ints = None  # type: ignore[assignment]  # the part's number and the row's within it
     seed: int = 0
 
@@ -61,9 +65,19 @@ class Rows:
         return self.propensities
 
     @property
-    def outcomes(self) -> Floats:
-        """The rewards as written, before any cost, margin or sign."""
+    def totals(self) -> Floats:
+        """The plain reward as written, or the sum of the outcomes. No objective changes it."""
         return self.rewards if self.raw is None else self.raw
+
+    @property
+    def outcomes(self) -> Floats:
+        """(rows, outcomes) as written, in the order of the objective's."""
+        return self.totals[:, None] if self.named is None else self.named
+
+    def with_outcomes(self, outcomes: Floats) -> "Rows":
+        """For a source's rows."""
+        named = None if self.named is None else outcomes
+        return replace(self, rewards=outcomes.sum(axis=1), named=named)
 
     @cached_property
     def contexts(self) -> Contexts:

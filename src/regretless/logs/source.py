@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from regretless.core.objective import Objective
 from regretless.logs.options import ReadOptions
 from regretless.logs.rows import Part
 
@@ -12,6 +13,8 @@ class LogSource(NamedTuple):
     label: str
     options: ReadOptions  # with those that the format implies
     parts: Sequence[Part]
+    objective: Objective  # what the options state, over what the format records
     own_contexts: bool  # it recorded each context when it decided, so none came after the action
     notes: tuple[str, ...] = ()
     spare: tuple[str, ...] = ()  # columns that have no role
+    bandit: str | None = None  # the id of the served bandit that made it

@@ -39,6 +39,8 @@ class LogSummary:
     row_numbers: Counter[str] = field(default_factory=Counter)  # their sum, for each action
     # With two actions: for each, the rows and the sum of their propensities, in bins of those.
     calibration: dict[str, Floats] = field(default_factory=dict)
+    paid: tuple[float, ...] = ()  # the lowest and the highest cost, if rows record theirs
+    late: dict[str, Ints] = field(default_factory=dict)  # rows with a late reward, and with any
 
     def __add__(self, other: "LogSummary") -> "LogSummary":
         offered = [each.offered for each in (self, other) if each.offered is not None]
@@ -59,6 +61,8 @@ class LogSummary:
             self.strata + other.strata,
             self.row_numbers + other.row_numbers + shift,
             merged(self.calibration, other.calibration),
+            (min(paid), max(paid)) if (paid := self.paid + other.paid) else (),
+            merged(self.late, other.late),
         )
         _refuse_too_many(len(total.chosen.keys() | (total.offered or ())))
         if len(total.strata) > MAX_STRATA_CELLS:
@@ -77,9 +81,11 @@ def merged(first: Any, second: Any) -> Any:
 
 def summary_of(rows: Rows) -> LogSummary:
     _refuse_too_many(len(rows.names))
-    outcomes, given = rows.outcomes, rows.propensities
+    outcomes, given, paid = rows.outcomes, rows.propensities, rows.paid
     counts, hashes = np.zeros((2, len(rows.names)), np.int64), np.zeros(2, np.uint64)
-    binary = _count(rows.actions, outcomes, rows.places, name_hashes(rows), counts, hashes)
+    binary = _count(rows.actions, rows.totals, rows.places, name_hashes(rows), counts, hashes)
+    if rows.named is not None:
+        binary = bool(((outcomes == 0) | (outcomes == 1)).all())
     calibration = {}
     if given is not None and len(rows.names) <= 2:
         bins = np.zeros((len(rows.names), 2, 2 * _MIDDLE_BIN + 1))
@@ -104,7 +110,15 @@ def summary_of(rows: Rows) -> LogSummary:
         strata=strata,
         row_numbers=by_name(rows, counts[1]),
         calibration=calibration,
+        paid=() if paid is None else (float(paid.min()), float(paid.max())),
+        late={} if rows.late is None else _late_counts(rows, rows.late != 0),
     )
+
+
+def _late_counts(rows: Rows, late: np.ndarray) -> dict[str, Ints]:
+    marks = late, late | rows.outcomes.any(axis=1)
+    counts = np.array([np.bincount(rows.actions[each], None, len(rows.names)) for each in marks])
+    return dict(zip(rows.names, counts.T, strict=True))
 
 
 def by_name(rows: Rows, counts: Ints) -> Counter[str]:

@@ -14,7 +14,7 @@ _FEWEST_FOR_A_TEST = 3
 def refuse_unstated_totals(log: Log) -> None:
     """Asks which is meant, if dividing by a column of counts would change the leader."""
     action, reward = str(log.options.action), log.reward_name
-    if log.summary.binary or log.summary.lowest < 0 or len(log.actions) < 2:
+    if log.objective.worth or log.summary.binary or log.summary.lowest < 0 or len(log.actions) < 2:
         return
     names = list(_counts(log, list(log.spare), _ROWS_PREVIEWED))
     if not names:

@@ -13,7 +13,7 @@ def from_format_2(saved: State) -> State:
     settings: State = campaign["settings"] if campaign else {"margin": 1.0, "minimize": False}
     costs = dict(saved["state"]["costs"]) if saved["kind"] == "bandit" else {}
     objective = Objective(costs=costs, margin=settings["margin"], minimize=settings["minimize"])
-    saved["objective"] = objective.state()
+    saved["objective"], saved["notes"]["served"] = objective.state(), {}
     if features := saved["offer"]["features"]:
         features["parts"] = "null"  # it held only their hashes
     state = saved["state"]

@@ -30,7 +30,11 @@ def open_events(format: str, source: object, given: ReadOptions) -> LogSource:
             f"--format {format} records each action, reward and propensity itself. Leave out "
             "--action, --reward, --trials, --propensity, --randomized and --estimate-propensity."
         )
-    if named := given.advice or next(iter(given.extra), None):
+    if (
+        named := given.advice
+        or given.time
+        or next(iter([*given.extra, *(given.worth or ())]), None)
+    ):
         raise InputError(f"--format {format} has no columns, so none is named {shown(named)}.")
     name = source.path if isinstance(source, File) else os.fsdecode(source)
     read, first_position = _READERS[format]
@@ -47,4 +51,4 @@ def open_events(format: str, source: object, given: ReadOptions) -> LogSource:
         notes.insert(0, f"Left out of {total:,} events: {counts}.")
     if not part.events:
         raise InputError(" ".join([f"Cannot read {name}: it has no event to use.", *notes]))
-    return LogSource(file, name, given, [part], own_contexts=True, notes=tuple(notes))
+    return LogSource(file, name, given, [part], given.objective, True, tuple(notes))
