@@ -52,7 +52,8 @@ def _open_table(source: object, given: ReadOptions) -> LogSource:
                 f"{listed(exported.objective.outcomes)}."
             )
         outcomes = [own if (own := exports.OUTCOME_PREFIX + n) in exact else n for n in outcomes]
-    roles = [("action", given.action), *(("reward", name) for name in outcomes)]
+    roles: list[tuple[str, str | None]] = [("action", given.action)]
+    roles += [("reward", name) for name in outcomes]
     roles += [("propensity", given.propensity), ("count of trials", given.trials)]
     used = [actual(name) for _, name in roles if name]
     known = [given.advice, given.strata, given.time, *(() if exported else given.context or ())]
