@@ -16,6 +16,7 @@ from regretless.service.http.access import Access
 from regretless.service.http.app import App
 from regretless.service.learning.scheduler import Scheduler
 from regretless.service.requests import AddressedReward, DecisionRequest
+from regretless.service.store import bandits
 from regretless.service.store.database import open_database
 
 
@@ -64,6 +65,14 @@ class InProcess:
 
     def status(self, name="shop"):
         return self.ok("GET", name)
+
+    def row(self, name="shop"):
+        with self.database.reading() as connection:
+            return bandits.find(connection, name)
+
+    def counts(self, name="shop"):
+        with self.database.reading() as connection:
+            return bandits.counts_of(connection, bandits.find(connection, name))
 
     def decide(self, name="shop", **body):
         return self.ok("POST", f"{name}/decisions", body)

@@ -6,6 +6,7 @@ from command import regretless
 import regretless as rl
 from regretless.logs.exports import JSON_COLUMNS
 from regretless.logs.rows import joined
+from regretless.service.times import iso
 from regretless.tables import read_table
 
 
@@ -85,3 +86,33 @@ def test_served_rankings_give_another_rankers_true_value(service, tmp_path):
     regretless("export", "shop", "--db", service.url, "--out", tmp_path / "log.csv")
     found = rl.evaluate(rl.read_log(tmp_path / "log.csv"), rl.Uniform([*"abcd"]), alpha=1e-4)
     assert 0.08 < found.low < 1 / 8 < found.high < 0.17
+
+
+@pytest.mark.parametrize("name", ["export.csv", "export.parquet"])
+def test_an_export_brings_its_outcomes_and_its_objective(service, tmp_path, name):
+    objective = {"worth": {"click": 0.1, "sale": 40}, "costs": {"a": {"sale": 5}, "b": 1}}
+    service.create(holdout=0.5, **objective)
+    made = service.ok("POST", "shop/decisions", [{"context": {"cost": 1}}] * 400)
+    service.ok("POST", "shop/rewards", [{"id": m["id"], "event": "sale", "value": 1} for m in made])
+    service.wait()
+    regretless("export", "shop", "--db", service.url, "--out", tmp_path / name)
+    log = rl.read_log(tmp_path / name)
+    assert log.objective == rl.Objective(**objective)
+    for action, payoff in (("a", 35), ("b", 39)):
+        assert rl.evaluate(log, rl.Always(action)).value == pytest.approx(payoff, abs=0.5)
+
+
+def test_the_served_model_is_evaluated_only_on_what_it_has_not_learned(service, tmp_path):
+    def exported(*options):
+        regretless("export", "shop", "--db", service.url, "--out", tmp_path / "x.csv", *options)
+        return rl.read_log(tmp_path / "x.csv")
+
+    service.create(holdout=0.5)
+    service.traffic([{"n": n} for n in range(300)], lambda context, _: context["n"] % 7 == 0)
+    model, then = service.model(), service.clock.now
+    with pytest.raises(rl.InputError, match="fitted to 300 rows"):
+        rl.evaluate(exported(), model)
+    service.wait()
+    service.traffic([{"n": n} for n in range(300)], lambda context, _: context["n"] % 5 == 0)
+    estimate = rl.evaluate(exported("--since", iso(then + 1)), model)
+    assert estimate.low < 0.2 < estimate.high

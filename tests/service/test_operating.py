@@ -131,7 +131,7 @@ def test_the_id_of_a_heavy_unit_that_was_deleted_is_nowhere(service, how):
     service.request("PUT", "/bandits/shop/baseline", content=service.model().to_bytes())
     service.ok("POST", "shop/pin", {"version": 3})
     service.wait()
-    assert b"alice-id" in stored_models(service)
+    assert b"alice-id" not in stored_models(service)  # only one unit has sent it
     assert "alice" in str(service.status()["rule"])
     if how == "erasure":
         service.ok("DELETE", "shop/units/gone")

@@ -11,7 +11,7 @@ from command import regretless
 from scipy import stats
 
 import regretless as rl
-from regretless.service.store import journal
+from regretless.service.store import crediting
 
 
 def exported(service, tmp_path, *options):
@@ -47,7 +47,7 @@ def test_named_events_add_up_and_every_one_is_kept(either, tmp_path, default):
 
 
 def test_a_decision_takes_only_so_many_events(service, monkeypatch):
-    monkeypatch.setattr(journal, "MAX_EVENTS", 2)
+    monkeypatch.setattr(crediting, "MAX_EVENTS", 2)
     service.create()
     service.decide(id="x")
     events = [{"id": "x", "value": 1, "event": name} for name in "abcb"]
@@ -212,11 +212,12 @@ def test_costs_and_exploration_change_decisions_and_keep_what_was_learned(servic
     assert service.model().probabilities({})[0, 1] > 0.95
     service.traffic([{}] * 1000, sale)
     lift = service.status()["lift"]
-    assert 0 < lift["low"] < 8 - (5 + 8) / 2 < lift["high"]
+    assert lift["decisions"] == 1300  # it gains up to 1 a decision at first, and then up to 1.5
+    assert 0 < lift["low"] < (300 * 0.8 + 1000 * 1.5) / 1300 < lift["high"]
     assert set(exported(service, tmp_path)["reward"]) == {8, 10}
     service.create(actions=[1, 2], costs=None, min_exploration=0.5)
     assert probability_of_first() == pytest.approx(0.1 + 0.8 * 0.75, abs=0.02)
-    assert "costs names '3'" in service.refused("PUT", "shop", {"costs": {"3": 1}})
+    assert "'3'" in service.create(actions=[1, 2], costs={"3": 1})["warnings"][0]
 
     rl.LinUCB(["a", "b"]).save(path := tmp_path / "linear.rgl")
     other = {"model": str(path), "costs": {"a": 1}}

@@ -13,9 +13,9 @@ from alembic.migration import MigrationContext
 from command import regretless
 
 from regretless import InputError
-from regretless.service import export
+from regretless.service import export, exported_log
 from regretless.service.learning import scheduler
-from regretless.service.store import bandits, closing
+from regretless.service.store import bandits, closing, history
 from regretless.service.store.database import Database
 from regretless.service.store.schema import metadata
 
@@ -23,7 +23,7 @@ FROZEN = Path(__file__).parent.parent / "frozen"
 
 
 def test_an_export_holds_every_finished_decision_and_loses_nothing(either, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "_PAGE", 2)
+    monkeypatch.setattr(exported_log, "_PAGE", 2)
     either.create(default_reward=-1)
     contexts = [
         {"time": "noon", "id": 7, "context.id": 8, "user": {"age": 30}, "mixed": 1},
@@ -134,13 +134,13 @@ def test_a_database_from_a_later_release_asks_for_an_upgrade(service):
 
 def test_large_decisions_are_finished_and_exported_a_few_at_a_time(either, monkeypatch):
     monkeypatch.setattr(closing, "BATCH_SIZE", 1500)
-    monkeypatch.setattr(export, "_PAGE_SIZE", 3500)
+    monkeypatch.setattr(exported_log, "_PAGE_SIZE", 3500)
     either.create()
     either.traffic([{"text": "x" * 1000}] * 9, lambda *_: 1)
     with either.database.reading() as connection:
         row = bandits.find(connection, "shop")
     assert (row.batches, row.learned) == (5, 9)
-    pages = export._pages(either.database, row, [])
+    pages = exported_log._pages(either.database, row, history.Selection())
     assert list(map(len, pages)) == [4, 4, 1]
 
 

@@ -19,23 +19,35 @@ def export(
     until: Annotated[
         str | None, typer.Option(metavar="TIME", help="Only before this time.")
     ] = None,
+    events: Annotated[
+        bool, typer.Option("--events", help="Write a row for each reward, and not each decision.")
+    ] = False,
+    unfinished: Annotated[
+        bool, typer.Option("--all", help="Write unfinished decisions and repeats too.")
+    ] = False,
+    bookmark: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write only what is new since this file was last named."),
+    ] = None,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
-    """Write a served bandit's finished decisions as a log."""
+    """Write a served bandit's finished decisions as a log, or its rewards as events."""
     database = existing_database(db)
     from regretless.service import export, status
 
     bandit = status.status_of(database, name)[0]
-    rows = export.export(database, name, out, since, until)
+    rows = export.export(
+        database, name, out, since, until, events=events, unfinished=unfinished, bookmark=bookmark
+    )
     left_out = {
-        kind: getattr(bandit, kind)
+        kind: 0 if events or unfinished else getattr(bandit, kind)
         for kind in ("waiting", "unanswered", "never_activated", "repeats")
     }
     if as_json:
         print_json({"rows": rows, "file": str(out), **left_out})
         return
-    print(f"Wrote {rows:,} decisions to {out}.")
+    print(f"Wrote {rows:,} {'events' if events else 'decisions'} to {out}.")
     for kind, count in left_out.items():
         if count:
             print(f"Left out {count:,} {kind.replace('_', ' ')}.")

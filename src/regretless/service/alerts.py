@@ -95,6 +95,9 @@ def _learning(
             "with each request."
         )
         yield Alert("warning", problem, advice)
+    if actions := status.settings.actions:
+        for problem in status.settings.objective.mismatches(list(actions)):
+            yield Alert("warning", problem.removesuffix("."), "Check the spelling.")
     if status.refused:
         problem = f"The learner refused {status.refused:,} decisions as past its limits"
         yield Alert("warning", problem, "Compare recent decisions with the learner's limits.")

@@ -17,6 +17,7 @@ from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts, stacked
 from regretless.core.errors import InputError, listed
 from regretless.core.kernel import kernel
+from regretless.core.objective import Costs
 from regretless.core.ranking import Ranker
 from regretless.core.sampling import pick, pick_rows, settle_seed
 from regretless.service.offers import ServedOffer
@@ -35,12 +36,14 @@ class PendingDecision:
     offer: ServedOffer
     count: int | None
     baseline: list[int] | None  # the request's own, as indices in the offer
+    costs: Costs | None  # the same, by the ids of the offer
     id: str | None
     unit: str | None
     active: bool
     context: str
     catalogue: str | None
     offered: str | None
+    given_costs: str | None
     excluded: str | None
     size: int  # roughly, in bytes, once it is decided
 
@@ -74,7 +77,11 @@ def _draw(group: Sequence[PendingDecision]) -> _Drawn:
     contexts, positions = stacked([each.parsed for each in group]), group[0].count or 1
     control = _control(group, contexts)
     share, usable = _shares(group, control)
-    model = bandit.model.ranker(contexts, offer.parsed, positions) if share.min() < 1 else control
+    model, costs = control, None
+    if bandit.model.policy.weighs_costs:
+        costs = bandit.prices.by_row([each.costs for each in group])
+    if share.min() < 1:
+        model = bandit.model.ranker(contexts, offer.parsed, positions, costs)
 
     # The seed comes from the operating system, never from a model that replicas share.
     seed = settle_seed(None)
@@ -190,32 +197,35 @@ def _no_baseline(bandit: ServedBandit, offer: ServedOffer, positions: int) -> st
 
 def _inserts(group: Sequence[PendingDecision], drawn: _Drawn, now: float) -> list[Insert]:
     bandit, offer, ranked = group[0].bandit, group[0].offer, group[0].count is not None
-    settings, ids, costs = bandit.settings, offer.ids, [0.0] * len(group)
-    if settings.costs:
-        where = bandit.cost_index.indices(ids[at] for at in drawn.chosen.flat)
-        costs = bandit.costs[where].reshape(drawn.chosen.shape).sum(axis=1).tolist()
+    settings, ids, prices = bandit.settings, offer.ids, bandit.prices
     # The baseline alone says nothing about the learner, and it overrides what a unit had before.
     baseline_only = bandit.fell_back or bandit.holdout == 1
-    epoch, due = 0 if baseline_only else bandit.epoch, now + settings.reward_wait_seconds
+    epoch, due = 0 if baseline_only else bandit.epoch, now + bandit.wait
     since = now - settings.sticky_seconds if settings.sticky_seconds else None
     # Ids that rise with time keep the index's writes together.
     stem, inserts = f"{int(now * 1000):012x}{secrets.token_hex(4)}", []
     tails = secrets.token_hex(4 * len(group))
     texts = {at: text_of(ids[at]) for at in set(drawn.chosen[:, 0].tolist())}
-    columns = zip(group, *(part.tolist() for part in drawn), costs, strict=True)
-    for row, (each, chosen, own, held_out, weight, cost) in enumerate(columns):
+    usual = {at: prices.stored([ids[at]], None) for at in texts}
+    columns = zip(group, *(part.tolist() for part in drawn), strict=True)
+    for row, (each, chosen, own, held_out, weight) in enumerate(columns):
         id, top = each.id or f"{stem}{row:04x}{tails[8 * row : 8 * row + 8]}", chosen[0]
         weight, repeats, ranking = weight if weight == weight else None, None, None
         if ranked:
             ranking = text_of([(ids[at], p[at]) for at, p in zip(chosen, own, strict=True)])
         baseline = text_of([ids[at] for at in each.baseline]) if each.baseline else None
+        cost, priced = usual[top]
+        if ranked or each.costs:
+            cost, priced = prices.stored([ids[at] for at in chosen], each.costs)
         # By position, since so many keywords would take a tenth of an array's time.
         record = DecisionRecord(
             bandit.key, id, WAITING, now, due, each.size, each.active, settings.default_reward,
-            each.unit, repeats, held_out, weight, epoch, bandit.version, cost, own[0][top],
-            each.catalogue, texts[top], ranking, each.offered, each.excluded, baseline,
-            packed(own if ranked else own[0]), each.context,
+            each.unit, repeats, held_out, bandit.holdout, weight, epoch, bandit.version, cost,
+            own[0][top], each.catalogue, texts[top], ranking, priced, each.offered,
+            each.given_costs, each.excluded, baseline, packed(own if ranked else own[0]),
+            each.context,
         )  # fmt: skip
         sticks = None if baseline_only and held_out else since
-        inserts.append(Insert((bandit.key, id), record, offer, each.id is None, sticks))
+        key, fresh_id = (bandit.key, id), each.id is None
+        inserts.append(Insert(key, record, offer, fresh_id, sticks, prices, each.costs))
     return inserts

@@ -12,6 +12,9 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from regretless.core.errors import InputError, listed, shown
+from regretless.core.learner import Learner
+from regretless.core.objective import PER_DECISION, Costs
+from regretless.core.rewards import PLAIN
 from regretless.core.single import read_context
 from regretless.service import events, fairness
 from regretless.service.batcher import Batcher
@@ -21,9 +24,11 @@ from regretless.service.offers import ServedOffer, offer_from
 from regretless.service.requests import Activation, AddressedReward, DecisionRequest
 from regretless.service.served import ServedBandit, ServedBandits
 from regretless.service.store import journal
+from regretless.service.store.crediting import NO_DECISION, AddReward
 from regretless.service.store.database import Database
 from regretless.service.store.journal import Acknowledgement
 from regretless.service.store.records import ID_PATTERN, MAX_ID_LENGTH, DecisionRecord, text_of
+from regretless.service.times import seconds_of
 
 REFRESH_SECONDS = 0.25
 MAX_SCORED = 1_000_000  # actions × positions, over all the decisions of one request
@@ -160,23 +165,41 @@ def _pending(bandit: ServedBandit, request: DecisionRequest) -> PendingDecision:
     context = {} if request.context is None else request.context
     text = text_of(context)
     size = len(text) + 20 * len(offer.ids) * (count or 1)
-    if offered or excluded:
-        size += len(offered or "") + len(excluded or "") + offer.size
+    costs = text_of(request.costs) if request.costs else None
+    if offered or excluded or costs:
+        size += len(offered or "") + len(excluded or "") + len(costs or "") + offer.size
     return PendingDecision(
         bandit,
         read_context(context),
         offer,
         count,
         None if request.baseline is None else _baseline(request.baseline, offer, count or 1),
+        _costs(bandit, request.costs, offer) if request.costs else None,
         _name("An id", request.id),
         _name("A unit", request.unit),
         not request.defer,
         text,
         catalogue.digest if catalogue else None,
         offered,
+        costs,
         excluded,
         size,
     )
+
+
+def _costs(bandit: ServedBandit, given: dict[str, Any], offer: ServedOffer) -> Costs:
+    policy, known = bandit.model.policy, (PER_DECISION, *bandit.prices.objective.outcomes)
+    if isinstance(policy, Learner) and not policy.weighs_costs:
+        raise InputError(f"A request's costs need the default learner, not {policy.name}.")
+    for cost in given.values():
+        for name in cost if isinstance(cost, dict) else ():
+            if name not in known or name == PLAIN:
+                outcomes = listed(bandit.prices.objective.worth) or "one plain reward"
+                raise InputError(
+                    f"A cost is paid for each {shown(name)}, but this learns {outcomes}."
+                )
+    places = zip(map(offer.locate, given), given.values(), strict=True)
+    return {offer.ids[at]: cost for at, cost in places if at is not None}
 
 
 def _baseline(given: Any, offer: ServedOffer, count: int) -> list[int]:
@@ -206,10 +229,21 @@ def _key(bandit: ServedBandit, id: str | int) -> journal.Key:
     return bandit.key, str(id)
 
 
-def _reward(bandit: ServedBandit, given: AddressedReward) -> journal.AddReward:
-    event = _name("An event's name", given.event)
-    return journal.AddReward(_key(bandit, given.id), float(given.value), event, given.action)
+def _reward(bandit: ServedBandit, given: AddressedReward) -> AddReward:
+    if (given.id is None) == (given.unit is None):
+        raise InputError("A reward names its decision's `id` or else a `unit`, and not both.")
+    objective = bandit.prices.objective
+    return AddReward(
+        (bandit.key, NO_DECISION) if given.id is None else _key(bandit, given.id),
+        float(given.value),
+        _name("An event's name", given.event),
+        given.action,
+        _name("An event_id", given.event_id),
+        _name("A unit", given.unit),
+        seconds_of("time", given.time),
+        objective.outcomes if objective.worth else (),
+    )
 
 
 def _activation(bandit: ServedBandit, given: Activation) -> journal.Activate:
-    return journal.Activate(_key(bandit, given.id), bandit.settings.reward_wait_seconds)
+    return journal.Activate(_key(bandit, given.id), bandit.wait)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from msgspec import Meta, Struct, json
 
@@ -11,11 +11,10 @@ from regretless.core.errors import InputError, shown
 from regretless.service.errors import NotFoundError
 from regretless.service.settings import ActionId
 from regretless.service.store import bandits as store
-from regretless.service.store import history
+from regretless.service.store import history, outcomes
 from regretless.service.store.catalogues import OfferReader
 from regretless.service.store.database import Database
-from regretless.service.store.outcomes import totals_of
-from regretless.service.store.records import ID_PATTERN, shown_actions, unpacked
+from regretless.service.store.records import ID_PATTERN, RewardRecord, shown_actions, unpacked
 from regretless.service.store.schema import WAITING, Connection, Row
 from regretless.service.times import iso, seconds_of
 
@@ -31,6 +30,7 @@ class Placed(Struct):
 class StoredReward(Struct):
     time: str | None
     event: str | None
+    event_id: str | None
     action: ActionId
     value: float
     status: Literal["accepted", "ignored", "late"]
@@ -51,6 +51,7 @@ class StoredDecision(Struct):
     held_out: bool | None
     repeats: str | None
     reward: float | None
+    cost: float
     late_reward: float | None
     events: list[StoredReward]
 
@@ -109,11 +110,13 @@ def _cursor(text: str) -> tuple[float, int]:
 
 def _described(connection: Connection, bandit: int, rows: Sequence[Row]) -> list[StoredDecision]:
     offers, found = OfferReader(bandit), []
-    events = history.events_of(connection, bandit, [row.id for row in rows])
-    totals = totals_of(connection, bandit, rows)
-    for row, total in zip(rows, totals, strict=True):
+    by_decision = outcomes.events_of(connection, bandit, [row.id for row in rows])
+    for row in rows:
         actions, probabilities = shown_actions(row), json.decode(unpacked(row.probabilities))
-        late = [event.value for event in events[row.id] if event.status == "late"]
+        events = sorted(by_decision[row.id], key=lambda event: event.arrived or event.time or 0)
+        counted, late = outcomes.accepted(events), [e for e in events if e.status == "late"]
+        earned = outcomes.earnings(row, counted, row.default_reward)
+        total, received = outcomes.total(earned), outcomes.received(row, counted)
         stored = StoredDecision(
             id=row.id,
             time=iso(row.time),
@@ -128,20 +131,23 @@ def _described(connection: Connection, bandit: int, rows: Sequence[Row]) -> list
             unit=row.unit,
             held_out=row.held_out,
             repeats=row.repeats,
-            reward=total if row.active and row.batch != WAITING else row.received,
-            late_reward=sum(late) if late else None,
-            events=[
-                StoredReward(
-                    e.time and iso(e.time), e.event, actions[e.position], e.value, e.status
-                )
-                for e in events[row.id]
-            ],
+            reward=total if row.active and row.batch != WAITING else received,
+            cost=row.cost + sum(each.charged for each in earned),
+            late_reward=outcomes.received(row, late),
+            events=[_stored_reward(event, actions) for event in events],
         )
         if not row.active:
             stored.state = "inactive"
-        elif row.received is not None:
+        elif received is not None:
             stored.state = "rewarded"
         elif row.batch != WAITING:
             stored.state = "unanswered" if total is None else "defaulted"
         found.append(stored)
     return found
+
+
+def _stored_reward(event: RewardRecord, actions: list[Any]) -> StoredReward:
+    time, status = iso(event.time) if event.time else None, cast(Any, event.status)
+    return StoredReward(
+        time, event.event, event.event_id, actions[event.position], event.value, status
+    )

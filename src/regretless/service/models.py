@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 
 from regretless.core import model_file
-from regretless.core.actions import Offer, action_text
+from regretless.core.actions import Offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
 from regretless.core.errors import InputError, shown
 from regretless.core.learner import Learner
 from regretless.core.policy import Policy
 from regretless.core.ranking import Ranker
+from regretless.learners.bandit import Bandit
 from regretless.learners.policy_bandit import PolicyBandit
 from regretless.loading import load
-from regretless.service.settings import Settings
+from regretless.service.settings import Settings, settings_for
 
 MAX_MODEL_BYTES = 256_000_000
-
-_TUNABLE = ("costs", "min_exploration")
 
 
 class Model:
@@ -39,25 +38,21 @@ class Model:
     def pack(self) -> bytes:
         return zlib.compress(self.policy.to_bytes(), 1)
 
-    @property
-    def costs(self) -> dict[str, float]:
-        own = getattr(self.policy, "costs", None) or {}
-        return {action_text(action): cost for action, cost in own.items()}
-
     def require_tunable(self, settings: Settings) -> None:
-        """A fixed policy ignores both settings, though its lift is still net of the costs."""
-        for name in _TUNABLE if isinstance(self.policy, Learner) else ():
-            if getattr(settings, name) and not hasattr(self.policy, name):
-                raise InputError(f"{name} needs the default learner, not {self.policy.name}.")
+        """A fixed policy ignores these settings, though its lift is still in their terms."""
+        policy, objective = self.policy, settings.objective
+        if not isinstance(policy, Learner) or policy.weighs_costs:
+            return
+        taught, wanted = settings_for(policy.objective), settings_for(objective)
+        changed = [name for name in taught | wanted if taught.get(name) != wanted.get(name)]
+        for name in changed + ["min_exploration"] * bool(settings.min_exploration):
+            raise InputError(f"Setting {name} needs the default learner, not {policy.name}.")
 
     def tuned(self, settings: Settings) -> "Model":
         """These settings change how the learner decides, and nothing that it has learned."""
-        given: dict[str, Any] = {"costs": settings.costs or {}}
-        if settings.min_exploration:
-            given["min_exploration"] = settings.min_exploration
-        for name, value in given.items():
-            if isinstance(self.policy, Learner) and hasattr(self.policy, name):
-                setattr(self.policy, name, value)
+        self.policy.objective = settings.objective
+        if settings.min_exploration and isinstance(self.policy, Bandit):
+            self.policy.min_exploration = settings.min_exploration
         return self
 
     def translated(self, offer: Offer) -> Offer:
@@ -68,14 +63,14 @@ class Model:
     def can_choose_from(self, offer: Offer) -> bool:
         return self.takes_new_actions or any(a in offer.position for a in self.policy.actions)
 
-    def ranker(self, contexts: Contexts, offer: Offer, positions: int) -> Ranker:
+    def ranker(self, contexts: Contexts, offer: Offer, positions: int, costs: Any = None) -> Ranker:
         """As `Policy.ranker`, but a row is all 0 where a fixed policy wants none of the rest."""
         policy = self.policy
         if self.takes_new_actions and positions == 1:
-            top = policy.probabilities(contexts, self.translated(offer))
+            top = policy.probabilities(contexts, self.translated(offer), costs=costs)
             return lambda _: top.copy()
         if self.takes_new_actions:
-            return policy.ranker(contexts, self.translated(offer))
+            return policy.ranker(contexts, self.translated(offer), costs=costs)
         where = offer.position.indices(policy.actions)
         known, wanted = where[where >= 0], np.zeros((len(contexts), len(offer)))
         wanted[:, known] = policy.probabilities(contexts)[:, where >= 0]
@@ -99,14 +94,19 @@ def format_of(packed: bytes) -> int:
     return model_file.format_version(zlib.decompressobj().decompress(packed, 64))
 
 
-def file_content(path: str) -> bytes:
-    """A model or policy file on the server's disk."""
+def is_file(path: str) -> bool:
+    """Whether the server's disk has one by this name that is small enough to be a model."""
     try:
         file = Path(path).expanduser()
-        if file.is_file() and file.stat().st_size <= MAX_MODEL_BYTES:
-            return file.read_bytes()
+        return file.is_file() and file.stat().st_size <= MAX_MODEL_BYTES
     except (OSError, RuntimeError, ValueError):
-        pass
+        return False
+
+
+def file_content(path: str) -> bytes:
+    with suppress(OSError):
+        if is_file(path):
+            return Path(path).expanduser().read_bytes()
     raise InputError(
         f"There is no model or policy file {shown(path)} on the server that can be read and is "
         f"under {MAX_MODEL_BYTES // 10**6} MB."

@@ -3,15 +3,12 @@
 import threading
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from regretless.core.actions import ActionLookup
-from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, shown
 from regretless.service import events
 from regretless.service.errors import NotFoundError, UnavailableError
 from regretless.service.models import Model
 from regretless.service.offers import Catalogue
+from regretless.service.prices import PriceList
 from regretless.service.settings import Settings
 from regretless.service.store import bandits as store
 from regretless.service.store import versions
@@ -33,8 +30,8 @@ class ServedBandit:
     holdout: float
     fell_back: bool
     epoch: int
-    cost_index: ActionLookup
-    costs: Floats  # by that index, and then a 0 for the index -1
+    wait: float
+    prices: PriceList
     wanted: int  # the version pinned, or the latest
     version: int
     model: Model
@@ -94,7 +91,6 @@ class UnreadableModelError(UnavailableError):
 def _served(
     row: Row, settings: Settings, catalogue: Catalogue | None, version: int, model: Model
 ) -> ServedBandit:
-    costs = settings.costs or {}
     return ServedBandit(
         key=row.key,
         revision=row.revision,
@@ -105,8 +101,8 @@ def _served(
         holdout=row.holdout,
         fell_back=row.fell_back is not None,
         epoch=row.epoch,
-        cost_index=ActionLookup(costs),
-        costs=np.array([*costs.values(), 0.0]),
+        wait=row.wait,
+        prices=PriceList(settings.objective),
         wanted=row.pinned or row.latest,
         version=version,
         model=model,

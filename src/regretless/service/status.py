@@ -35,7 +35,7 @@ def status_of(database: Database, name: str) -> tuple[Status, Progress]:
     """It reads a few rows, however long the log is."""
     with database.reading() as connection:
         row = store.find(connection, name)
-        made, rewards, late = store.counts_of(connection, row)
+        made, rewards, late, _ = store.counts_of(connection, row)
         behind = _seconds_behind(connection, row)
         version = versions.served_version(connection, row)
         findings, _, start = versions.summary_of(connection, row, version) or (None, 0, b"")
@@ -89,7 +89,7 @@ def _seconds_behind(connection: Connection, row: Row) -> float:
     now, behind = time.time(), 0.0
     for batch, allowed in ((WAITING, 0.0), (unlearned, LONGEST_SECONDS)):
         if (due := next_due(connection, row.key, batch)) is not None:
-            behind = max(behind, now - due - allowed)
+            behind = max(behind, now - due - row.lag - allowed)
     return behind
 
 

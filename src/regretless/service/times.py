@@ -3,15 +3,18 @@
 from datetime import UTC, datetime
 
 from regretless.core.errors import InputError, shown
+from regretless.core.times import read_time
 
 
 def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
-def seconds_of(name: str, text: str | None) -> float | None:
-    if not text:
+def seconds_of(name: str, text: str | float | None) -> float | None:
+    if text is None or text == "":
         return None
+    if not isinstance(text, str):
+        return read_time(text)
     try:
         time = datetime.fromisoformat(text.strip())
         return time.replace(tzinfo=time.tzinfo or UTC).timestamp()

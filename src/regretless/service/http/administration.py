@@ -14,7 +14,6 @@ from regretless.service.errors import NotFoundError
 from regretless.service.http.access import Role
 from regretless.service.http.operation import Operation, Response
 from regretless.service.listing import DecisionFilter, DecisionPage, StoredDecision
-from regretless.service.models import Model
 from regretless.service.served import UnreadableModelError
 from regretless.service.settings import Change
 from regretless.service.status_fields import PastChange, Status, Version
@@ -88,16 +87,8 @@ async def list_changes(engine: Engine, name: str) -> list[PastChange]:
 
 async def download_model(engine: Engine, name: str, query: VersionChoice) -> Response:
     """Download a model file: by default, of the version served."""
-
-    def content() -> bytes:
-        with engine.database.reading() as connection:
-            row = store.find(connection, name)
-            version = query.version or versions.served_version(connection, row)
-            packed = versions.version_of(connection, row, version).content
-        return Model.unpack(packed).tuned(store.settings_of(row)).policy.to_bytes()
-
-    headers = ((b"content-type", b"application/octet-stream"),)
-    return Response(await asyncio.to_thread(content), 200, headers)
+    content = await asyncio.to_thread(versions.model_file, engine.database, name, query.version)
+    return Response(content, 200, ((b"content-type", b"application/octet-stream"),))
 
 
 async def upload_model(engine: Engine, name: str, body: bytes) -> Response:

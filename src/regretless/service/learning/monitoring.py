@@ -16,7 +16,6 @@ from regretless.service.store import bandits as store
 from regretless.service.store import history
 from regretless.service.store.closed import ClosedBatches, ClosedDecision, next_batches
 from regretless.service.store.database import Database
-from regretless.service.store.outcomes import totals_of
 from regretless.service.store.records import text_of
 from regretless.service.store.schema import Row
 
@@ -32,8 +31,6 @@ def monitor_batches(database: Database, name: str, now: float) -> ClosedBatches:
         row = store.find(connection, name)
         read = next_batches(connection, row.key, row.monitored, row.batches)
         closed = read.decisions
-        for each, total in zip(closed, totals_of(connection, row.key, closed), strict=True):
-            each.reward = total
         made = store.counts_of(connection, row).decisions
         progress = progress_from(row.progress)
         traffic = history.traffic(connection, row.key, made - progress.charted)

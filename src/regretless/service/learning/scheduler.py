@@ -11,13 +11,14 @@ from regretless.service.errors import NotFoundError, UnavailableError
 from regretless.service.learning.describing import describe_policy
 from regretless.service.learning.monitoring import monitor_batches
 from regretless.service.learning.training import TrainingRun
-from regretless.service.store import deleting
+from regretless.service.store import deleting, waits
 from regretless.service.store.closing import BATCHES_AT_ONCE, close_batches, next_due, overview
 from regretless.service.store.database import Database
 from regretless.service.store.schema import Row
 
 _CHART_SECONDS, _EXPIRY_SECONDS, _RETRY_SECONDS, _OUTAGE_SECONDS = 1.0, 60.0, 30.0, 1.0
 _BACKLOG_SECONDS = 1.0
+_DELAYS_SECONDS, _FRESH_REWARDS = 5.0, 200  # between two looks at the rewards' delays
 _RULE_SECONDS, _RULE_LIFE_SECONDS = 3.0, 3600.0  # the least and most between two fits
 
 
@@ -28,6 +29,7 @@ class Scheduler:
         self._database = database
         self._runs: dict[int, TrainingRun] = {}
         self._charted: dict[int, tuple[int, float]] = {}  # how many decisions, and when
+        self._delays_seen: dict[int, tuple[int, int, float]] = {}  # rewards, late ones, and when
         self._expire_at: dict[int, float] = {}
         self._retry_at: dict[int, float] = {}
         self._described: dict[int, tuple[object, float]] = {}  # as of what, and when it is next due
@@ -62,6 +64,7 @@ class Scheduler:
         database, name, key = self._database, row.name, row.key
         if row.deleted:  # by a server that stopped before it had finished
             return deleting.purge(database, key)
+        self._grow_wait(row, now)
         if key in self._closed_ahead:
             batches, full = row.batches, self._closed_ahead.pop(key)
         else:
@@ -95,7 +98,14 @@ class Scheduler:
             return False
         with database.reading() as connection:
             left = next_due(connection, key)
-        return left is not None and left <= now
+        return left is not None and left + row.lag <= now
+
+    def _grow_wait(self, row: Row, now: float) -> None:
+        rewards, late, when = self._delays_seen.get(row.key, (0, 0, 0.0))
+        fresh = int(row.rewards + row.late - rewards - late)
+        if (row.late != late or fresh >= _FRESH_REWARDS) and abs(now - when) >= _DELAYS_SECONDS:
+            waits.grow(self._database, row.name, fresh)
+            self._delays_seen[row.key] = row.rewards, row.late, now
 
     def _close(self, row: Row, before: int, now: float) -> tuple[int, bool]:
         """How many batches the bandit then has, and whether more decisions are due."""

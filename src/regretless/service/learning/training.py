@@ -6,20 +6,15 @@ version and replays what follows, so no decision is learned twice or missed.
 
 import time
 from collections.abc import Sequence
-from itertools import chain, groupby
+from itertools import groupby
 from operator import attrgetter
 
-import numpy as np
-from msgspec import json
-
 from regretless.core.actions import Offer
-from regretless.core.decision import Decisions, Draw
 from regretless.core.errors import InputError
-from regretless.core.frames import read_records
 from regretless.core.learner import Learner
 from regretless.learners.bandit import Bandit
+from regretless.service.learning.lessons import Lesson, lessons_of, teach
 from regretless.service.models import Model
-from regretless.service.settings import Settings
 from regretless.service.store import bandits as store
 from regretless.service.store import versions
 from regretless.service.store.catalogues import OFFER_COLUMNS, OfferReader
@@ -27,8 +22,7 @@ from regretless.service.store.closed import ClosedBatches, ClosedDecision, next_
 from regretless.service.store.closing import BATCHES_AT_ONCE
 from regretless.service.store.database import Database
 from regretless.service.store.heavy_units import has_heavy_unit
-from regretless.service.store.outcomes import Rewards, rewards_of
-from regretless.service.store.records import text_of, unpacked
+from regretless.service.store.records import text_of
 from regretless.service.store.schema import Connection
 
 # Versions come less often as there is less to gain from each.
@@ -42,8 +36,6 @@ _HURRIED_SECONDS = 60.0  # between explanations, while there is a backlog
 
 
 _OFFER = attrgetter(*OFFER_COLUMNS)
-
-_Example = tuple[ClosedDecision, Rewards]
 
 
 class TrainingRun:
@@ -60,6 +52,7 @@ class TrainingRun:
         self._size = len(latest.content)
         self._findings, self._explain_after = latest.findings, 0.0
         self._raw_since: float | None = latest.raw_since
+        self._revision = 0  # of the settings that the model follows
         self._offers = OfferReader(row.key)
         self._latest_offer: Offer | None = None
 
@@ -72,13 +65,12 @@ class TrainingRun:
         last, learner = min(self.batch + BATCHES_AT_ONCE, closed), self.model.policy
         if isinstance(learner, Learner):
             with self._database.reading() as connection:
+                self._follow_settings(connection)
                 if read is None or read[:3] != (self.key, self.batch, last):
                     read = next_batches(connection, self.key, self.batch, closed)
                 rows = self._draws(connection, read.decisions)
-                rewards = rewards_of(connection, self.key, rows, with_repeats=True)
-                pairs = zip(rows, rewards, strict=True)
-                examples = [each for each in pairs if each[1].count(None) < len(each[1])]
-                groups = [list(own) for _, own in groupby(examples, lambda each: _OFFER(each[0]))]
+                lessons = lessons_of(rows, learner.objective.outcomes)
+                groups = [list(own) for _, own in groupby(lessons, lambda each: _OFFER(each[0]))]
                 offers = [self._offers.offer_of(connection, group[0][0]) for group in groups]
             if rows:
                 known = [] if self._raw_since is None else [self._raw_since]
@@ -87,25 +79,31 @@ class TrainingRun:
                 self._learn(learner, self.model.translated(offer.parsed), group)
         self.batch = last
 
+    def _follow_settings(self, connection: Connection) -> None:
+        if (row := store.find(connection, self.name)).revision != self._revision:
+            self.model.tuned(store.settings_of(row))
+            self._revision = row.revision
+
     def _draws(self, connection: Connection, read: list[ClosedDecision]) -> list[ClosedDecision]:
         rows = [row for row in read if row.active and row.repeats is None]
         batches = {row.held_out_in for row in rows}
         unfair = {b for b in batches if b and has_heavy_unit(connection, self.key, b)}
         return [row for row in rows if row.held_out_in not in unfair] if unfair else rows
 
-    def _learn(self, learner: Learner, offer: Offer, examples: Sequence[_Example]) -> None:
+    def _learn(self, learner: Learner, offer: Offer, lessons: Sequence[Lesson]) -> None:
         try:
-            learner.learn_many(*_feedback(offer, examples))
-            self.learned, self._latest_offer = self.learned + len(examples), offer
+            teach(learner, offer, lessons)
+            self.learned, self._latest_offer = self.learned + len(lessons), offer
         except InputError:  # past a limit of the learner's: save what can be saved
-            if len(examples) == 1:
+            if len(lessons) == 1:
                 self.refused += 1
                 return
-            self._learn(learner, offer, examples[: len(examples) // 2])
-            self._learn(learner, offer, examples[len(examples) // 2 :])
+            self._learn(learner, offer, lessons[: len(lessons) // 2])
+            self._learn(learner, offer, lessons[len(lessons) // 2 :])
 
     def version_is_due(self, now: float) -> bool:
-        fresh, waited = self.learned - self._published, now - self._published_at
+        # A version may be dated in the future, by a clock that was wrong.
+        fresh, waited = self.learned - self._published, abs(now - self._published_at)
         enough = fresh >= GROWTH * self._published
         overdue = waited >= min(GROWTH * (now - self._born), LONGEST_SECONDS)
         shortest = max(SHORTEST_SECONDS, min(self._size / BYTES_A_SECOND, LONGEST_SECONDS))
@@ -133,8 +131,7 @@ class TrainingRun:
         due = self._explain_after + (_HURRIED_SECONDS if hurried and self._findings else 0)
         if isinstance(learner, Bandit) and self._latest_offer and started >= due:
             with self._database.reading() as connection:
-                costs = store.settings_of(store.find(connection, self.name)).costs
-            self.model.tuned(Settings(costs=costs))
+                self._follow_settings(connection)
             found = learner.explain(self._latest_offer, rule=False).to_dict()
             found["more_actions"] = max(len(found["actions"]) - _EXPLAINED, 0)
             found["actions"] = found["actions"][:_EXPLAINED]
@@ -145,24 +142,3 @@ class TrainingRun:
         self._size = len(content)
         stored = {"findings": self._findings, "raw_since": self._raw_since, "content": content}
         return {"origin": "learning", "through_batch": self.batch, **stored}
-
-
-def _feedback(offer: Offer, examples: Sequence[_Example]) -> tuple[Decisions, np.ndarray]:
-    """A row for each decision, or for each position of a ranking that has a reward."""
-    rows, rewards = zip(*examples, strict=True)
-    contexts = read_records(json.decode(f"[{','.join([row.context for row in rows])}]"))
-    # One flat list is the quickest to decode. Every row of it is as long as the offer.
-    listed = b",".join([unpacked(row.probabilities) for row in rows]).translate(None, b"[]")
-    probabilities = np.array(json.decode(b"[%b]" % listed), np.float64).reshape(-1, len(offer))
-    earned = np.array(list(chain.from_iterable(rewards)), np.float64)  # None becomes NaN
-    if len(earned) == len(rows):
-        chosen = offer.position.indices(json.decode(f"[{','.join([row.action for row in rows])}]"))
-        return Decisions(Draw(contexts, offer, probabilities, chosen)), earned
-    placed = ",".join([row.ranking[1:-1] if row.ranking else f"[{row.action}]" for row in rows])
-    chosen = offer.position.indices([each[0] for each in json.decode(f"[{placed}]")])
-    lengths, seen = np.array(list(map(len, rewards))), ~np.isnan(earned)
-    which = np.repeat(np.arange(len(rows)), lengths)
-    positions = (np.arange(len(which)) - (np.cumsum(lengths) - lengths)[which])[seen]
-    drawn, shown_at = (probabilities[seen], chosen[seen]), positions if positions.any() else None
-    draw = Draw(contexts.take(which[seen]), offer, *drawn, shown_at=shown_at)
-    return Decisions(draw), earned[seen]

@@ -25,6 +25,7 @@ ChangeKind = Literal[
     "harm found",
     "fell back",
     "resumed",
+    "wait grew",
 ]
 
 EXISTING = bandits.c.deleted.is_(None)
@@ -37,6 +38,7 @@ class Counts(NamedTuple):
     decisions: int
     rewards: int
     late_rewards: int
+    unmatched_rewards: int
 
 
 def find(connection: sa.Connection, name: str, *, lock: bool = False) -> Row:
@@ -58,6 +60,11 @@ def counts_of(connection: sa.Connection, row: Row) -> Counts:
     query = sa.select(*(sa.func.sum(tallies.c[name]) for name in Counts._fields))
     sums = connection.execute(query.where(tallies.c.bandit == row.key)).one()
     return Counts(*(int(each or 0) for each in sums))
+
+
+def identity(row: Row) -> str:
+    """It tells this bandit from any other of its name, in any database."""
+    return f"{row.name}-{int(row.created * 1e6):x}"
 
 
 def settings_of(row: Row) -> Settings:

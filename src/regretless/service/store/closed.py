@@ -1,25 +1,37 @@
 """Reading closed batches back, once for both the monitor and the learner."""
 
+from collections.abc import Iterable, Sequence
 from itertools import starmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from msgspec import Struct
 
+from regretless.core.rewards import PLAIN
+from regretless.service.store import outcomes
 from regretless.service.store.closing import BATCHES_AT_ONCE
 from regretless.service.store.heavy_units import HELD_OUT_IN
-from regretless.service.store.outcomes import OUTCOME_COLUMNS, REPEATS_COLUMN
+from regretless.service.store.records import RewardRecord
 from regretless.service.store.schema import decisions
 from regretless.service.store.statements import Statement
 
 
 class ClosedDecision(Struct, gc=False):
+    """Columns of `schema.decisions`, and then its value at the prices of its own time."""
+
+    id: str
     time: float
+    due: float
     active: bool
     action: str
+    ranking: str | None
+    held_out: bool | None
+    holdout: float
     weight: float | None
     epoch: int
-    cost: float
+    cost: float  # with what its outcomes cost added
+    prices: str | None
+    default_reward: float | None
     unit: str | None
     repeats: str | None
     baseline: str | None
@@ -28,13 +40,13 @@ class ClosedDecision(Struct, gc=False):
     excluded: str | None
     context: str
     probabilities: bytes
-    id: str  # this and the next three are OUTCOME_COLUMNS
-    ranking: str | None
-    default_reward: float | None
-    received: float | None
-    of_repeats: float | None
     held_out_in: int | None
-    reward: float | None = None  # the monitor fills in the sum over positions, defaults included
+    events: Sequence[RewardRecord] = ()  # those accepted, its repeats' too
+    received: float | None = None  # None if no reward came
+    reward: float | None = None  # before costs, and with defaults; None if it is unanswered
+    scale: float = 1.0  # the sign times the margin
+    payoff: float | None = None  # scale × reward − cost
+    outcomes: dict[str, float] = {}  # those that have names
 
 
 class ClosedBatches(NamedTuple):
@@ -44,11 +56,10 @@ class ClosedBatches(NamedTuple):
     decisions: list[ClosedDecision]
 
 
-_OWN = decisions.c
-_STORED = _OWN[ClosedDecision.__struct_fields__[: ClosedDecision.__struct_fields__.index("id")]]
+_OWN, _FIELDS = decisions.c, ClosedDecision.__struct_fields__
+_COLUMNS = sa.select(*_OWN[_FIELDS[: _FIELDS.index("held_out_in")]], HELD_OUT_IN)
 _READ = Statement(
-    sa.select(*_STORED, *OUTCOME_COLUMNS, REPEATS_COLUMN, HELD_OUT_IN)
-    .where(_OWN.bandit == sa.bindparam("of"))
+    _COLUMNS.where(_OWN.bandit == sa.bindparam("of"))
     .where(_OWN.batch.between(sa.bindparam("first"), sa.bindparam("last")))
     .order_by(_OWN.batch, _OWN.due, _OWN.key)
 )
@@ -58,4 +69,32 @@ def next_batches(connection: sa.Connection, bandit: int, after: int, closed: int
     """The next few of `closed` batches, of which `after` have been taken."""
     last = min(after + BATCHES_AT_ONCE, closed)
     rows = _READ.rows(connection, of=bandit, first=after + 1, last=last) if last > after else []
-    return ClosedBatches(bandit, after, last, list(starmap(ClosedDecision, rows)))
+    read = _with_events(connection, bandit, rows)
+    for decision in read:
+        _value(decision)
+    return ClosedBatches(bandit, after, last, read)
+
+
+def _with_events(
+    connection: sa.Connection, bandit: int, rows: Iterable[Any]
+) -> list[ClosedDecision]:
+    read = list(starmap(ClosedDecision, rows))
+    events = outcomes.events_with_repeats(connection, bandit, read)
+    for decision in read:
+        if decision.id in events:
+            decision.events = outcomes.accepted(events[decision.id])
+    return read
+
+
+def _value(decision: ClosedDecision) -> None:
+    """By its own events, since each repeat is counted too."""
+    own = decision.events and [e for e in decision.events if e.decision == decision.id]
+    earned = outcomes.earnings(decision, own, decision.default_reward)
+    decision.received = outcomes.received(decision, own)
+    decision.reward, decision.scale = outcomes.total(earned), earned[0].price.scale
+    for each in earned if PLAIN not in earned[0].price.worth else ():
+        decision.cost += each.charged
+        for name, amount in each.amounts.items():
+            decision.outcomes[name] = decision.outcomes.get(name, 0.0) + amount
+    if decision.reward is not None:
+        decision.payoff = decision.scale * decision.reward - decision.cost

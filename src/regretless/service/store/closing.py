@@ -35,7 +35,7 @@ def close_batches(database: Database, name: str, now: float, most: int) -> tuple
     with database.writing() as connection:
         row, made, full = store.find(connection, name, lock=True), 0, True
         while full and made < most:
-            keys = _within_size(_DUE.rows(connection, of=row.key, now=now, rows=BATCH))
+            keys = _within_size(_DUE.rows(connection, of=row.key, now=now - row.lag, rows=BATCH))
             if keys:
                 made += 1
                 _CLOSE.changes(connection, keys=keys, to=row.batches + made)
@@ -52,16 +52,22 @@ def _within_size(due: list[tuple[int, int]]) -> list[int]:
 
 def next_due(connection: sa.Connection, bandit: int, batch: int = WAITING) -> float | None:
     """When the first wait in a batch ends."""
-    return connection.scalar(_first_due(bandit, batch))
+    due: float | None = connection.scalar(_first_due(bandit, batch))
+    return due
 
 
 def overview(connection: sa.Connection) -> Sequence[Row]:
     """What tells whether each bandit has work in the background."""
-    made = sa.select(sa.func.sum(tallies.c.decisions)).where(tallies.c.bandit == bandits.c.key)
+    own = tallies.c.bandit == bandits.c.key
+    counts = {
+        "made": tallies.c.decisions,
+        "rewards": tallies.c.rewards,
+        "late": tallies.c.late_rewards,
+    }
     query = sa.select(
-        *bandits.c["key", "name", "latest", "batches", "monitored", "revision", "deleted"],
-        made.scalar_subquery().label("made"),
-        _first_due(bandits.c.key, WAITING).scalar_subquery().label("next_due"),
+        *bandits.c["key", "name", "latest", "batches", "monitored", "revision", "lag", "deleted"],
+        *(sa.select(sa.func.sum(c)).where(own).label(name) for name, c in counts.items()),
+        (_first_due(bandits.c.key, WAITING).scalar_subquery() + bandits.c.lag).label("next_due"),
     )
     return connection.execute(query.where(bandits.c.latest > 0)).all()
 

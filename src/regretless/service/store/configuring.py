@@ -1,29 +1,34 @@
 """Creating a bandit, changing its settings, and replacing its model or its baseline."""
 
 import hashlib
+import math
 import re
 import time
+from collections.abc import Sized
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgspec
 import sqlalchemy as sa
+from msgspec import json
 from msgspec.structs import asdict, replace
 
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.learner import Learner
 from regretless.learners.bandit import Bandit
-from regretless.policies import Always
+from regretless.policies import Always, Uniform
 from regretless.service.errors import ConflictError, NotFoundError
-from regretless.service.models import Model, file_content, servable
+from regretless.service.models import Model, file_content, is_file, servable
 from regretless.service.offers import Catalogue, ServedOffer
 from regretless.service.settings import (
     BASELINE_HOLDOUT,
+    FIRST_WAIT,
     NAME_PATTERN,
     RANDOM_HOLDOUT,
     Change,
     Settings,
+    settings_for,
 )
 from regretless.service.store import bandits as store
 from regretless.service.store import versions
@@ -33,6 +38,7 @@ from regretless.service.store.schema import SHARDS, Row, bandits, catalogues, ta
 
 MAX_BANDITS = 1_000
 NO_ACTIONS_YET = ""  # a learner needs one action, and no request can name this one
+_NOTED_ENTRIES = 10
 UPLOADED = "(uploaded)"  # the `baseline` setting, when the policy came with no path
 
 
@@ -54,7 +60,14 @@ def configure(database: Database, name: str, change: Change) -> bool:
     given = {k: v for k, v in asdict(change).items() if v is not msgspec.UNSET}
     if given.get("baseline") == UPLOADED:
         del given["baseline"]
-    if "model" not in given:
+    with suppress(NotFoundError), database.reading() as connection:
+        before = store.settings_of(store.find(connection, name))
+        for setting in ("model", "baseline"):  # each was copied, so its file may have gone since
+            path = getattr(before, setting)
+            if path is not None and given.get(setting) == path and not is_file(str(path)):
+                del given[setting]
+    if given.get("model") is None:
+        given.pop("model", None)
         return _apply(database, name, _Update(given))
     content = file_content(given["model"])
     checksum = hashlib.sha256(content).hexdigest()
@@ -102,7 +115,12 @@ def _write(connection: sa.Connection, name: str, update: _Update, model: Model |
         row, new = _create(connection, name), True
     before, given = store.settings_of(row), update.given
     replaces = _replaces_model(connection, row, update)
-    settings = replace(before, **_implied(row, before, update, replaces) | given)
+    brought = json.decode(row.brought)
+    settings = replace(before, **_implied(row, before, update) | given)
+    if update.start and replaces:  # what the last file brought goes with it
+        left = [n for n, value in brought.items() if getattr(before, n) == value and n not in given]
+        settings, brought = replace(settings, **dict.fromkeys(left)), _brought(update.start)
+    settings = _with_brought(settings, brought, everything=replaces)
     encoded = _validated(settings)
     catalogue = Catalogue(text_of(settings.actions)) if settings.actions else None
     baseline = row.baseline
@@ -112,11 +130,11 @@ def _write(connection: sa.Connection, name: str, update: _Update, model: Model |
             chosen and chosen.policy, Always
         )
         baseline = baseline if same_action and not update.baseline else chosen and chosen.pack()
-    if model and (replaces or given.keys() & {"costs", "min_exploration"}):
+    if model:
         model.require_tunable(settings)
     if catalogue:
         fresh = model if update.start or "actions" in given else None
-        _require_on_offer(catalogue.offer, given, fresh, baseline)
+        _require_on_offer(catalogue.offer, fresh, baseline)
 
     if replaces or new:
         ids = catalogue.offer.parsed.ids if catalogue else [NO_ACTIONS_YET]
@@ -132,14 +150,17 @@ def _write(connection: sa.Connection, name: str, update: _Update, model: Model |
     # A bandit that holds nothing out starts to only when it is told to, or given a baseline.
     resettled = new or row.holdout or "holdout" in given or bool(baseline) != bool(row.baseline)
     holdout = _holdout(settings, baseline, model) if resettled else row.holdout
-    compared = (baseline, holdout, settings.reward_range, settings.costs or None)
-    was_compared = (row.baseline, row.holdout, before.reward_range, before.costs or None)
+    compared = (baseline, holdout, settings.reward_range, settings.objective.sign)
+    was_compared = (row.baseline, row.holdout, before.reward_range, before.objective.sign)
     if text_of(settings.actions) != text_of(before.actions):
         _change_catalogue(connection, row, catalogue)
     store.update(
         connection,
         row,
         settings=encoded,
+        brought=text_of(brought),
+        wait=settings.reward_wait_seconds or max(row.wait, FIRST_WAIT),
+        lag=row.lag if settings.report_lag_seconds is None else settings.report_lag_seconds,
         holdout=holdout,
         baseline=baseline,
         imported=update.checksum or row.imported,
@@ -162,16 +183,37 @@ def _replaces_model(connection: sa.Connection, row: Row, update: _Update) -> boo
     return bool(update.content != versions.version_of(connection, row, row.latest).content)
 
 
-def _implied(row: Row, before: Settings, update: _Update, replaces: bool) -> dict[str, Any]:
+def _implied(row: Row, before: Settings, update: _Update) -> dict[str, Any]:
     """Settings that follow from those given."""
     implied: dict[str, Any] = {}
     if update.start and before.actions is None:
         implied["actions"] = [a for a in update.start.policy.actions if a != NO_ACTIONS_YET] or None
-    if update.start and replaces and before.costs is None:
-        implied["costs"] = update.start.costs or None
     if row.baseline and update.given.get("baseline", UPLOADED) is None:
         implied["holdout"] = None  # or the baseline's share would be played at random
     return implied
+
+
+def _brought(model: Model) -> dict[str, Any]:
+    """The settings that a model file declares. A policy that was fitted always has a direction."""
+    direction = {} if isinstance(model.policy, Always | Uniform) else {"minimize": False}
+    return direction | settings_for(model.policy.objective)
+
+
+def _with_brought(settings: Settings, brought: dict[str, Any], *, everything: bool) -> Settings:
+    """A setting that is null is the model file's. None may contradict the file as it comes in, and
+    the direction never may."""
+    for name, value in brought.items():
+        if getattr(settings, name) not in (None, value) and (everything or name == "minimize"):
+            later = "" if name == "minimize" else " You can change it once the model is served."
+            raise ConflictError(
+                f"The model file has {name} = {text_of(value)[:200]}, but the bandit's is "
+                f"{text_of(getattr(settings, name))[:200]}. Set {name} to null to take the "
+                f"file's.{later}"
+            )
+    taken = {name: value for name, value in brought.items() if getattr(settings, name) is None}
+    if settings.worth and settings.margin in (None, brought.get("margin")):
+        taken["margin"] = None  # the worth takes its place
+    return replace(settings, **taken)
 
 
 def _holdout(settings: Settings, baseline: bytes | None, model: Model | None) -> float:
@@ -183,32 +225,30 @@ def _holdout(settings: Settings, baseline: bytes | None, model: Model | None) ->
 
 
 def _differences(before: Settings, after: Settings) -> dict[str, Any]:
-    """Old and new values. For the settings that can be long, how many entries they have."""
-    old, new = asdict(before), asdict(after)
-    return {
-        name: [len(v) if isinstance(v, list | dict) else v for v in (old[name], new[name])]
-        for name in new
-        if old[name] != new[name]
-    }
+    """Old and new values: of an object, the entries that differ; of many, how many there are."""
+    old, new, differences = asdict(before), asdict(after), {}
+    for name in (name for name in new if old[name] != new[name]):
+        pair = [old[name], new[name]]
+        if name != "actions" and all(isinstance(each, dict) for each in pair):
+            pair = [{k: v for k, v in a.items() if b.get(k) != v} for a, b in (pair, pair[::-1])]
+        differences[name] = [len(each) if _is_long(name, each) else each for each in pair]
+    return differences
+
+
+def _is_long(name: str, value: object) -> TypeGuard[Sized]:
+    """Actions are never listed, since their ids may have to be erased."""
+    return isinstance(value, list | dict) and (name == "actions" or len(value) > _NOTED_ENTRIES)
 
 
 def _create(connection: sa.Connection, name: str) -> Row:
     count = sa.select(sa.func.count()).select_from(bandits).where(store.EXISTING)
     if connection.execute(count).scalar_one() >= MAX_BANDITS:
         raise ConflictError(f"A database holds at most {MAX_BANDITS:,} bandits.")
-    zeros = [
-        "revision",
-        "latest",
-        "batches",
-        "monitored",
-        "learned",
-        "refused",
-        "erased",
-        "holdout",
-    ]
-    first = {"name": name, "created": time.time(), "epoch": 1, "settings": "{}", "progress": "{}"}
-    connection.execute(bandits.insert(), first | dict.fromkeys(zeros, 0))
-    row, counts = store.find(connection, name), {"decisions": 0, "rewards": 0, "late_rewards": 0}
+    numbers = [each.name for each in bandits.c if not (each.nullable or each.primary_key)]
+    texts = {"name": name, "settings": "{}", "brought": "{}", "progress": "{}"}
+    first = dict.fromkeys(numbers, 0) | texts | {"created": time.time(), "epoch": 1}
+    connection.execute(bandits.insert(), first)
+    row, counts = store.find(connection, name), dict.fromkeys([*store.Counts._fields, "sealed"], 0)
     shards = [{"bandit": row.key, "shard": shard, **counts} for shard in range(SHARDS)]
     connection.execute(tallies.insert(), shards)
     return row
@@ -227,9 +267,15 @@ def _change_catalogue(connection: sa.Connection, row: Row, catalogue: Catalogue 
 def _validated(settings: Settings) -> str:
     if settings.reward_range and settings.reward_range[0] >= settings.reward_range[1]:
         raise InputError("reward_range is [low, high], the lower first.")
+    if len(settings.objective.outcomes) > 1 and settings.default_reward:
+        raise InputError("With several outcomes, default_reward is 0 or null.")
+    if (settings.retention_days or math.inf) * 86_400 < (settings.sticky_seconds or 0):
+        raise InputError(
+            "retention_days is shorter than sticky_seconds, so units would lose their actions."
+        )
     encoded = text_of(settings)
     try:
-        msgspec.json.decode(encoded, type=Settings)
+        json.decode(encoded, type=Settings)
     except msgspec.ValidationError as error:  # such as a model's ids that are booleans
         raise InputError(f"These settings cannot be served: {error}") from None
     return encoded
@@ -250,13 +296,9 @@ def _baseline(settings: Settings, catalogue: Catalogue | None) -> Model | None:
         raise InputError(f"baseline must be an action{among} or a policy file. {error}") from None
 
 
-def _require_on_offer(
-    offer: ServedOffer, given: dict[str, Any], model: Model | None, baseline: bytes | None
-) -> None:
+def _require_on_offer(offer: ServedOffer, model: Model | None, baseline: bytes | None) -> None:
     """Or a setting would do nothing, and nobody would know."""
     ids = listed(offer.parsed.ids)
-    if unknown := [a for a in given.get("costs") or () if offer.locate(a) is None]:
-        raise InputError(f"costs names {listed(unknown)}, but the actions are {ids}.")
     for setting, policy in (("baseline", baseline and Model.unpack(baseline)), ("model", model)):
         if policy and not policy.can_choose_from(offer.parsed):
             raise InputError(

@@ -11,6 +11,7 @@ from msgspec import json
 
 from regretless.service.store import bandits as store
 from regretless.service.store import compaction
+from regretless.service.store.crediting import NO_DECISION
 from regretless.service.store.database import Database
 from regretless.service.store.records import text_of
 from regretless.service.store.schema import (
@@ -34,7 +35,8 @@ _IN_FLIGHT_SECONDS = 60  # for which a replica may still decide with a retired c
 def delete_bandit(database: Database, name: str) -> None:
     with database.writing() as connection:
         row = store.find(connection, name, lock=True)
-        emptied = {"settings": "{}", "progress": "{}", "baseline": None, "catalogue": None}
+        emptied: dict[str, object] = {"baseline": None, "catalogue": None}
+        emptied |= dict.fromkeys(["settings", "brought", "progress"], "{}")
         store.update(connection, row, name=f"deleted {row.key}", deleted=time.time(), **emptied)
         # From here on, a replica that has not yet heard can store nothing more.
         connection.execute(tallies.delete().where(tallies.c.bandit == row.key))
@@ -72,7 +74,9 @@ def erase_unit(database: Database, name: str, unit: str) -> int:
             # Those that may have been learned go last, together with the last raw rounds.
             query = _SOME.where(*own).order_by(decisions.c.batch + 0)  # + 0: not by its index
             found = connection.execute(query.with_for_update()).all()
-            if not found:
+            if not found:  # all that is left is any rewards that matched no decision
+                theirs = rewards.c.bandit == row.key, rewards.c.unit == unit
+                connection.execute(rewards.delete().where(*theirs))
                 break
             last = len(found) < AT_ONCE
             if last and found[-1].batch != WAITING:
@@ -107,6 +111,8 @@ def expire(database: Database, name: str, now: float) -> bool:
         old = _SOME.where(ours, decisions.c.time < cutoff, decisions.c.batch + 0 <= learned)
         found = connection.execute(old.where(decisions.c.batch != WAITING)).all()
         _delete(connection, row, found)
+        unmatched = rewards.c.bandit == row.key, rewards.c.decision == NO_DECISION
+        connection.execute(rewards.delete().where(*unmatched, rewards.c.time < cutoff))
         in_use = models.c.version.in_([row.latest, row.pinned or row.latest])
         connection.execute(models.delete().where(own, models.c.created < cutoff, ~in_use))
         oldest = connection.scalar(sa.select(sa.func.min(decisions.c.time)).where(ours)) or now

@@ -1,24 +1,24 @@
 """Reading stored decisions back: the latest, one by its id, or a page of those that match."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from regretless.service.store.outcomes import RECEIVED, REPEATS_COLUMN
 from regretless.service.store.schema import WAITING, Connection, Row, decisions, rewards
+from regretless.service.store.statements import unseen
 
 Place = tuple[float, int]  # a decision's time and key
 
 _OWN = decisions.c
-_WHOLE = sa.select(decisions, RECEIVED, REPEATS_COLUMN)
+_WHOLE = decisions.select()
 
 
 class Selection(NamedTuple):
     since: float | None = None
     until: float | None = None
     unit: str | None = None
+    past_batch: int = 0  # not those in closed batches up to this
     closed_by: int | None = None  # only draws that were shown, in batches up to this
     newest_first: bool = False
 
@@ -38,10 +38,8 @@ def traffic(connection: Connection, bandit: int, count: int) -> Sequence[Row]:
 
 
 def _latest(bandit: int, count: int, *columns: Any) -> sa.Select[Any]:
-    """Until PostgreSQL has statistics it takes a bandit's rows to be few, and given a plain limit
-    it would sort them all. One that it cannot see keeps it to the index."""
-    unseen = sa.select(sa.literal(count, sa.BigInteger)).scalar_subquery()
-    return sa.select(*columns).where(_OWN.bandit == bandit).order_by(_OWN.time.desc()).limit(unseen)
+    own = sa.select(*columns).where(_OWN.bandit == bandit)
+    return own.order_by(_OWN.time.desc()).limit(unseen(count))
 
 
 def outlines(
@@ -60,10 +58,21 @@ def outlines(
     if wanted.closed_by is not None:
         closed = (_OWN.batch + 0).between(WAITING + 1, wanted.closed_by)  # + 0: not by its index
         query = query.where(closed, _OWN.active, _OWN.repeats.is_(None))
+    if wanted.past_batch:
+        query = query.where(~(_OWN.batch + 0).between(WAITING + 1, wanted.past_batch))
     if after:
         query = query.where(sa.tuple_(*order) < after if newest else sa.tuple_(*order) > after)
     query = query.order_by(*(column.desc() if newest else column for column in order))
     return connection.execute(query.where(_OWN.bandit == bandit).limit(most)).all()
+
+
+def earliest(connection: Connection, bandit: int, past_batch: int) -> float | None:
+    """The time of the oldest decision that waits, or is in a later batch."""
+    query = sa.select(sa.func.min(_OWN.time + 0)).where(_OWN.bandit == bandit)  # + 0: by batch
+    times = (
+        connection.scalar(query.where(c)) for c in (_OWN.batch == WAITING, _OWN.batch > past_batch)
+    )
+    return min((time for time in times if time is not None), default=None)
 
 
 def whole(connection: Connection, keys: Sequence[int]) -> list[Row]:
@@ -76,10 +85,15 @@ def by_id(connection: Connection, bandit: int, id: str) -> Row | None:
     return connection.execute(_WHOLE.where(_OWN.bandit == bandit, _OWN.id == id)).first()
 
 
-def events_of(connection: Connection, bandit: int, ids: list[str]) -> dict[str, list[Row]]:
-    """Each decision's rewards, in the order of their arrival."""
-    query = rewards.select().where(rewards.c.bandit == bandit, rewards.c.decision.in_(ids))
-    events = defaultdict(list)
-    for event in connection.execute(query.order_by(rewards.c.key)):
-        events[event.decision].append(event)
-    return events
+def events(
+    connection: Connection, bandit: int, arrivals: tuple[float, float], after: int, most: int
+) -> Sequence[Row]:
+    """The next few rewards by key, with their decisions' actions. Those that arrived before that
+    was recorded count as arriving at 0."""
+    event, (first, end) = rewards.c, arrivals
+    its = (_OWN.bandit == event.bandit) & (_OWN.id == event.decision)
+    query = sa.select(rewards, *_OWN["action", "ranking"], _OWN.unit.label("decided_for"))
+    query = query.outerjoin_from(rewards, decisions, its).where(event.bandit + 0 == bandit)
+    arrived = sa.func.coalesce(event.arrived, 0)
+    query = query.where(event.key > after, arrived >= first, arrived < end)
+    return connection.execute(query.order_by(event.key).limit(unseen(most))).all()

@@ -9,23 +9,24 @@ import sqlalchemy as sa
 from msgspec import json
 from msgspec.structs import astuple
 
-from regretless.core.errors import InputError, listed, shown
-from regretless.core.limits import MAX_MAGNITUDE
+from regretless.core.errors import InputError, shown
+from regretless.core.objective import Costs
 from regretless.service.errors import ConflictError, NotFoundError, UnavailableError
-from regretless.service.offers import ServedOffer, offer_from
-from regretless.service.store import sticky
+from regretless.service.offers import ServedOffer
+from regretless.service.prices import PriceList
+from regretless.service.store import crediting, sticky
+from regretless.service.store.bandits import Counts
+from regretless.service.store.crediting import AddReward
 from regretless.service.store.database import Database
+from regretless.service.store.outcomes import accepted, events_of, received
 from regretless.service.store.records import (
     DecisionRecord,
     RewardRecord,
     RewardStatus,
     shown_actions,
-    text_of,
 )
 from regretless.service.store.schema import WAITING, decisions, rewards, tallies
 from regretless.service.store.statements import Among, Statement, append
-
-MAX_EVENTS = 1_000  # for one decision
 
 Key = tuple[int, str]  # a bandit's key and a decision's id
 
@@ -37,14 +38,8 @@ class Insert:
     offer: ServedOffer
     fresh_id: bool  # made by the server, so it cannot be stored already
     sticky_since: float | None  # the time of the oldest draw that it may repeat
-
-
-@dataclass(slots=True)
-class AddReward:
-    key: Key
-    value: float
-    event: str | None = None
-    action: Any = None
+    prices: PriceList  # with the next, to price the action that it repeats
+    costs: Costs | None
 
 
 @dataclass(slots=True)
@@ -54,8 +49,9 @@ class Activate:
 
 
 class Acknowledgement(NamedTuple):
+    id: str | None  # None if it matched no decision
     status: RewardStatus
-    reward: float | None  # the sum of those accepted so far
+    reward: float | None  # what those accepted so far are worth
 
 
 Write = Insert | AddReward | Activate
@@ -69,12 +65,8 @@ _REPEATED = Statement(
 _RESCHEDULE = decisions.update().where(
     decisions.c.bandit == sa.bindparam("of"), decisions.c.id == sa.bindparam("named")
 )
-_EVENTS = Statement(
-    sa.select(*rewards.c[_REWARD]).where(
-        rewards.c.bandit == sa.bindparam("of"), Among(rewards.c.decision, sa.bindparam("ids"))
-    )
-)
-_COUNTS = ("decisions", "rewards", "late_rewards")
+_COUNTS = Counts._fields
+_COUNTED = {"accepted": "rewards", "late": "late_rewards", "unmatched": "unmatched_rewards"}
 _SHARDS = tallies.alias()
 _FREE_SHARD = (
     sa.select(_SHARDS.c.shard)
@@ -89,6 +81,9 @@ _COUNT = Statement(
     .where(tallies.c.shard == sa.func.coalesce(_FREE_SHARD, 0))
     .values({name: tallies.c[name] + sa.bindparam(f"more_{name}") for name in _COUNTS})
 )
+_SEALED = Statement(
+    sa.select(tallies.c.sealed).where(tallies.c.bandit == sa.bindparam("of")).limit(1)
+)
 
 
 @dataclass(slots=True)
@@ -97,7 +92,11 @@ class _Locked:
 
     id: str
     batch: int
+    time: float
     due: float
+    unit: str | None
+    cost: float
+    prices: str | None
     active: bool
     default_reward: float | None
     repeats: str | None
@@ -135,6 +134,14 @@ def commit(database: Database, writes: Sequence[Write], now: float) -> list[Any]
     raise UnavailableError("Other replicas keep storing the same ids.")
 
 
+def seal(database: Database, bandit: int, now: float) -> None:
+    """On return, every reward that is dated as arriving before `now` can be read, whatever the
+    replicas' clocks say and however slow their commits are."""
+    earlier = tallies.c.bandit == bandit, tallies.c.sealed < now
+    with database.writing() as connection:
+        connection.execute(tallies.update().where(*earlier).values(sealed=now))
+
+
 class _Transaction:
     """Works on locked copies of the rows, so that each write sees those before it."""
 
@@ -146,16 +153,26 @@ class _Transaction:
         self.counts: dict[int, Counter[str]] = defaultdict(Counter)
         self.stored: dict[Key, _Locked] = {}
         self.events: dict[Key, list[RewardRecord]] = defaultdict(list)
-        named, activated, units = defaultdict(list), defaultdict(list), []
+        self.by_event_id: dict[tuple[object, ...], list[RewardRecord]] = {}
+        named, activated, units, by_unit = defaultdict(list), defaultdict(list), [], []
         for write in writes:
-            if type(write) is not Insert or not write.fresh_id:
+            if type(write) is AddReward and write.unit is not None:
+                by_unit.append(((write.key[0], write.unit), write))
+            elif type(write) is not Insert or not write.fresh_id:
                 named[write.key[0]].append(write.key[1])
             if type(write) is Activate:
                 activated[write.key[0]].append(write.key[1])
             if type(write) is Insert and write.sticky_since is not None and write.record.unit:
                 units.append(((write.key[0], write.record.unit), write.sticky_since))
         # Locks are taken in one order everywhere, so that replicas never deadlock.
-        self.draws = sticky.lock_draws(connection, units, now)
+        sticky.lock_units(connection, [unit for unit, _ in (*units, *by_unit)])
+        self.draws = sticky.draws_of(connection, units, now)
+        for (bandit, unit), reward in by_unit:
+            reward.key = bandit, crediting.decision_of(connection, reward, now)
+            named[bandit].append(reward.key[1])
+            if reward.event_id:
+                earlier = crediting.sent_before(connection, reward)
+                self.by_event_id[bandit, unit, reward.event_id] = earlier
         # These draws may be activated along with a repeat.
         for (bandit, _), draws in self.draws.items():
             named[bandit] += [draw.id for draw in draws if not draw.active]
@@ -164,32 +181,27 @@ class _Transaction:
         for bandit in sorted(named):
             rows = _LOCK.rows(connection, of=bandit, ids=named[bandit]) if named[bandit] else []
             self.stored |= {(bandit, row[0]): _Locked(*row) for row in rows}
-            if rows:
-                for row in _EVENTS.rows(connection, of=bandit, ids=named[bandit]):
-                    event = RewardRecord(*row)
-                    self.events[bandit, event.decision].append(event)
+            for id, events in events_of(connection, bandit, [row[0] for row in rows]).items():
+                self.events[bandit, id] = events
 
     def apply(self, write: Write) -> object:
         try:
             if isinstance(write, Insert):
                 return self._insert(write)
-            if (row := self._find(write.key)) is None:
-                raise NotFoundError(f"There is no decision {shown(write.key[1])}.")
-            events = self.events[write.key]
+            row, id = self._find(write.key), write.key[1]
+            if row is None and (isinstance(write, Activate) or write.unit is None):
+                raise NotFoundError(f"There is no decision {shown(id)}.")
             if isinstance(write, AddReward):
-                status = self._reward(write, row, self._is_waiting(row))
+                id, status = self._reward(write, row)
             else:
                 status = self._activate(write.key, row, write.wait)
         except InputError as error:
             return error
-        accepted = [event.value for event in events if event.status == "accepted"]
-        return Acknowledgement(status, sum(accepted) if accepted else None)
+        so_far = received(row, accepted(self.events[write.key])) if id == write.key[1] else None
+        return Acknowledgement(id or None, status, so_far)
 
     def _find(self, key: Key) -> Any:
         return self.stored.get(key) or self.new.get(key)
-
-    def _is_waiting(self, row: Any) -> bool:
-        return bool(row.batch == WAITING and self.now < row.due)
 
     def _insert(self, write: Insert) -> DecisionRecord:
         key, record = write.key, write.record
@@ -201,7 +213,8 @@ class _Transaction:
         if write.sticky_since is not None and record.unit:
             draws = self.draws[key[0], record.unit]
             if repeat := sticky.repeat_of(draws, record, write.offer):
-                record = repeat
+                record, again = repeat, shown_actions(repeat)
+                record.cost, record.prices = write.prices.stored(again, write.costs)
                 if record.active:
                     self._activate_draw(key[0], record, record.due - record.time)
             else:
@@ -210,39 +223,27 @@ class _Transaction:
         self.counts[key[0]]["decisions"] += 1
         return record
 
-    def _reward(self, write: AddReward, row: Any, waiting: bool) -> RewardStatus:
-        position, events = _position(write, row), self.events[write.key]
-        same = [e for e in events if e.event == write.event and e.position == position]
-        for earlier in same:
-            if earlier.value == write.value:
-                return (
-                    "duplicate"
-                    if earlier.status == "accepted"
-                    else cast(RewardStatus, earlier.status)
-                )
-        status: RewardStatus = "ignored" if same else "accepted" if waiting else "late"
-        if len(events) >= MAX_EVENTS:
-            raise InputError(f"A decision takes at most {MAX_EVENTS:,} rewards.")
-        total = write.value + sum(e.value for e in events if e.status == "accepted")
-        if status == "accepted" and abs(total) > MAX_MAGNITUDE:
-            raise InputError(f"A decision's rewards may add up to at most {MAX_MAGNITUDE:g}.")
-        bandit, id = write.key
-        record = RewardRecord(
-            bandit, id, row.repeats, write.event, position, write.value, self.now, status
-        )
-        events.append(record)
-        self.new_events.append(record)
-        counts = self.counts[bandit]
-        if status != "ignored":
-            counts["rewards" if waiting else "late_rewards"] += 1
-        if status == "accepted" and row.active and _is_complete(row, events):
-            self._reschedule(write.key, row, self.now)
-        return status
+    def _reward(self, write: AddReward, row: Any) -> tuple[str, RewardStatus]:
+        """The decision that it went to, and what became of it."""
+        bandit, position = write.key[0], row and crediting.position_of(write, row)
+        row = None if position is None else row
+        record = crediting.record_of(write, row, position or 0, self.now)
+        events = self.events[write.key] if row else []
+        elsewhere = self.by_event_id.get((bandit, write.unit, write.event_id), [])
+        if first := crediting.retried(record, events + elsewhere):
+            return first.decision, crediting.status_of_retry(first)
+        crediting.require_room(record, events)
+        for kept in (events, elsewhere, self.new_events):
+            kept.append(record)
+        self.counts[bandit][_COUNTED.get(record.status, record.status)] += 1
+        if record.status == "accepted" and row.active and crediting.is_complete(row, events):
+            self._reschedule(write.key, row, min(self.now, row.due))
+        return record.decision, cast(RewardStatus, record.status)
 
     def _activate(self, key: Key, row: Any, wait: float) -> RewardStatus:
-        if row.active or not self._is_waiting(row):
+        if row.active or row.batch != WAITING or self.now >= row.due:
             return "duplicate" if row.active else "late"
-        row.active, complete = True, _is_complete(row, self.events[key])
+        row.active, complete = True, crediting.is_complete(row, self.events[key])
         self._reschedule(key, row, self.now + (0 if complete else wait))
         self._activate_draw(key[0], row, wait)
         return "accepted"
@@ -262,8 +263,6 @@ class _Transaction:
         if self.new:
             rows = (astuple(self.new[key]) for key in sorted(self.new))
             append(connection, decisions, _DECISION, rows)
-        if self.new_events:
-            append(connection, rewards, _REWARD, map(astuple, self.new_events))
         if self.rescheduled:
             changed = [(key, self.stored[key]) for key in self.rescheduled]
             connection.execute(
@@ -277,25 +276,12 @@ class _Transaction:
             more = {f"more_{name}": counts[name] for name in _COUNTS}
             if not _COUNT.changes(connection, of=bandit, **more):
                 raise _BanditGoneError(bandit)
-
-
-def _is_complete(row: Any, events: list[Any]) -> bool:
-    """With no default, a single decision's unnamed reward is all that there is to wait for."""
-    if row.default_reward is not None or row.ranking is not None:
-        return False
-    return any(event.event is None and event.status == "accepted" for event in events)
-
-
-def _position(write: AddReward, row: Any) -> int:
-    if write.action is None and row.ranking is None:
-        return 0
-    ids = shown_actions(row)
-    if write.action is None and len(ids) == 1:
-        return 0
-    position = None if write.action is None else offer_from(text_of(ids)).locate(write.action)
-    if position is None:
-        raise InputError(f"The reward's `action` must be one that was shown: {listed(ids)}.")
-    return position
+        if self.new_events:  # with a shard locked, so that `seal` waits for this commit
+            rewarded = {event.bandit for event in self.new_events}
+            sealed = {bandit: _SEALED.rows(connection, of=bandit)[0][0] for bandit in rewarded}
+            for event in self.new_events:
+                event.arrived = max(self.now, sealed[event.bandit])
+            append(connection, rewards, _REWARD, map(astuple, self.new_events))
 
 
 def _repeated(stored: DecisionRecord, new: DecisionRecord) -> DecisionRecord:
@@ -309,10 +295,10 @@ def _repeated(stored: DecisionRecord, new: DecisionRecord) -> DecisionRecord:
 
 def _request(record: DecisionRecord) -> object:
     """Spacing, the order of fields and the order of actions do not make a request different."""
-    context, offered, excluded, baseline = (
+    context, offered, excluded, *others = (
         json.decode(text or "[]")
-        for text in (record.context, record.offered, record.excluded, record.baseline)
+        for text in (record.context, record.offered, record.excluded, record.baseline, record.costs)
     )
     offered = offered if isinstance(offered, dict) else set(map(str, offered))
     count = record.ranking and len(shown_actions(record))
-    return context, offered, set(map(str, excluded)), baseline, record.unit, count
+    return context, offered, set(map(str, excluded)), others, record.unit, count

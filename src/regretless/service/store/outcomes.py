@@ -1,92 +1,113 @@
-"""What a decision earned: the sum of its accepted rewards, or else its default."""
+"""What a decision earned: the sum of each outcome's rewards, or else its default."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from msgspec import Raw, json
 
-from regretless.service.store.schema import decisions, rewards
+from regretless.service.prices import Amounts, Price
+from regretless.service.store.records import RewardRecord
+from regretless.service.store.schema import rewards
 from regretless.service.store.statements import Among, Statement
 
-_ACCEPTED = rewards.c.bandit == decisions.c.bandit, rewards.c.status == "accepted"
-_OWN = rewards.c.decision == decisions.c.id
-# A sticky draw is judged on all that the unit did while the draw waited, return visits included.
-_OF_REPEATS = (rewards.c.draw == decisions.c.id) & (rewards.c.time < decisions.c.due)
+
+def _events_by(column: sa.Column[str]) -> Statement:
+    named = rewards.c.bandit == sa.bindparam("of"), Among(column, sa.bindparam("ids"))
+    return Statement(sa.select(*rewards.c[RewardRecord.__struct_fields__]).where(*named))
 
 
-def _sum(which: sa.ColumnElement[bool]) -> Any:
-    return sa.select(sa.func.sum(rewards.c.value)).where(*_ACCEPTED, which).scalar_subquery()
+_OWN, _OF_REPEATS = _events_by(rewards.c.decision), _events_by(rewards.c.draw)
+_PRICES, _RANKING = json.Decoder(list[Price]), json.Decoder(list[Raw])
+
+Events = dict[str, list[RewardRecord]]  # by a decision's id
 
 
-def _sums(which: sa.ColumnElement[bool]) -> Statement:
-    return Statement(
-        sa.select(decisions.c.id, rewards.c.position, sa.func.sum(rewards.c.value))
-        .where(decisions.c.bandit == sa.bindparam("of"), Among(decisions.c.id, sa.bindparam("ids")))
-        .where(*_ACCEPTED, which)
-        .group_by(decisions.c.id, rewards.c.position)
+class Earning(NamedTuple):
+    """Of one action that was shown."""
+
+    price: Price
+    amounts: Amounts
+    reward: float | None  # before costs; None if there is no reward and no default
+    charged: float  # what the amounts cost
+
+
+def events_of(connection: sa.Connection, bandit: int, ids: list[str]) -> Events:
+    events: Events = defaultdict(list)
+    for row in _OWN.rows(connection, of=bandit, ids=ids) if ids else ():
+        event = RewardRecord(*row)
+        events[event.decision].append(event)
+    return events
+
+
+def events_with_repeats(connection: sa.Connection, bandit: int, rows: Sequence[Any]) -> Events:
+    """A sticky draw is judged on all that the unit did while it waited, return visits included."""
+    events = events_of(connection, bandit, [row.id for row in rows])
+    due = {row.id: row.due for row in rows if row.unit is not None and row.repeats is None}
+    for row in _OF_REPEATS.rows(connection, of=bandit, ids=list(due)) if due else ():
+        event = RewardRecord(*row)
+        if event.draw and event.time and event.time < due[event.draw]:
+            events[event.draw].append(event)
+    return events
+
+
+def accepted(events: Iterable[RewardRecord]) -> list[RewardRecord]:
+    return [event for event in events if event.status == "accepted"]
+
+
+def prices_of(row: Any) -> Sequence[Price]:
+    """For each position."""
+    return _prices(row.prices, row.cost, _positions(row))
+
+
+def earnings(row: Any, events: Sequence[RewardRecord], default: float | None) -> Sequence[Earning]:
+    """For each position, from all of `events`."""
+    silence = _silence(row.prices, row.cost, _positions(row), default)
+    if not events:
+        return silence
+    sums: dict[int, dict[str, float]] = defaultdict(dict)
+    # A repeat's reward adds to the draw's own, or to its default.
+    for event in sorted(events, key=lambda event: event.decision != row.id):
+        price, usual, *_ = silence[event.position]
+        if (name := price.outcome_of(event.event)) is not None:
+            start = 0.0 if event.decision == row.id else usual.get(name, 0.0)
+            sums[event.position][name] = sums[event.position].get(name, start) + event.value
+    return [
+        _earning(usual.price, {**usual.amounts, **sums[at]}) if at in sums else usual
+        for at, usual in enumerate(silence)
+    ]
+
+
+def total(earned: Sequence[Earning]) -> float | None:
+    """The reward over all positions."""
+    known = [each.reward for each in earned if each.reward is not None]
+    return sum(known) if known else None
+
+
+def received(row: Any, events: Sequence[RewardRecord]) -> float | None:
+    """What these events alone are worth."""
+    return total(earnings(row, events, 0.0)) if events else None
+
+
+def _positions(row: Any) -> int:
+    return len(_RANKING.decode(row.ranking)) if row.ranking else 1
+
+
+def _prices(stored: str | None, cost: float, positions: int) -> list[Price]:
+    return _PRICES.decode(stored) if stored else [Price(cost), *[Price()] * (positions - 1)]
+
+
+@lru_cache(maxsize=1024)
+def _silence(
+    stored: str | None, cost: float, positions: int, default: float | None
+) -> tuple[Earning, ...]:
+    return tuple(
+        _earning(price, {} if default is None else dict.fromkeys(price.worth, default))
+        for price in _prices(stored, cost, positions)
     )
 
 
-_OWN_BY_POSITION, _REPEATS_BY_POSITION = _sums(_OWN), _sums(_OF_REPEATS)
-_RANKINGS = json.Decoder(list[list[Raw]])
-
-RECEIVED = _sum(_OWN).label("received")
-# Select these to pass the rows to `rewards_of`.
-OUTCOME_COLUMNS = (*decisions.c["id", "ranking", "default_reward"], RECEIVED)
-REPEATS_COLUMN = sa.case((decisions.c.unit.is_not(None), _sum(_OF_REPEATS))).label("of_repeats")
-
-Rewards = list[float | None]  # for each position; None if there is no reward and no default
-
-
-def rewards_of(
-    connection: sa.Connection, bandit: int, rows: Sequence[Any], *, with_repeats: bool
-) -> list[Rewards]:
-    """For `with_repeats`, select REPEATS_COLUMN too."""
-    found: list[Rewards] = []
-    ranked, paid, paid_later = [], [], []
-    for at, row in enumerate(rows):
-        of_repeats = row.of_repeats if with_repeats else None
-        found.append([_total(row.received, row.default_reward, of_repeats)])
-        if row.ranking:
-            ranked.append(at)
-            if row.received is not None:
-                paid.append(row.id)
-            if of_repeats is not None:
-                paid_later.append(row.id)
-    own = _by_position(connection, bandit, paid, _OWN_BY_POSITION)
-    later = _by_position(connection, bandit, paid_later, _REPEATS_BY_POSITION)
-    rankings = _RANKINGS.decode(f"[{','.join([rows[at].ranking for at in ranked])}]")
-    for at, ranking in zip(ranked, rankings, strict=True):
-        id, default = rows[at].id, rows[at].default_reward
-        found[at] = [default] * len(ranking)
-        if id in own or id in later:
-            positions = range(len(ranking))
-            found[at] = [_total(own[id].get(p), default, later[id].get(p)) for p in positions]
-    return found
-
-
-def totals_of(connection: sa.Connection, bandit: int, rows: Sequence[Any]) -> list[float | None]:
-    """Each decision's own reward, over all its positions."""
-    found = [row.default_reward if row.received is None else row.received for row in rows]
-    # Only a default other than 0 makes it matter which positions were rewarded.
-    ranked = [at for at, row in enumerate(rows) if row.ranking and row.default_reward]
-    rewards = rewards_of(connection, bandit, [rows[at] for at in ranked], with_repeats=False)
-    for at, own in zip(ranked, rewards, strict=True):
-        found[at] = sum(reward or 0.0 for reward in own)
-    return found
-
-
-def _total(received: float | None, default: float | None, of_repeats: float | None) -> float | None:
-    own = default if received is None else received
-    return own if of_repeats is None else (own or 0.0) + of_repeats
-
-
-def _by_position(
-    connection: sa.Connection, bandit: int, ids: list[str], query: Statement
-) -> dict[str, dict[int, float]]:
-    found: dict[str, dict[int, float]] = defaultdict(dict)
-    for id, position, total in query.rows(connection, of=bandit, ids=ids) if ids else ():
-        found[id][position] = total
-    return found
+def _earning(price: Price, amounts: Amounts) -> Earning:
+    return Earning(price, amounts, price.reward(amounts), price.charged(amounts))

@@ -8,7 +8,7 @@ from msgspec import Struct, json
 MAX_ID_LENGTH = 256
 ID_PATTERN = rf"^[^\x00-\x1f\x7f]{{1,{MAX_ID_LENGTH}}}$"
 
-RewardStatus = Literal["accepted", "duplicate", "ignored", "late"]
+RewardStatus = Literal["accepted", "duplicate", "ignored", "late", "unmatched"]
 
 _WORTH_COMPRESSING = 1_024  # bytes; starting zlib takes as long as a decision in an array
 
@@ -27,6 +27,7 @@ class DecisionRecord(Struct, gc=False):
     unit: str | None
     repeats: str | None
     held_out: bool | None
+    holdout: float
     weight: float | None
     epoch: int
     model_version: int
@@ -35,7 +36,9 @@ class DecisionRecord(Struct, gc=False):
     catalogue: str | None
     action: str
     ranking: str | None
+    prices: str | None
     offered: str | None
+    costs: str | None
     excluded: str | None
     baseline: str | None
     probabilities: bytes
@@ -49,9 +52,13 @@ class RewardRecord(Struct, gc=False):
     decision: str
     draw: str | None
     event: str | None
+    event_id: str | None
+    unit: str | None
     position: int
     value: float
     time: float | None
+    lag: float | None
+    arrived: float | None
     status: str
 
 

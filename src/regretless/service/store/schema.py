@@ -22,6 +22,9 @@ bandits = sa.Table(
     # Rises whenever the monitor must start again, as with a new baseline.
     sa.Column("epoch", sa.BigInteger, nullable=False),
     sa.Column("settings", sa.Text, nullable=False),
+    sa.Column("brought", sa.Text, nullable=False),  # the settings that came in its model file
+    sa.Column("wait", sa.Double, nullable=False),  # the setting, or as far as its default has grown
+    sa.Column("lag", sa.Double, nullable=False),  # the same, for `report_lag_seconds`
     sa.Column("catalogue", sa.Text),  # the digest of the settings' actions
     sa.Column("holdout", sa.Double, nullable=False),  # the setting, or else its default
     sa.Column("baseline", sa.LargeBinary),
@@ -62,16 +65,19 @@ decisions = sa.Table(
     sa.Column("unit", sa.Text),
     sa.Column("repeats", sa.Text),  # the id of the draw whose action a sticky decision repeats
     sa.Column("held_out", sa.Boolean),  # null if it was stored before this was recorded
+    sa.Column("holdout", sa.Double, nullable=False),  # the share that was being held out
     # The control's probability over the logged one; null if the baseline was not on offer.
     sa.Column("weight", sa.Double),
     sa.Column("epoch", sa.BigInteger, nullable=False),  # 0 if the monitor should skip it
     sa.Column("model_version", sa.BigInteger, nullable=False),
-    sa.Column("cost", sa.Double, nullable=False),
+    sa.Column("cost", sa.Double, nullable=False),  # paid whatever followed
     sa.Column("probability", sa.Double, nullable=False),
     sa.Column("catalogue", sa.Text),
     sa.Column("action", sa.Text, nullable=False),  # JSON, like all the text below
     sa.Column("ranking", sa.Text),  # [action, probability] for each position
-    sa.Column("offered", sa.Text),  # this and the next two are as the request gave them
+    sa.Column("prices", sa.Text),  # a `Price` for each position; null for a plain reward
+    sa.Column("offered", sa.Text),  # this and the next three are as the request gave them
+    sa.Column("costs", sa.Text),
     sa.Column("excluded", sa.Text),
     sa.Column("baseline", sa.Text),
     sa.Column("probabilities", sa.LargeBinary, nullable=False),  # see records.packed
@@ -84,7 +90,7 @@ decisions = sa.Table(
     ),
 )
 
-# Rewards are only ever appended. A decision's reward is the sum of those accepted.
+# Rewards are only ever appended. An outcome's amount is the sum of those accepted.
 rewards = sa.Table(
     "regretless_rewards",
     metadata,
@@ -93,12 +99,18 @@ rewards = sa.Table(
     sa.Column("decision", sa.Text, nullable=False),
     sa.Column("draw", sa.Text),  # the decision's `repeats`
     sa.Column("event", sa.Text),
+    sa.Column("event_id", sa.Text),
+    sa.Column("unit", sa.Text),  # if it has an event_id, or matched no decision
     sa.Column("position", sa.Integer, nullable=False),  # in a ranking, from 0
     sa.Column("value", sa.Double, nullable=False),
-    sa.Column("time", sa.Double),  # null if it was stored before this was recorded
-    sa.Column("status", sa.Text, nullable=False),  # accepted, ignored or late
+    sa.Column("time", sa.Double),  # when it happened; null if that was not yet recorded
+    sa.Column("lag", sa.Double),  # how much later it was reported, if its time was given
+    sa.Column("arrived", sa.Double),  # null if that was not yet recorded
+    sa.Column("status", sa.Text, nullable=False),  # accepted, ignored, late or unmatched
     sa.Index("regretless_rewards_by_decision", "bandit", "decision"),
     sa.Index("regretless_rewards_by_draw", "bandit", "draw", **_where_given("draw")),
+    sa.Index("regretless_rewards_by_unit", "bandit", "unit", "event_id", **_where_given("unit")),
+    sa.Index("regretless_rewards_by_arrival", "bandit", "arrived", **_where_given("arrived")),
 )
 
 # Each value that the `actions` setting has had, so that decisions need not repeat it.
@@ -132,6 +144,8 @@ tallies = sa.Table(
     sa.Column("decisions", sa.BigInteger, nullable=False),
     sa.Column("rewards", sa.BigInteger, nullable=False),
     sa.Column("late_rewards", sa.BigInteger, nullable=False),
+    sa.Column("unmatched_rewards", sa.BigInteger, nullable=False),
+    sa.Column("sealed", sa.Double, nullable=False),  # no reward still to come is dated earlier
 )
 SHARDS = 16
 

@@ -41,6 +41,12 @@ def _among_array(element: Among, compiler: Any, **options: Any) -> str:
     return f"{column} = ANY({values})"
 
 
+def unseen(limit: int) -> Any:
+    """Until PostgreSQL has statistics it takes a bandit's rows to be few, and given a plain limit
+    it would sort them all. One that it cannot see keeps it to the index."""
+    return sa.select(sa.literal(limit, sa.BigInteger)).scalar_subquery()
+
+
 class Statement:
     """Compiled once for each kind of database. Values come back as the driver gives them."""
 

@@ -27,7 +27,7 @@ _WANTED = (
     "weight",
     "epoch",
     "model_version",
-    "cost",
+    "holdout",
 )
 # A deferred draw counts while it can still be activated. + 0: not by those columns' index.
 _RANKED = (
@@ -44,16 +44,20 @@ _DRAWS = sa.select(_RANKED).where(_RANKED.c.age <= REMEMBERED).order_by(_RANKED.
 _LOCK = sa.text("SELECT pg_advisory_xact_lock(id) FROM unnest(CAST(:ids AS bigint[])) AS id")
 
 
-def lock_draws(
+def lock_units(connection: sa.Connection, units: Iterable[Unit]) -> None:
+    """No other replica adds a sticky draw or a reward for one of these until the commit."""
+    ids = {xxh3_64_intdigest(unit.encode(), bandit) >> 1 for bandit, unit in units}
+    if ids and connection.dialect.name != "sqlite":  # which has one writer at a time anyway
+        connection.execute(_LOCK, {"ids": sorted(ids)})
+
+
+def draws_of(
     connection: sa.Connection, wanted: Iterable[tuple[Unit, float]], now: float
 ) -> dict[Unit, list[Any]]:
-    """Each unit's draws since a time, oldest first. No other replica adds one until the commit."""
+    """Each unit's draws since a time, oldest first."""
     units, found = defaultdict(set), defaultdict(list)
     for (bandit, unit), since in wanted:
         units[bandit, since].add(unit)
-    if units and connection.dialect.name != "sqlite":  # which has one writer at a time anyway
-        ids = {xxh3_64_intdigest(u.encode(), b) >> 1 for (b, _), own in units.items() for u in own}
-        connection.execute(_LOCK, {"ids": sorted(ids)})
     for (bandit, since), own in units.items():
         values = {"of": bandit, "units": list(own), "since": since, "now": now}
         for row in connection.execute(_DRAWS, values):
@@ -81,6 +85,6 @@ def repeat_of(draws: list[Any], fresh: DecisionRecord, offer: ServedOffer) -> De
             weight=draw.weight,
             epoch=draw.epoch,
             model_version=draw.model_version,
-            cost=draw.cost,
+            holdout=draw.holdout,
         )
     return None

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from regretless.core.errors import shown
 from regretless.core.model_file import FORMAT_VERSION
 from regretless.service.errors import ConflictError, NotFoundError
-from regretless.service.models import format_of
+from regretless.service.models import Model, format_of
 from regretless.service.store import bandits as store
 from regretless.service.store.database import Database
 from regretless.service.store.schema import Row, models
@@ -42,6 +42,17 @@ def served_version(connection: sa.Connection, row: Row) -> int:
         if format_of(found[1]) <= FORMAT_VERSION:
             return int(below)
     return wanted
+
+
+def model_file(database: Database, name: str, version: int | None) -> bytes:
+    """By default of the version served, and always with the bandit's present settings."""
+    with database.reading() as connection:
+        row = store.find(connection, name)
+        stored = version_of(connection, row, version or served_version(connection, row))
+    policy = Model.unpack(stored.content).tuned(store.settings_of(row)).policy
+    if stored.learned:  # so that it is not evaluated on decisions that it may have learned
+        policy.notes.served[store.identity(row)] = [0.0, stored.created]
+    return policy.to_bytes()
 
 
 def summary_of(connection: sa.Connection, row: Row, version: int) -> Row | None:
