@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from regretless.cli.service import DEFAULT_DB, Db, existing_database, need_serve_extra
+from regretless.cli.service import DEFAULT_DB, Db, need_serve_extra
 
 
 def backup(
@@ -13,10 +13,10 @@ def backup(
     db: Db = None,
 ) -> None:
     """Copy the service's whole database to one file, while it serves or not."""
-    database = existing_database(db)
+    need_serve_extra()
     from regretless.service.store.backup import back_up
 
-    print(f"Wrote {out}, with {back_up(database, out):,} decisions.")
+    print(f"Wrote {out}, with {back_up(db or DEFAULT_DB, out):,} decisions.")
 
 
 def restore(

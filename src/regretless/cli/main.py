@@ -1,5 +1,6 @@
 """The `regretless` command. Each command imports what it needs only when it runs."""
 
+import signal
 import sys
 from typing import Annotated
 
@@ -58,8 +59,14 @@ def _options(
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # As an exception, so that unfinished files are removed on the way out.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="regretless")
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        named = isinstance(error, OSError) and error.filename
+        cause = f"{error.filename}: {error.strerror}." if named else error  # type: ignore[union-attr]
+        print(f"Error: {cause}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        signal.signal(signal.SIGTERM, before)

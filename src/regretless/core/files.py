@@ -6,7 +6,7 @@ import secrets
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -32,21 +32,33 @@ def writable_path(path: PathLike) -> Path:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole and on disk."""
+def drafting(path: PathLike, *, private: bool = False) -> Iterator[Path]:
+    """The path of an empty file that takes the place of `path` if the block ends well."""
     target = writable_path(path)
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            _sync(file.fileno())
+        draft.touch(0o600 if private or target.exists() else 0o666, exist_ok=False)
+        yield draft
+        if target.exists() and not private:
+            shutil.copymode(target, draft)
         draft.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # it was moved, or could not be made
+            draft.unlink()
     _sync_folder(target.parent)  # only then is the new name durable
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole and on disk."""
+    with drafting(path) as draft, draft.open("wb") as file:
+        yield file
+        file.flush()
+        _sync(file.fileno())
 
 
 def _sync(descriptor: int) -> None:

@@ -1,5 +1,6 @@
 """Writing a table as CSV, TSV, Parquet or JSON Lines, whole or not at all."""
 
+import errno
 import gzip
 import json
 from collections.abc import Container, Iterable
@@ -38,7 +39,12 @@ def write_table(
     kind, rows = extension(target), 0
     with replacing(target) as file:
         if kind in PARQUET:
-            return _write_parquet(chunks, file, target.parent)
+            try:
+                return _write_parquet(chunks, file, target.parent)
+            except pl.exceptions.ComputeError as error:  # which is how Polars reports a full disk
+                if cause := str(error).partition("underlying IO error: ")[2]:
+                    raise OSError(errno.EIO, cause) from None
+                raise
         zipped = target.suffix.lower() in (".gz", ".gzip")
         with gzip.GzipFile("", "wb", 6, file) if zipped else nullcontext(file) as opened:
             for index, chunk in enumerate(chunks):

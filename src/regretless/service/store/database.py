@@ -1,5 +1,6 @@
 """Opening SQLite or PostgreSQL so that a commit means synced, and upgrading its tables."""
 
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -12,7 +13,13 @@ import sqlalchemy as sa
 from regretless.core.errors import InputError
 from regretless.service.errors import UnavailableError
 from regretless.service.store import urls
-from regretless.service.store.schema import bandits, lease
+from regretless.service.store.schema import lease
+
+# Before these, a statement took only 999 values, and a failed ping raised no error.
+_FLOORS = {"SQLite": (3, 32), "SQLAlchemy": (2, 0, 5)}
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_VERSION = sa.table("regretless_version", sa.column("version_num"))  # Alembic's
+FORMAT = len(list(_MIGRATIONS.glob("versions/v*.py")))
 
 _MIGRATING = 0x7265677265746C  # an advisory lock's number
 _READ_ONLY = "25006"  # an SQLSTATE
@@ -48,10 +55,12 @@ class Database:
         pool["pool_use_lifo"] = True  # the connection used last has the warmest caches
         options = urls.postgres_options(url)
         self.is_sqlite, self._commits_early = options is None, False
+        _require_version("SQLAlchemy", sa.__version__)
         if options is None:
+            _require_version("SQLite", sqlite3.sqlite_version)
             self.url = urls.sqlite_path(url, create)
             self._name = f"sqlite:///{self.url}"
-            self.engine = sa.create_engine(sa.URL.create("sqlite", database=self.url), **pool)
+            self.engine = sa.create_engine(urls.sqlite_url(self.url), **pool)
         else:
             self.url, self._name = url, urls.postgres_name(options)
             self.engine = sa.create_engine(
@@ -146,48 +155,75 @@ class Database:
         with self.writing() as connection:
             connection.execute(lease.update().values(expires=lease.c.expires + 1e-6))
 
-    def upgrade(self, revision: str = "head") -> None:
-        from alembic import command, config, util
+    def stored_format(self) -> int:
+        """Refuses a database that this release cannot use."""
+        try:
+            with self.reading() as connection:
+                if not self.is_sqlite:  # or one context with an emoji would fail a whole commit
+                    encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+                    if encoding not in ("UTF8", "SQL_ASCII"):
+                        raise InputError(f"{self} is in {encoding}. Create it with ENCODING UTF8.")
+                number = format_of(connection)
+        except UnavailableError as error:
+            raise InputError(f"Cannot open {self}. {error}") from None
+        if number > FORMAT:
+            raise InputError(f"{self} is from a later release. Upgrade regretless.")
+        return number
+
+    def used_format(self) -> int:
+        if number := self.stored_format():
+            return number
+        raise InputError(f"regretless serve has never used {self}. Name yours with --db.")
+
+    def upgrade(self, to_format: int = FORMAT) -> None:
+        from alembic import command, config
 
         setup = config.Config()
-        folder = str(Path(__file__).with_name("migrations"))
-        setup.set_main_option("script_location", folder.replace("%", "%%"))
+        setup.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
         with self.writing() as connection:
             if not self.is_sqlite:  # replicas may start together
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATING)))
             setup.attributes["connection"] = connection
-            try:
-                command.upgrade(setup, revision)
-            except util.CommandError:
-                raise InputError(f"{self} is from a later release. Upgrade regretless.") from None
+            command.upgrade(setup, str(to_format))
 
     def close(self) -> None:
         self.engine.dispose()
 
 
 def open_database(url: str, *, create: bool = False) -> Database:
+    """Only a server may `create`, which also migrates: an earlier one may be running on it."""
     database = Database(url, create=create)
-    try:
+    if not create:
+        if database.used_format() < FORMAT:
+            raise InputError(
+                f"{database} is from an earlier release, and was left as it is. Use that release, "
+                "or take a backup and start `regretless serve`, which upgrades it."
+            )
+        return database
+    outdated = database.stored_format() < FORMAT
+    if database.is_sqlite:
         with database.reading() as connection:
-            _require_usable(database, connection, create)
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")  # the file remembers it
+    if outdated:
         database.upgrade()
-    except UnavailableError as error:
-        raise InputError(f"Cannot open {database}. {error}") from None
     return database
 
 
-def _require_usable(database: Database, connection: sa.Connection, create: bool) -> None:
-    if not create and not sa.inspect(connection).has_table(bandits.name):
-        raise InputError(f"regretless serve has never used {database}. Name yours with --db.")
-    if not database.is_sqlite:  # or one context with an emoji would fail a whole commit
-        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
-        if encoding not in ("UTF8", "SQL_ASCII"):
-            raise InputError(f"{database} is in {encoding}. Create it with ENCODING 'UTF8'.")
+def format_of(connection: sa.Connection) -> int:
+    """The number of the last migration, or 0 if there are no tables."""
+    migrated = sa.inspect(connection).has_table(_VERSION.name)
+    return int(connection.scalar(_VERSION.select()) or 0) if migrated else 0
+
+
+def _require_version(library: str, version: str) -> None:
+    if tuple(map(int, re.findall(r"\d+", version))) < (floor := _FLOORS[library]):
+        needed = ".".join(map(str, floor))
+        raise InputError(f"This needs {library} {needed} or later, and Python here has {version}.")
 
 
 def _sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None  # `writing` begins transactions itself
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "secure_delete=ON"):
+    for pragma in ("synchronous=FULL", "fullfsync=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 

@@ -1,6 +1,8 @@
 """What `--db` names: an SQLite file, or a PostgreSQL database in any form of libpq's URLs."""
 
+import os
 import re
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -11,6 +13,7 @@ APPLICATION = "regretless"  # by which replicas know each other's sessions
 
 _POSTGRES = re.compile(r"postgres(ql)?(\+\w+)?://")
 _POSTGRES_DEFAULTS = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
+_UNCHANGING = {"uri": "true", "immutable": "1"}
 # It quotes nothing, since a malformed URL may have its password anywhere.
 _MALFORMED = (
     "--db must look like sqlite:///file.db or postgresql://user:password@host/db, with any @ in "
@@ -60,3 +63,10 @@ def sqlite_path(text: str, create: bool) -> str:
             raise InputError(f"There is no database at {path}. Name yours with --db.")
         path.touch(0o600)  # it will hold users' contexts
     return str(path)
+
+
+def sqlite_url(path: str) -> sa.URL:
+    """On a read-only volume SQLite must be told to do without a write-ahead log."""
+    if os.access(Path(path).parent, os.W_OK) or Path(f"{path}-wal").exists():
+        return sa.URL.create("sqlite", database=path)
+    return sa.URL.create("sqlite", database=Path(path).as_uri(), query=_UNCHANGING)
