@@ -7,5 +7,5 @@ import pytest
 def seeded_draws(monkeypatch):
     """Each run of `decide` still gets a seed of its own."""
     seeds = count()
-    for module in ("assigning", "model"):
-        monkeypatch.setattr(f"regretless.campaign.{module}.settle_seed", lambda _: next(seeds))
+    for module in ("batches", "design"):
+        monkeypatch.setattr(f"regretless.experiment.{module}.settle_seed", lambda _: next(seeds))

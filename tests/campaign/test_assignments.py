@@ -8,10 +8,10 @@ import pytest
 from command import regretless
 
 import regretless as rl
-from regretless.campaign.assigning import Assigner
-from regretless.campaign.settings import CampaignSettings
 from regretless.core.actions import read_offer
 from regretless.core.frames import read_contexts
+from regretless.experiment.batches import BatchAssigner
+from regretless.experiment.design import Experiment
 
 CREATE = ["--actions", "none,mail"]
 GAINS = {"keen": 0.3, "mild": 0.12, "deaf": 0.0}  # of a mail, over a rate of 0.1
@@ -117,13 +117,13 @@ class Leaning(rl.Policy):
 def test_draws_follow_the_logged_probabilities_and_never_pass_a_cap(baseline, by_unit):
     draws, rows = 600, 60
     caps, policy = {"c": 0.25, "d": 0.4}, Leaning(list("abcd"))
-    settings = CampaignSettings(holdout=0.0 if by_unit else 0.2, baseline=baseline, max_share=caps)
-    assigner = Assigner(policy, read_offer(policy.actions), settings)
+    experiment = Experiment(0, baseline and rl.Always(baseline), 0.0 if by_unit else 0.2, caps)
+    assigner = BatchAssigner(experiment, policy, read_offer(policy.actions), 0.0)
     contexts = read_contexts([{"x": x} for x in np.linspace(0.5, 4, rows)])
-    units = np.arange(rows) % 45 if by_unit else None
+    units = [str(row % 45) for row in range(rows)] if by_unit else None
     counts, logged, held = np.zeros((rows, 4)), np.zeros((rows, 4)), np.zeros((rows, 4))
     for _ in range(draws):
-        actions, probabilities, is_held = assigner.assign(assigner.candidates(contexts), units)
+        actions, probabilities, is_held = assigner.assign(lambda _: [contexts], rows, units)
         assert (actions == 2).sum() <= 15
         assert (actions == 3).sum() <= 24
         at = np.arange(rows), actions
@@ -134,7 +134,7 @@ def test_draws_follow_the_logged_probabilities_and_never_pass_a_cap(baseline, by
     assert np.abs(errors).max() < 4.5
     assert errors.std() < 1.25
     np.testing.assert_allclose(logged.sum(axis=1), 1, atol=0.02)
-    np.testing.assert_allclose(held.sum(axis=1) / draws, settings.holdout, atol=0.07)
+    np.testing.assert_allclose(held.sum(axis=1) / draws, experiment.holdout, atol=0.07)
     if not by_unit:
         gets = [0.25] * 4 if baseline is None else [action == baseline for action in "abcd"]
         np.testing.assert_allclose(held.sum(axis=0) / held.sum(), gets, atol=0.02)

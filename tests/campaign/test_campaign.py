@@ -74,19 +74,6 @@ def test_assignments_that_may_have_been_sent_are_never_destroyed():
     assert {copy.read_bytes() for copy in Path().glob("assigned.csv.*.bak")} == {sent, second}
 
 
-def test_a_campaign_begun_with_the_first_release_gets_no_holdout_and_replaces_its_output():
-    begun = rl.Bandit(ACTIONS)
-    begun.notes.columns = ["age", "device"]
-    begun.save("shop.rgl")
-    for _ in range(2):
-        play_round()
-        play_round()
-        assert not pl.read_csv("assigned.csv")["holdout"].any()
-        assert learn().status == 0
-    play_round("--baseline", "01")
-    assert pl.read_csv("assigned.csv")["holdout"].mean() == pytest.approx(0.1, abs=0.03)
-
-
 def test_each_decision_is_learned_once_in_any_overlap():
     play_round(*CREATE)
     first = read_table("results.csv", text=["action"])

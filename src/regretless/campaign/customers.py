@@ -3,12 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from regretless.campaign.decision_ids import ADDED
-from regretless.core.arrays import Ints
-from regretless.core.contexts import token
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.learner import Learner
 from regretless.core.policy import Policy
@@ -26,7 +23,7 @@ class Customers(NamedTuple):
     rows_before: int
     cells: pl.DataFrame  # to write back
     contexts: pl.DataFrame  # by the model's names; it has no rows if there is no context
-    units: Ints | None  # hashes
+    units: list[str] | None
 
 
 class CustomerTable:
@@ -94,7 +91,7 @@ class CustomerTable:
         except InputError as error:
             raise InputError(f"{why}, but in {self._source} {error}.{hint}") from None
 
-    def _units(self, cells: pl.Series, rows_before: int) -> Ints:
+    def _units(self, cells: pl.Series, rows_before: int) -> list[str]:
         """Customer 17 is one unit whether a file holds it as 17, 17.0 or text."""
         ids = as_text(cells).str.strip_chars().str.replace(r"^(\d+)\.0+$", "$1")
         if (empty := ids.fill_null("") == "").any():
@@ -102,7 +99,7 @@ class CustomerTable:
                 f"In {self._source}, row {rows_before + empty.arg_true()[0] + 1:,} has nothing in "
                 f"column {shown(self._unit)}, which is the unit."
             )
-        return np.fromiter(map(token, ids), np.float64, len(ids)).astype(np.int64)
+        return ids.to_list()
 
 
 def _as_written(typed: pl.DataFrame, text: pl.DataFrame) -> pl.DataFrame:

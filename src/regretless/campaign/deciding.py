@@ -3,24 +3,30 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from regretless.campaign.assigning import Assigner, Assignments, Prospects, joined_candidates
 from regretless.campaign.customers import Customers, CustomerTable
-from regretless.campaign.decision_ids import ADDED, new_batch, write_ids
+from regretless.campaign.decision_ids import ADDED, decided_at, new_batch, write_ids
 from regretless.campaign.earlier_output import keep_copy, refuse_pending
 from regretless.campaign.model import ModelFile, stamp_of
-from regretless.campaign.settings import CampaignSettings, Requested
-from regretless.core.actions import action_text, read_offer
+from regretless.campaign.objectives import PAYOFF_TERMS, Stated, restate, terms_by_action
+from regretless.campaign.settings import Requested
+from regretless.core.actions import Offer, action_text, read_offer
+from regretless.core.contexts import Contexts
 from regretless.core.errors import InputError, renumbered
 from regretless.core.files import PathLike, as_path
 from regretless.core.frames import read_contexts
 from regretless.core.learner import Learner
+from regretless.core.model_file import encode
+from regretless.core.usage import LimitStatus
 from regretless.evaluation.remembered import dated_columns
+from regretless.experiment.batches import BatchAssigner
+from regretless.experiment.design import unit_hashes
+from regretless.learners.limited import LimitedLearner
 from regretless.tables.files import SEPARATORS, extension
 from regretless.tables.writing import table_path, write_table
 
@@ -29,12 +35,15 @@ from regretless.tables.writing import table_path, write_table
 class DecidedBatch:
     name: str
     context: list[str]
-    created: bool
-    settings: CampaignSettings
-    costs: dict[str, float]
+    model: ModelFile
     counts: Counter[str] = field(default_factory=Counter)
     held_out: int = 0
     kept: Path | None = None  # a copy of the file that the output replaced
+
+    @property
+    def limits(self) -> list[LimitStatus]:
+        policy = self.model.policy
+        return policy.limits() if isinstance(policy, LimitedLearner) else []
 
 
 def decide_file(
@@ -45,42 +54,43 @@ def decide_file(
     actions: list[str] | None,
     context: list[str] | None,
     requested: Requested,
+    stated: Stated,
     replace: bool,
     encoding: str | None,
 ) -> DecidedBatch:
     """Write the table `source` to `out`, with a decision in each row.
 
     `actions` are on offer this time, and create the model if there is none. A learner remembers
-    what was `requested`, and its context columns: all of the first table's unless some are named.
+    what was `requested` and `stated`, and its context columns: at first, all unless some are named.
     """
     target = table_path(out)
     target_stamp, opened = stamp_of(target), ModelFile.open(model, actions)
     policy, before = opened.policy, _remembered(opened)
     offer = read_offer(policy.actions if actions is None else actions)
-    opened.settings = settings = opened.settings.updated(requested, offer)
-    opened.update_costs(requested.costs, offer)
+    opened.experiment = requested.applied_to(opened.experiment, offer)
+    opened.unit = opened.unit if requested.unit is None else requested.unit or None
+    restate(policy, stated, offer, with_results=False)
 
-    table = CustomerTable(source, encoding, policy, context, settings.unit)
+    table = CustomerTable(source, encoding, policy, context, opened.unit)
     if target in [as_path(path).resolve() for path in (model, *table.paths)]:
         raise InputError("--out would overwrite the model or the contexts. Give another name.")
     chunks = table.chunks(as_written=extension(target) in SEPARATORS)
     first = next(chunks)
     policy.notes.dated = dated_columns(policy, first.contexts)
-    if not replace and (settings.measured or settings.held_share):
+    if not replace and (isinstance(policy, Learner) or opened.experiment.share(policy)):
         refuse_pending(target, opened.ledger)
     columns = list(table.context.values())
-    batch = DecidedBatch(new_batch(), columns, opened.stamp is None, settings, opened.costs)
+    batch = DecidedBatch(new_batch(), columns, opened)
 
     def written() -> Iterator[pl.DataFrame]:
-        assigner = Assigner(policy, offer, settings)
-        yield from _with_decisions(assigner, chain([first], chunks), batch)
+        yield from _with_decisions(batch, offer, chain([first], chunks))
         # The last of all that can fail comes while the output is still a draft.
         if stamp_of(target) != target_stamp:
             raise InputError(f"{out} changed during this run, and was left so.")
         if isinstance(policy, Learner):
             policy.notes.columns = columns
             policy.notes.text = [c.name for c in first.contexts if c.dtype == pl.String]
-            if batch.created or _remembered(opened) != before:
+            if opened.stamp is None or policy.objective.limits or _remembered(opened) != before:
                 opened.save()
         batch.kept = keep_copy(target)
 
@@ -89,49 +99,43 @@ def decide_file(
 
 
 def _remembered(opened: ModelFile) -> object:
-    notes = opened.policy.notes
-    return notes.columns, notes.text, notes.dated, opened.settings, opened.costs
+    notes, experiment = opened.policy.notes, encode(opened.experiment.state())
+    return notes.columns, notes.text, notes.dated, opened.unit, experiment, opened.policy.objective
 
 
 def _with_decisions(
-    assigner: Assigner, chunks: Iterator[Customers], batch: DecidedBatch
+    batch: DecidedBatch, offer: Offer, chunks: Iterator[Customers]
 ) -> Iterator[pl.DataFrame]:
-    names = pl.Series([action_text(action) for action in assigner.offer.ids])
-    for chunk, (actions, probabilities, held) in _assigned(assigner, chunks):
-        ids = write_ids(batch.name, chunk.rows_before, len(actions), chunk.units)
-        added = pl.DataFrame(
-            dict(zip(ADDED, (names[actions], probabilities, ids, held), strict=True))
-        )
-        batch.counts.update(dict(added["action"].value_counts().iter_rows()))
-        batch.held_out += int(held.sum())
-        yield chunk.cells.hstack(added)
-
-
-def _assigned(
-    assigner: Assigner, chunks: Iterator[Customers]
-) -> Iterator[tuple[Customers, Assignments]]:
-    if not assigner.needs_whole_batch:
-        yield from ((chunk, assigner.assign(_candidates(assigner, chunk))) for chunk in chunks)
-        return
-    whole = list(chunks)
-    units = [chunk.units for chunk in whole if chunk.units is not None]
-    assignments = assigner.assign(
-        joined_candidates(_candidates(assigner, chunk) for chunk in whole),
-        np.concatenate(units) if units else None,
+    model = batch.model
+    assigner = BatchAssigner(
+        model.experiment, model.policy, offer, decided_at(pl.Series([batch.name]))[0]
     )
-    for chunk in whole:
-        start = chunk.rows_before
-        yield chunk, assignments.take(slice(start, start + len(chunk.cells)))
+    names = pl.Series([action_text(action) for action in assigner.offer.ids])
+    terms = pl.Series(terms_by_action(model.policy.objective, names.to_list()))
+    is_whole = assigner.is_limited or model.unit is not None
+    for together in [list(chunks)] if is_whole else ([chunk] for chunk in chunks):
+        units = [unit for chunk in together for unit in chunk.units or ()] or None
+        rows = sum(len(chunk.cells) for chunk in together)
+        assigned = assigner.assign(partial(_contexts, together), rows, units)
+        for chunk in together:
+            start = chunk.rows_before - together[0].rows_before
+            actions, probabilities, held = assigned.take(slice(start, start + len(chunk.cells)))
+            hashes = None if chunk.units is None else unit_hashes(chunk.units)
+            ids = write_ids(batch.name, chunk.rows_before, len(actions), hashes)
+            columns = names[actions], probabilities, ids, held, terms[actions]
+            added = pl.DataFrame(dict(zip(ADDED, columns, strict=True)))
+            batch.counts.update(dict(added["action"].value_counts().iter_rows()))
+            batch.held_out += int(held.sum())
+            yield chunk.cells.hstack(added.drop([PAYOFF_TERMS] * model.policy.objective.is_plain))
 
 
-def _candidates(assigner: Assigner, chunk: Customers) -> Prospects:
-    def part(start: int) -> Prospects:
-        rows = min(assigner.rows_at_once, len(chunk.cells) - start)
-        given = chunk.contexts.slice(start, rows) if chunk.contexts.width else [None] * rows
-        try:
-            return assigner.candidates(read_contexts(given))
-        except InputError as error:
-            first = chunk.rows_before + start + 1
-            raise renumbered(error, lambda row: f"{first + row:,}") from None
-
-    return joined_candidates(map(part, range(0, len(chunk.cells), assigner.rows_at_once)))
+def _contexts(chunks: list[Customers], at_once: int) -> Iterator[Contexts]:
+    for chunk in chunks:
+        for start in range(0, len(chunk.cells), at_once):
+            rows = min(at_once, len(chunk.cells) - start)
+            given = chunk.contexts.slice(start, rows) if chunk.contexts.width else [None] * rows
+            try:
+                yield read_contexts(given)
+            except InputError as error:
+                first = chunk.rows_before + start + 1
+                raise renumbered(error, lambda row: f"{first + row:,}") from None  # noqa: B023

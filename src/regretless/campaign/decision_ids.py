@@ -11,12 +11,13 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from regretless.core.arrays import Ints
+from regretless.campaign.objectives import PAYOFF_TERMS
+from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import InputError, shown
 from regretless.tables import scan_table
 
 DECISION_ID, HOLDOUT = "decision_id", "holdout"  # the columns
-ADDED = ("action", "probability", DECISION_ID, HOLDOUT)  # by `decide`
+ADDED = ("action", "probability", DECISION_ID, HOLDOUT, PAYOFF_TERMS)  # by `decide`
 _BATCH = r"\d{8}-\d{6}-[0-9a-f]{10}"
 _PARTS = f"^(?<batch>{_BATCH})" + r"-(?<row>\d{1,15})(?:-u(?<unit>\d{1,15}))?$"
 _UNIT_HASHES = 10**12
@@ -32,6 +33,14 @@ def batch_time(batch: str) -> str | None:
     if not re.fullmatch(_BATCH, batch):
         return None
     return re.sub(r"(....)(..)(..)-(..)(..).*", r"\1-\2-\3 \4:\5", batch)
+
+
+def decided_at(batches: pl.Series) -> Floats:
+    """In seconds since 1970."""
+    times = batches.str.head(15).str.to_datetime("%Y%m%d-%H%M%S", strict=False).dt.epoch("s")
+    if times.has_nulls():
+        raise InputError("A decision_id has no valid date. Keep the ids as decide wrote them.")
+    return times.cast(pl.Float64).to_numpy()
 
 
 def write_ids(batch: str, rows_before: int, rows: int, units: Ints | None) -> pl.Series:

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from regretless.campaign.decision_ids import ADDED, DECISION_ID, batch_in, read_ids
+from regretless.campaign.decision_ids import ADDED, DECISION_ID, batch_in, decided_at, read_ids
 from regretless.campaign.ledger import Ledger, differ, first_copies
 from regretless.campaign.model import ModelFile
+from regretless.campaign.objectives import REBUILD, Stated, restate
 from regretless.campaign.repeats import refuse_repeat
 from regretless.core.actions import ActionLookup, read_offer
+from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import InputError, listed
 from regretless.core.files import PathLike
 from regretless.core.learner import Learner
 from regretless.evaluation.remembered import columns_read_by, dated_columns
+from regretless.learners.limited import LimitedLearner
 from regretless.logs.log import Log
 from regretless.logs.reading import open_log
 from regretless.logs.row_reader import RowReader
@@ -26,7 +29,6 @@ from regretless.tables import column_names, open_table
 from regretless.tables.names import loose
 
 _FEW_ACTIONS = 100
-_REBUILD = "learn MODEL with all results so far, each in its latest form, and --rebuild"
 
 
 @dataclass
@@ -51,21 +53,27 @@ def learn_files(
     """`options` are those of `read_log`. Columns that `decide` added need not be named."""
     if forget and not rebuild:
         raise InputError("--forget goes with --rebuild.")
-    is_table = options["format"] == "table"
+    options, is_table = dict(options), options["format"] == "table"
+    stated = Stated(*(options.pop(name) for name in Stated._fields))
+    if stated.worth and options["reward"]:
+        raise InputError("--worth names the columns of the outcomes, so leave out --reward.")
     if not is_table and actions is None:
-        actions = _actions_to_offer(open_log(sources[-1], **{**options, "margin": 1.0}))
+        actions = _actions_to_offer(open_log(sources[-1], **options))
     opened = ModelFile.open(model, actions)
     if not isinstance(opened.policy, Learner):
         raise InputError(
-            f"{model} is a fixed policy, which does not learn. To start a learner from this log, "
-            "give a new file name and --actions A,B,C."
+            f"{model} is a fixed policy, which does not learn. Use the learner.rgl that analyze "
+            "may have written beside it, or give a new file name and --actions A,B,C."
         )
-    earlier, earlier_rows, before = opened.ledger, _rows_learned(opened), opened.costs
+    earlier, earlier_rows, before = opened.ledger, _rows_learned(opened), opened.policy.objective
+    taught = opened.policy
     if rebuild:
         opened.forget_all()
-    options = _with_objective(opened, options)
+    restate(opened.policy, stated, read_offer(opened.policy.actions), with_results=True)
+    # The log gives the outcomes as written, and the learner alone applies the objective.
+    options["worth_if_unnamed"] = named = opened.policy.objective.before_costs.worth or None
 
-    wanted = [options["reward"]] * bool(options["reward"])
+    wanted = [options["reward"]] if options["reward"] else list(named or ())
     files = [open_table(s, options["encoding"], wanted) if is_table else s for s in sources]
     batches = [batch_in(file) if is_table else None for file in files]
     done = Learned(opened.stamp is None)
@@ -75,6 +83,9 @@ def learn_files(
         _remember_columns(opened, log, named=options["context"] is not None)
         done.context = log.context
         done.notes += [n for n in (*log.notes, *_unoffered(opened, log)) if n not in done.notes]
+    if isinstance(taught, LimitedLearner) and isinstance(opened.policy, LimitedLearner):
+        taught.pacer.follow(opened.policy.objective.limits)
+        opened.policy.pacer = taught.pacer  # what was spent stays spent, even after a rebuild
     if rebuild and not forget:
         lost = max(earlier.count_missing_from(opened.ledger), earlier_rows - done.rows)
         if lost > 0:
@@ -82,7 +93,7 @@ def learn_files(
                 f"These files lack {lost:,} rows that the model has learned, and it was not "
                 "changed. Give all results so far, or pass --forget to go on without those."
             )
-    if done.rows or opened.costs != before:
+    if done.rows or opened.policy.objective != before:
         opened.save()
     return done
 
@@ -99,24 +110,6 @@ def _rows_learned(opened: ModelFile) -> int:
     return sum(log["rows"] for log in opened.policy.notes.learned)
 
 
-def _with_objective(opened: ModelFile, options: dict[str, Any]) -> dict[str, Any]:
-    """Rewards must mean the same in every batch. Costs stay apart, so that they may change."""
-    settings = opened.settings
-    margin = settings.margin if options["margin"] is None else options["margin"]
-    minimize = settings.minimize or options["minimize"]
-    if _rows_learned(opened) and (margin, minimize) != (settings.margin, settings.minimize):
-        raise InputError(
-            f"The model has learned with a margin of {settings.margin:g}, and "
-            f"{'lower' if settings.minimize else 'higher'} rewards as better. To change that, "
-            f"run {_REBUILD}."
-        )
-    opened.settings = replace(settings, margin=margin, minimize=minimize)
-    options = {**options, "margin": margin, "minimize": minimize}
-    if opened.takes_costs:
-        opened.update_costs(options.pop("costs"), read_offer(opened.policy.actions))
-    return {"costs": None, **options}
-
-
 def _open(opened: ModelFile, source: object, options: dict[str, Any], has_ids: bool) -> Log:
     if options["format"] != "table":
         return open_log(source, **options)
@@ -125,9 +118,11 @@ def _open(opened: ModelFile, source: object, options: dict[str, Any], has_ids: b
         options["action"] = options["action"] or "action"
         if not (options["propensity"] or options["randomized"] or options["estimate_propensity"]):
             options["propensity"] = "probability"
-    if opened.settings.unit and loose(opened.settings.unit) in names:
-        options["unit"] = options["unit"] or opened.settings.unit
-    if has_ids and opened.settings.unit and opened.settings.held_share:
+    if opened.unit and loose(opened.unit) in names:
+        options["unit"] = options["unit"] or opened.unit
+    if has_ids:
+        options["time"] = options["time"] or ""  # the ids tell it
+    if has_ids and opened.unit and opened.experiment.share(opened.policy):
         # Units that stay held out come to differ from the rest, so their context tells the action.
         options["check_influence"] = options["context"] is not None
     remembered, text = columns_read_by(opened.policy)
@@ -157,8 +152,9 @@ def _learn(
     done.skipped += int((~new).sum())
     if not new.any():
         return
-    log = log if new.all() else _only(log, new)
-    bag, sequence = refuse_repeat(log, earlier)
+    if log.advice is not None:
+        log = _only(log, new, ids)
+    bag, sequence = refuse_repeat(log, earlier, learner.objective.sign * learner.objective.margin)
     learner.learn_log(log)
     has_ids = log.advice is not None
     learner.notes.learned[-1].update({"bag": bag, "sequence": sequence, "has_ids": has_ids})
@@ -186,7 +182,7 @@ def _unlearned(
         )
     if (changed := np.flatnonzero(~np.isnan(learned) & differ(rewards, learned))).size:
         row = changed[0]
-        fix = "Leave out the outdated file" if rebuild else f"To correct them, run {_REBUILD}"
+        fix = "Leave out the outdated file" if rebuild else f"To correct them, run {REBUILD}"
         raise InputError(
             f"In {source}, the reward has changed for {len(changed):,} decisions that the model "
             f"has already learned: row {row + 1:,} had {learned[row]:g}, and now has "
@@ -198,27 +194,33 @@ def _unlearned(
 
 @dataclass(frozen=True)
 class _KeptRows:
-    """Some rows of a checked log, as the one part of another."""
+    """Some rows of a checked log, with what their ids tell, as the one part of another."""
 
     log: Log
     kept: np.ndarray
+    times: Floats
+    units: Ints | None
     label: str = "the results"
 
     def read(self, context: bool) -> Iterator[Rows]:
         done = 0
         for rows in self.log.chunks(context):
-            yield rows.where(self.kept[done : done + len(rows)])
-            done += len(rows)
+            own, done = slice(done, done + len(rows)), done + len(rows)
+            times = self.times[own] if rows.times is None else rows.times
+            units = rows.units if self.units is None else self.units[own]
+            told = replace(rows, rewards=rows.totals, raw=None, times=times, units=units)
+            yield told.where(self.kept[own])
 
 
-def _only(log: Log, kept: np.ndarray) -> Log:
-    part = _KeptRows(log, kept)
+def _only(log: Log, kept: np.ndarray, ids: pl.DataFrame) -> Log:
+    units = None if ids["unit"].has_nulls() else ids["unit"].to_numpy()
+    part = _KeptRows(log, kept, decided_at(ids["batch"]), units)
     summaries = (summary_of(rows) for rows in part.read(False) if len(rows))
     return replace(
         log,
         source=log.source._replace(parts=[part]),
-        reading=RowReader(log.reading.seed, names=log.reading.names),
-        summary=sum(summaries, LogSummary()),
+        reading=RowReader(log.reading.seed, names=log.reading.names, objective=log.objective),
+        summary=log.summary if kept.all() else sum(summaries, LogSummary()),
     )
 
 

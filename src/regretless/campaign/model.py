@@ -1,27 +1,18 @@
 """The model file of a campaign, opened so that two runs cannot undo each other."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, runtime_checkable
 
 from regretless.campaign.ledger import Ledger
-from regretless.campaign.settings import CampaignSettings, on_offer
-from regretless.core.actions import Offer, action_text
 from regretless.core.errors import InputError
 from regretless.core.files import PathLike, as_path, replacing, writable_path
 from regretless.core.learner import Learner
 from regretless.core.policy import Policy
-from regretless.core.sampling import settle_seed
+from regretless.experiment.design import Experiment
 from regretless.learners.bandit import Bandit
 from regretless.loading import load
 
 Stamp = tuple[int, ...] | None  # differs once a file is written or replaced; None if there is none
-
-
-@runtime_checkable
-class _WeighsCosts(Protocol):
-    costs: Mapping[str, float]
 
 
 @dataclass
@@ -29,19 +20,16 @@ class ModelFile:
     path: Path
     policy: Policy
     stamp: Stamp  # of the file as it was read
-    settings: CampaignSettings = field(init=False)
+    experiment: Experiment = field(init=False)
+    unit: str | None = field(init=False)  # the column
     ledger: Ledger = field(init=False)
 
     def __post_init__(self) -> None:
-        notes = self.policy.notes
-        self.ledger = Ledger(dict(notes.campaign["learned"]) if notes.campaign else {})
-        if notes.campaign:
-            self.settings = CampaignSettings.from_state(notes.campaign["settings"])
-        elif isinstance(self.policy, Learner):
-            # Only a campaign gives a learner its columns, so one that has them is under way.
-            self.settings = CampaignSettings(notes.columns is None, settle_seed(None))
-        else:
-            self.settings = CampaignSettings()
+        campaign = self.policy.notes.campaign or {"unit": None, "learned": {}}
+        self.unit, self.ledger = campaign["unit"], Ledger(dict(campaign["learned"]))
+        # A fixed policy's file is never written, so it cannot remember a salt of its own.
+        first = Experiment() if isinstance(self.policy, Learner) else Experiment(salt=0)
+        self.experiment = Experiment.of(self.policy) or first
 
     @staticmethod
     def open(path: PathLike, actions: list[str] | None) -> "ModelFile":
@@ -53,40 +41,14 @@ class ModelFile:
             raise InputError(f"There is no model file {path}. To create one, pass --actions A,B,C.")
         return ModelFile(writable_path(path), Bandit(actions), None)
 
-    @property
-    def takes_costs(self) -> bool:
-        return isinstance(self.policy, _WeighsCosts)
-
-    @property
-    def costs(self) -> dict[str, float]:
-        costs = self.policy.costs if isinstance(self.policy, _WeighsCosts) else {}
-        return {action_text(action): cost for action, cost in costs.items() if cost}
-
-    def update_costs(self, costs: dict[str, float] | None, offer: Offer) -> None:
-        """Actions that are not named keep their costs."""
-        if not costs:
-            return
-        if not isinstance(self.policy, _WeighsCosts):
-            command = "learn" if isinstance(self.policy, Learner) else "analyze"
-            raise InputError(
-                f"Only the default learner weighs costs as it decides. For {self.path.name}, "
-                f"give --cost to {command}."
-            )
-        named = {
-            on_offer(offer, action, "The costed action"): cost for action, cost in costs.items()
-        }
-        self.policy.costs = self.costs | named
-
     def forget_all(self) -> None:
         """Drop what was learned, and keep the settings."""
         assert isinstance(self.policy, Learner)
-        costs, self.policy, self.ledger = self.costs, self.policy.untrained(), Ledger({})
-        if isinstance(self.policy, _WeighsCosts):
-            self.policy.costs = costs
+        self.policy, self.ledger = self.policy.untrained(), Ledger({})
 
     def save(self) -> None:
-        campaign = {"settings": self.settings.state(), "learned": self.ledger.batches}
-        self.policy.notes.campaign = campaign
+        self.policy.notes.campaign = {"unit": self.unit, "learned": self.ledger.batches}
+        self.experiment.save_in(self.policy)
         with replacing(self.path) as file:
             file.write(self.policy.to_bytes())
             if stamp_of(self.path) != self.stamp:

@@ -15,11 +15,14 @@ _TELLING = 30  # distinct rows, past which two batches will not match by chance
 _UNLIKELY = 14.0  # minus the log of a one-in-a-million chance of the same draws
 
 
-def refuse_repeat(log: Log, earlier: list[Fingerprint]) -> tuple[int, int]:
-    """Returns the hashes by which to know this log again: in any order, and in its own."""
+def refuse_repeat(log: Log, earlier: list[Fingerprint], worth: float) -> tuple[int, int]:
+    """Returns the hashes by which to know this log again: in any order, and in its own.
+
+    They are of the rewards times `worth`.
+    """
     pieces, surprise = [], 0.0
     for rows in log.chunks():
-        pieces.append(_row_hashes(rows))
+        pieces.append(_row_hashes(rows, worth))
         surprise -= np.log(rows.probabilities).sum()
     # A model that has settled makes the same decisions for the same customers, round after round.
     if surprise >= _UNLIKELY and log.summary.order in [batch["order"] for batch in earlier]:
@@ -40,8 +43,8 @@ def refuse_repeat(log: Log, earlier: list[Fingerprint]) -> tuple[int, int]:
     return int(bags[-1]), int(sequences[-1])
 
 
-def _row_hashes(rows: Rows) -> Any:
-    rewards = (rows.rewards + 0.0).view(np.int64)
+def _row_hashes(rows: Rows, worth: float) -> Any:
+    rewards = (worth * rows.totals + 0.0).view(np.int64)
     outcomes = _mixed(name_hashes(rows)[rows.actions] + rewards).view(np.int64)
     return _mixed(outcomes + fingerprints(rows.contexts))
 

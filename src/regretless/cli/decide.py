@@ -1,11 +1,13 @@
 """`regretless decide`."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from regretless.cli.log_options import Costs, Encoding, named_numbers, split_names
+from regretless.cli.log_options import Costs, Encoding, named_numbers, objective_flags, split_names
 from regretless.cli.output import Json, print_json, print_table, print_wrapped, progress_bar
 from regretless.core.errors import listed
 
@@ -13,6 +15,24 @@ if TYPE_CHECKING:
     from regretless.campaign.deciding import DecidedBatch
 
 _ACTIONS_SHOWN = 30
+
+Budget = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="PERIOD=AMOUNT", help="A limit on costs: per_decision, per_hour or per_day."
+    ),
+]
+AtMost = Annotated[
+    list[str] | None,
+    typer.Option(metavar="OUTCOME=MEAN", help="The most that an outcome's mean may be."),
+]
+
+
+def limit_flags(budget: list[str] | None, at_most: list[str] | None) -> dict[str, Any]:
+    return {
+        "budget": named_numbers("--budget", budget, "PERIOD=NUMBER, as in per_decision=0.3"),
+        "guardrails": named_numbers("--at-most", at_most, "OUTCOME=NUMBER, as in leave=0.003"),
+    }
 
 
 def decide(
@@ -44,7 +64,17 @@ def decide(
         str | None,
         typer.Option(metavar="COLUMN", help="The customer, who stays in or out of the holdout."),
     ] = None,
+    worth: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OUTCOME=AMOUNT", help="What one is worth. Repeat it for each."),
+    ] = None,
     cost: Costs = None,
+    margin: Annotated[
+        float | None, typer.Option(metavar="X", help="What one unit of a plain reward is worth.")
+    ] = None,
+    minimize: Annotated[bool, typer.Option("--minimize", help="Lower is better.")] = False,
+    budget: Budget = None,
+    at_most: AtMost = None,
     max_share: Annotated[
         list[str] | None,
         typer.Option(metavar="ACTION=SHARE", help="At most that share of rows gets the action."),
@@ -57,9 +87,11 @@ def decide(
 ) -> None:
     """Choose an action for each row of a table. A learner remembers the options."""
     from regretless.campaign.deciding import decide_file
+    from regretless.campaign.objectives import Stated
     from regretless.campaign.settings import Requested
 
-    caps, costs = named_numbers("--max-share", max_share), named_numbers("--cost", cost)
+    amounts = objective_flags(worth, None) | limit_flags(budget, at_most)
+    amounts["costs"] = named_numbers("--cost", cost)
     with progress_bar("Deciding"):
         done = decide_file(
             model,
@@ -67,21 +99,20 @@ def decide(
             out,
             actions=split_names(actions),
             context=split_names(context),
-            requested=Requested(holdout, baseline, unit, caps, costs),
+            requested=Requested(holdout, baseline, unit, named_numbers("--max-share", max_share)),
+            stated=Stated(**amounts, margin=margin, minimize=minimize),
             replace=replace,
             encoding=encoding,
         )
-    rows, settings = done.counts.total(), done.settings
+    rows, settings, created = done.counts.total(), _settings(done), done.model.stamp is None
     if as_json:
         print_json(
             {"rows": rows, "actions": dict(done.counts.most_common()), "context": done.context}
-            | {"batch": done.name, "holdout": settings.held_share, "holdout_rows": done.held_out}
-            | {"baseline": settings.baseline, "unit": settings.unit, "costs": done.costs}
-            | {"max_share": settings.max_share, "created": done.created, "out": str(out)}
-            | {"kept": done.kept and str(done.kept)}
+            | {"batch": done.name, "holdout_rows": done.held_out, **settings, "created": created}
+            | {"out": str(out), "kept": done.kept and str(done.kept)}
         )
         return
-    if done.created:
+    if created:
         print(f"Created {model}.")
     counts = [[name, f"{count:,}"] for name, count in done.counts.most_common(_ACTIONS_SHOWN)]
     print_table([["Action", "Rows"], *counts])
@@ -93,16 +124,37 @@ def decide(
     print(f"Wrote {rows:,} rows to {out}. Keep all its rows and columns with the results.")
 
 
-def _settings_in_words(done: "DecidedBatch") -> list[str]:
-    settings, lines = done.settings, []
-    if settings.held_share:
-        gets = "a random action" if settings.baseline is None else repr(settings.baseline)
-        whole = "" if settings.unit is None else f", by {settings.unit!r}"
-        lines.append(
-            f"Holdout: {100 * settings.held_share:g}%{whole}. {done.held_out:,} rows get {gets}."
-        )
-    if done.costs:
-        lines.append(f"Costs: {', '.join(f'{c:g} for {a!r}' for a, c in done.costs.items())}.")
-    if caps := [f"{100 * share:g}% for {a!r}" for a, share in settings.max_share.items()]:
-        lines.append(f"Caps: {', '.join(caps)}.")
-    return lines
+def _settings(done: "DecidedBatch") -> dict[str, Any]:
+    experiment, policy = done.model.experiment, done.model.policy
+    held = {"holdout": experiment.share(policy), "baseline": experiment.baseline}
+    held |= {"unit": done.model.unit, "max_share": experiment.caps}
+    return held | asdict(policy.objective) | {"limits": [each._asdict() for each in done.limits]}
+
+
+def _settings_in_words(done: "DecidedBatch") -> Iterator[str]:
+    experiment, objective, unit = (
+        done.model.experiment,
+        done.model.policy.objective,
+        done.model.unit,
+    )
+    if share := experiment.share(done.model.policy):
+        gets = "the baseline policy's action" if experiment.control else "a random action"
+        gets = gets if experiment.baseline is None else repr(experiment.baseline)
+        whole = "" if unit is None else f", by {unit!r}"
+        yield f"Holdout: {100 * share:g}%{whole}. {done.held_out:,} rows get {gets}."
+    if objective.worth or objective.margin != 1:
+        yield f"Worth: {_amounts(objective.worth) or f'{objective.margin:g} for a reward of 1'}."
+    if objective.costs:
+        yield f"Costs: {_amounts(objective.costs)}."
+    if objective.minimize:
+        yield "Lower is better."
+    if caps := [f"{100 * cap:g}% for {action!r}" for action, cap in experiment.caps.items()]:
+        yield f"Caps: {', '.join(caps)}."
+    yield from map(str, done.limits)
+
+
+def _amounts(amounts: Mapping[Any, Any]) -> str:
+    return ", ".join(
+        f"{f'({_amounts(each)})' if isinstance(each, Mapping) else f'{each:g}'} for {name!r}"
+        for name, each in amounts.items()
+    )

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from regretless.cli.decide import AtMost, Budget, limit_flags
 from regretless.cli.log_options import LogOptions, reads_log, split_names
 from regretless.cli.output import Json, print_json, print_wrapped, progress_bar
 from regretless.core.errors import listed
@@ -24,6 +25,8 @@ def learn(
             metavar="A,B,C", help="Creates MODEL if there is none. A vw or dsjson log needs none."
         ),
     ] = None,
+    budget: Budget = None,
+    at_most: AtMost = None,
     again: Annotated[
         bool, typer.Option("--again", help="Learn even from rows that it seems to have seen.")
     ] = False,
@@ -44,7 +47,7 @@ def learn(
         done = learn_files(
             model,
             results,
-            options,
+            options | limit_flags(budget, at_most),
             actions=split_names(actions),
             again=again,
             rebuild=rebuild,

@@ -188,6 +188,8 @@ class Learner(Policy):
     def _follow(self, objective: Objective) -> None:
         if self.full_information and not objective.is_plain:
             raise InputError(f"{type(self).__name__} takes only plain rewards, with no costs.")
+        if objective.limits:
+            raise InputError(f"{type(self).__name__} keeps no budget or guardrail. Use Bandit.")
         super()._follow(objective)
 
     def _read_one(self, decision: Decision | Ranking, reward: Any) -> Feedback:

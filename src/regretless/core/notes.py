@@ -39,7 +39,8 @@ class Notes(Stored):
     # By the id of a served bandit: the times of the first and the latest decision that it learned.
     served: dict[str, list[float]] = field(default_factory=dict)
     campaign: State | None = None  # what `decide` and `learn` remember
+    experiment: State | None = None  # its control, holdout and caps
 
     _stored = stored_as(
         "columns", "text", "mixed", "dated", "fitted", "learned", "sketch", "served", "campaign"
-    )
+    ) | stored_as("experiment")

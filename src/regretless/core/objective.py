@@ -1,8 +1,8 @@
-"""What is wanted: the direction, what each outcome is worth, and what each action costs.
+"""What is wanted: the direction, what each outcome is worth, what actions cost, and the limits.
 
     payoff = ± margin × Σ worth × outcome − costs
 
-Everything maximizes the payoff. Times `sign` it is in the user's own terms again.
+Everything maximizes the payoff, within the limits. Times `sign` it is in the user's own terms.
 """
 
 import warnings
@@ -21,8 +21,10 @@ from regretless.core.limits import MAX_MAGNITUDE, MAX_OUTCOMES
 from regretless.core.model_file import State
 from regretless.core.options import number
 from regretless.core.rewards import PLAIN, read_rewards
+from regretless.core.usage import BUDGET, GUARDRAIL, PERIODS, Limit
 
 PER_DECISION = "per_decision"  # among an action's costs, the part that no outcome has to follow
+_NOT_BY_ACTION = ("margin", "minimize", "budget", "guardrails")
 
 Worth: TypeAlias = Mapping[str, Any]  # from outcome to an amount, or to amounts by action
 Costs: TypeAlias = Mapping[Action, Any]  # from action to an amount, or to amounts by outcome
@@ -35,6 +37,13 @@ class PayoffTerms(NamedTuple):
     costs: Floats  # (rows, actions): what is paid whatever follows
 
 
+class UseTerms(NamedTuple):
+    """What an action uses of each of an objective's limits."""
+
+    amounts: Floats  # (limits, outcomes, rows, actions): for one unit of each outcome
+    certain: Floats  # (limits, rows, actions): whatever follows
+
+
 @dataclass(frozen=True)
 class Objective:
     """It is saved with every policy. With no `worth`, the one outcome is a plain reward."""
@@ -43,6 +52,8 @@ class Objective:
     costs: Costs = field(default_factory=dict)
     margin: float = 1.0  # a plain reward's worth
     minimize: bool = False
+    budget: Mapping[str, float] = field(default_factory=dict)  # on the costs, by period
+    guardrails: Mapping[str, float] = field(default_factory=dict)  # on outcomes' means
 
     def __post_init__(self) -> None:
         if not isinstance(self.minimize, bool | np.bool):
@@ -52,23 +63,33 @@ class Objective:
             costs=_read_costs(self.costs, _amount),
             margin=number("margin", self.margin, 0, strict=True),
             minimize=bool(self.minimize),
+            budget=_read_budget(self.budget),
+            guardrails=_read_guardrails(self.guardrails),
         )
         if self.worth and self.margin != 1:
             raise InputError("margin is the worth of a plain reward, so it cannot go with worth.")
         if len(self.outcomes) > MAX_OUTCOMES:
             raise InputError(f"An objective has at most {MAX_OUTCOMES} outcomes.")
         for name in self._charged():
-            _refuse_misspelt(name, list(self.worth))
+            _refuse_misspelt(name, list(self.worth), "A cost is paid for each")
+        for name in self.guardrails:
+            _refuse_misspelt(name, list(self.worth), "A guardrail is set on")
 
     @cached_property
     def outcomes(self) -> tuple[str, ...]:
         """Their names, sorted, in the order of every array of outcomes."""
-        return tuple(sorted({*self.worth, *self._charged()})) if self.worth else (PLAIN,)
+        names = {*self.worth, *self._charged(), *self.guardrails}
+        return tuple(sorted(names)) if self.worth else (PLAIN,)
+
+    @cached_property
+    def limits(self) -> tuple[Limit, ...]:
+        kinds = {BUDGET: self.budget, GUARDRAIL: self.guardrails}
+        return tuple(Limit(kind, *each) for kind in kinds for each in sorted(kinds[kind].items()))
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether the payoff is the reward itself."""
-        return not (self.worth or self.costs or self.minimize) and self.margin == 1
+        """Whether the payoff is the reward itself, with no limit."""
+        return not (self.worth or self.costs or self.minimize or self.budget) and self.margin == 1
 
     @cached_property
     def by_row(self) -> bool:
@@ -82,9 +103,9 @@ class Objective:
 
     @cached_property
     def before_costs(self) -> "Objective":
-        """With the same outcomes."""
+        """With the same outcomes, and no limits."""
         worth = {name: self.worth.get(name, 0) for name in self.outcomes} if self.worth else {}
-        return replace(self, worth=worth, costs={})
+        return Objective(worth, {}, self.margin, self.minimize)
 
     @cached_property
     def typical_gains(self) -> list[float]:
@@ -114,6 +135,17 @@ class Objective:
                 gains[self.outcomes.index(name), :, column] -= amount
         return PayoffTerms(gains, costs)
 
+    def uses(self, actions: Sequence[Action]) -> UseTerms:
+        gains, costs = self.terms(actions)
+        amounts = np.zeros((len(self.limits), *gains.shape))
+        certain = np.zeros((len(self.limits), *costs.shape))
+        for at, limit in enumerate(self.limits):
+            if limit.kind == BUDGET:
+                amounts[at], certain[at] = self.before_costs.terms(actions).gains - gains, costs
+            else:
+                amounts[at, self.outcomes.index(limit.name)] = 1.0
+        return UseTerms(amounts, certain)
+
     def gross_terms(self, actions: Sequence[Action]) -> PayoffTerms:
         """Those of the outcomes' worth in the user's own terms, before any cost."""
         return Objective(self.before_costs.worth).terms(actions)
@@ -138,7 +170,8 @@ class Objective:
         """With what a log or a command states, unless that contradicts it. Costs may change."""
         plain, aim = Objective(), ("minimize", "worth", "margin")
         if all(getattr(self, part) == getattr(plain, part) for part in aim):
-            return replace(stated, costs=_merged(self.costs, stated.costs))
+            costs = _merged(self.costs, stated.costs)
+            return replace(stated, costs=costs, budget={**stated.budget, **self.budget})
         for part in aim:
             if (given := getattr(stated, part)) not in (getattr(self, part), getattr(plain, part)):
                 raise InputError(
@@ -161,7 +194,10 @@ class Objective:
                 ) from None
 
         call = object.__new__(Objective)
-        kept = {name: getattr(self, name) for name in ("worth", "margin", "minimize", "outcomes")}
+        kept = {
+            name: getattr(self, name)
+            for name in (*_NOT_BY_ACTION, "worth", "outcomes", "before_costs")
+        }
         vars(call).update(kept, costs=_merged(self.costs, _read_costs(costs, amounts)))
         if unknown := [name for name in call._charged() if name not in self.outcomes]:
             raise InputError(
@@ -194,13 +230,15 @@ class Objective:
     def state(self) -> State:
         """JSON values. Pairs stand for what is keyed by action, since an id need not be text."""
         worth = {n: list(w.items()) if isinstance(w, Mapping) else w for n, w in self.worth.items()}
-        costs = list(self.costs.items())
-        return {"worth": worth, "costs": costs, "margin": self.margin, "minimize": self.minimize}
+        others = {name: getattr(self, name) for name in _NOT_BY_ACTION}
+        return {"worth": worth, "costs": list(self.costs.items()), **others}
 
     @staticmethod
     def from_state(state: State) -> "Objective":
         worth = {n: dict(w) if isinstance(w, list) else w for n, w in state["worth"].items()}
-        return Objective(worth, dict(state["costs"]), state["margin"], state["minimize"])
+        return Objective(
+            worth, dict(state["costs"]), **{name: state[name] for name in _NOT_BY_ACTION}
+        )
 
     def _charged(self) -> list[str]:
         """The outcomes that cost something."""
@@ -260,16 +298,34 @@ def _read_costs(costs: object, amount: Callable[[str, Any], Any]) -> Costs:
     return read
 
 
-def _refuse_misspelt(charged: str, valued: list[str]) -> None:
-    """An outcome that only costs is never reported if it is misspelt, and would pass as 0."""
+def _read_budget(budget: object) -> dict[str, float]:
+    if not isinstance(budget, Mapping | None) or any(name not in PERIODS for name in budget or ()):
+        raise InputError(
+            f'budget must be a dict such as {{"per_day": 500}}, with the keys {listed(PERIODS)}, '
+            f"not {shown(budget)}."
+        )
+    return {n: number(f"The budget {n}", x, 0, MAX_MAGNITUDE) for n, x in (budget or {}).items()}
+
+
+def _read_guardrails(guardrails: object) -> dict[str, float]:
+    if not isinstance(guardrails, Mapping | None):
+        raise InputError(
+            f'guardrails must be a dict such as {{"leave": 0.003}}, not {shown(guardrails)}.'
+        )
+    named = (guardrails or {}).items()
+    return {_outcome(name): _amount(f"The guardrail on {shown(name)}", x) for name, x in named}
+
+
+def _refuse_misspelt(name: str, valued: list[str], role: str) -> None:
+    """An outcome with no worth is never reported if it is misspelt, and would pass as 0."""
     if not valued:
         raise InputError(
-            f"A cost is paid for each {shown(charged)}, but no outcome has a name. Give each "
-            f"outcome's worth, such as {{{charged!r}: 40}}."
+            f"{role} {shown(name)}, but no outcome has a name. Give each outcome's worth, such as "
+            "{'sale': 40}."
         )
-    names = {name.casefold(): name for name in (*valued, PER_DECISION)}
-    if charged not in valued and (near := get_close_matches(charged.casefold(), names, 1, 0.74)):
+    names = {each.casefold(): each for each in (*valued, PER_DECISION)}
+    if name not in valued and (near := get_close_matches(name.casefold(), names, 1, 0.74)):
         raise InputError(
-            f"A cost is paid for each {shown(charged)}. Did you mean {shown(names[near[0]])}? "
+            f"{role} {shown(name)}. Did you mean {shown(names[near[0]])}? "
             "If it is an outcome of its own, give it a worth of 0."
         )

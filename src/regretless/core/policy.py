@@ -108,7 +108,7 @@ class Policy(ABC):
         batch = read_contexts(contexts)
         times, offer = read_times(time, len(batch)), self._offer_for(batch, actions)
         with self._lock if costs is None else self._costing(costs, offer, len(batch)):
-            return Decisions(timed(self._draw(batch, offer), times))
+            return Decisions(self._draw_at(batch, offer, times))
 
     def rank(
         self,
@@ -145,7 +145,7 @@ class Policy(ABC):
         _refuse_too_large(batch, offer, k)
         with self._costing(costs, offer, len(batch)):
             if k == 1:
-                decisions = Decisions(timed(self._draw(batch, offer), times))
+                decisions = Decisions(self._draw_at(batch, offer, times))
                 return [ranking_of(each._draw) for each in decisions]
             probabilities, chosen = self._draw_positions(batch, offer, k)
             first, self._decided = self._decided, self._decided + len(chosen)
@@ -270,6 +270,9 @@ class Policy(ABC):
         pick_rows(probabilities, self._seed, first, chosen)
         self._decided = first + rows
         return tuple.__new__(Draw, (contexts, offer, probabilities, chosen, first, *UNMARKED))
+
+    def _draw_at(self, contexts: Contexts, offer: Offer, times: Floats | None) -> Draw:
+        return timed(self._draw(contexts, offer), times)
 
     def _ranker(self, contexts: Contexts, offer: Offer) -> Ranker:
         """By default, the policy is asked again with only the actions that are left."""

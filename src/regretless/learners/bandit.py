@@ -1,5 +1,6 @@
 """The default learner."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from types import MappingProxyType
@@ -20,7 +21,8 @@ from regretless.core.state import stored_as
 from regretless.exploration.optimism import Tuning, upper_bound_probabilities
 from regretless.learners.explaining import explain
 from regretless.learners.explanation import Explanation
-from regretless.learners.model_based import ModelBasedLearner, place_rows
+from regretless.learners.limited import LimitedLearner
+from regretless.learners.model_based import place_rows
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.outcomes import OutcomeModels
 
@@ -43,27 +45,27 @@ class _PartOfObjective:
             bandit.objective = objective
 
 
-class Bandit(ModelBasedLearner):
+class Bandit(LimitedLearner):
     """Learns from raw columns and rewards in any unit, with nothing to tune.
 
     It uses the context as far as the evidence says that it pays, shares what it learns through
     the actions' features, and forgets when the world changes.
 
     It maximizes the outcomes' `worth` less the `costs`. With no `worth` there is one plain reward,
-    of which a unit is worth `margin`, and lower is better if `minimize` is true. Each can be
-    assigned later: that acts at once, and keeps what was learned.
+    of which a unit is worth `margin`, and lower is better if `minimize` is true. A `budget`
+    holds the costs to an amount `per_decision`, `per_hour` or `per_day`, and `guardrails` hold
+    outcomes' means. Each can be assigned later: that acts at once, and keeps what was learned.
     `min_exploration` is the share of each decision's probability that is spread evenly over the
     actions on offer. Raise it to make the logs better for evaluating other policies.
     """
 
     name = "bandit"
-    uses_action_features = weighs_costs = True
+    uses_action_features = True
     # A subclass may vary them, for an ablation.
     settings: ClassVar[Hyperparameters] = Hyperparameters()
-    _model: OutcomeModels
     _stored_options = stored_as("min_exploration")
 
-    worth, costs, margin, minimize = (_PartOfObjective() for _ in range(4))
+    worth, costs, margin, minimize, budget, guardrails = (_PartOfObjective() for _ in range(6))
 
     def __init__(
         self,
@@ -73,12 +75,14 @@ class Bandit(ModelBasedLearner):
         costs: Costs | None = None,
         margin: float = 1.0,
         minimize: bool = False,
+        budget: Mapping[str, float] | None = None,
+        guardrails: Mapping[str, float] | None = None,
         min_exploration: float = 0.001,
         seed: int | None = None,
     ) -> None:
         super().__init__(actions, seed=seed)
         self.min_exploration, self._model = min_exploration, OutcomeModels(self.settings)
-        self._follow(Objective(worth, costs, margin, minimize))  # type: ignore[arg-type]
+        self._follow(Objective(worth, costs, margin, minimize, budget, guardrails))  # type: ignore[arg-type]
         self._objective.warn_of_mismatches(self._offer.ids, 3)
 
     @property
@@ -123,7 +127,8 @@ class Bandit(ModelBasedLearner):
 
     def _follow(self, objective: Objective) -> None:
         self._model.follow(objective)
-        self._objective, self._tuned_at, self._tuning = objective, -1, self._tuned()
+        super()._follow(objective)
+        self._tuned_at, self._tuning = -1, self._tuned()
         self._terms: tuple[Objective, Offer, PayoffTerms] | None = None
 
     def _payoffs(self, contexts: Contexts, offer: Offer) -> Prediction:
@@ -139,6 +144,7 @@ class Bandit(ModelBasedLearner):
 
     def _draw_positions(self, contexts: Contexts, offer: Offer, k: int) -> tuple[Floats, Ints]:
         """The same in one compiled call."""
+        self._refuse_limited_ranking()
         mean, sd = self._payoffs(contexts, offer)
         drawn = np.empty((len(mean), k, mean.shape[1])), np.empty((len(mean), k), np.int64)
         rule = self._present_tuning(), self._min_exploration

@@ -5,7 +5,10 @@ from typing import Any
 from regretless.core.contexts import Column, Layout
 from regretless.core.model_file import State
 from regretless.core.objective import Objective
+from regretless.core.pacing import Pacer
 from regretless.core.rewards import PLAIN
+from regretless.learners.registry import LEARNERS
+from regretless.upgrading.campaigns import with_experiment
 
 
 def from_format_2(saved: State) -> State:
@@ -14,11 +17,13 @@ def from_format_2(saved: State) -> State:
     costs = dict(saved["state"]["costs"]) if saved["kind"] == "bandit" else {}
     objective = Objective(costs=costs, margin=settings["margin"], minimize=settings["minimize"])
     saved["objective"], saved["notes"]["served"] = objective.state(), {}
+    with_experiment(saved["notes"], saved["kind"] in LEARNERS)
     if features := saved["offer"]["features"]:
         features["parts"] = "null"  # it held only their hashes
     state = saved["state"]
     if saved["kind"] == "bandit":  # it was taught the reward with its sign and margin
         saved["state"] = {"model": {PLAIN: [state["model"], objective.sign * objective.margin]}}
+        saved["state"]["pacer"] = Pacer().state()
     elif "window" in state:
         saved["state"] = {"positions": state.pop("positions"), "model": _linear_model(state)}
     elif "first_offer" in state:

@@ -1,0 +1,181 @@
+"""Limits, and how much of each has been used. It is all sums, so replicas add theirs together."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from regretless.core.arrays import Floats, Mask
+from regretless.core.model_file import State
+
+BUDGET, GUARDRAIL, CAP = "budget", "guardrail", "cap"
+PERIODS = {"per_decision": 0, "per_hour": 3_600, "per_day": 86_400}  # of a budget, in seconds
+
+# An account is these sums, and then a period's count of decisions in each of its slots of time.
+_DECISIONS, _ALLOWED, _CHARGED, _AWAITED, _RIPENED, _SUMS = range(6)
+_SLOTS = 96
+_PERIODS_KEPT = 8
+_REMEMBERED = 2**21  # decisions, past which a mean's account is halved
+_REPAID_OVER, _SOONEST = 0.1, 100  # a share of the decisions so far, and a number more
+_LEEWAY = (-0.75, 0.25)  # of a limit, while a debt is repaid or a saving is spent
+_BUSIER = (0.2, 5.0)  # than earlier periods
+
+
+class Limit(NamedTuple):
+    kind: str
+    name: str  # a budget's period, a guardrail's outcome or a cap's action
+    most: float
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.name}"
+
+    @property
+    def seconds(self) -> int:
+        """Those of its period, or 0 for a limit on a mean."""
+        return PERIODS[self.name] if self.kind == BUDGET else 0
+
+    def period_at(self, time: float) -> int:
+        return int(time // self.seconds) if self.seconds else 0
+
+
+class Usage:
+    def __init__(self) -> None:
+        self._accounts: dict[str, dict[int, Floats]] = {}  # by limit, and then by period
+        self.prices: State = {}  # for each limit, its latest price and whether it can be met
+
+    @staticmethod
+    def of_decisions(limit: Limit, uses: Floats, awaited: Floats, times: Floats) -> "Usage":
+        usage = Usage()
+        for period, rows in _by_period(limit, times):
+            account, count = usage._open(limit, period), len(times[rows])
+            account[:_RIPENED] = count, count * limit.most, uses[rows].sum(), awaited[rows].sum()
+            if limit.seconds:
+                slots = times[rows] % limit.seconds * _SLOTS // limit.seconds
+                account[_SUMS:] = np.bincount(slots.astype(np.int64), minlength=_SLOTS)
+        return usage
+
+    def of_outcomes(self, limit: Limit, used: Floats, ripened: Floats, times: Floats) -> "Usage":
+        """What they add. No more decisions count than are awaited, so a log's rows use nothing."""
+        usage = Usage()
+        for period, rows in _by_period(limit, times):
+            account, count = self._account(limit, period), ripened[rows].sum()
+            if (unripe := account[_DECISIONS] - account[_RIPENED]) > 0:
+                share, added = unripe / max(count, unripe), usage._open(limit, period)
+                added[_CHARGED], added[_RIPENED] = share * used[rows].sum(), share * count
+        return usage
+
+    def add(self, other: "Usage") -> None:
+        self.prices |= other.prices
+        for key, accounts in other._accounts.items():
+            own = self._accounts.setdefault(key, {})
+            for period, account in accounts.items():
+                own[period] = total = own.get(period, 0) + account
+                if len(total) == _SUMS and total[_DECISIONS] > _REMEMBERED:
+                    total /= 2
+            while len(own) > _PERIODS_KEPT:
+                del own[next(iter(own))]
+
+    def decisions(self, limit: Limit, time: float) -> float:
+        return float(self._account(limit, limit.period_at(time))[_DECISIONS])
+
+    def used(self, limit: Limit, time: float) -> float:
+        """In the period at that time. Outcomes that are still to come count as expected."""
+        account = self._account(limit, limit.period_at(time))
+        ripe = min(account[_RIPENED] / max(account[_DECISIONS], 1), 1)
+        return float(account[_CHARGED] - ripe * account[_AWAITED])
+
+    def allowance(self, limit: Limit, time: float, rows: int, is_whole: bool = False) -> float:
+        """What each of the next `rows` decisions may use, which may be a period's whole traffic."""
+        used, account = self.used(limit, time), self._account(limit, limit.period_at(time))
+        if limit.seconds:
+            coming = rows if is_whole else max(rows, self._still_to_come(limit, time))
+            return max(limit.most - used, 0) / coming
+        horizon = max(_REPAID_OVER * account[_DECISIONS] + _SOONEST, rows)
+        least, most = (abs(limit.most) * share for share in _LEEWAY)
+        saved = (account[_ALLOWED] - used) / horizon
+        return float(limit.most + min(max(saved, least), 0 if is_whole else most))
+
+    def _still_to_come(self, limit: Limit, time: float) -> float:
+        """The decisions expected in the rest of the period, by the cycle of those before it."""
+        period, position = limit.period_at(time), time % limit.seconds * _SLOTS / limit.seconds
+        slot, counts = math.floor(position), self._account(limit, period)[_SUMS:]
+        accounts = sorted(self._accounts.get(limit.key, {}).items())
+        earlier = np.array([account[_SUMS:] for at, account in accounts if at < period])
+        if not earlier.any():
+            elapsed = max(position - np.argmax(counts > 0), 1)
+            return float(counts.sum() / elapsed * (_SLOTS - position))
+        # The first period may have begun late, so its empty slots at the start tell nothing.
+        periods = len(earlier) - (np.arange(_SLOTS) < np.argmax(earlier[0] > 0))
+        usual, is_known = earlier.sum(axis=0) / np.maximum(periods, 1), periods > 0
+        doubt = 0.05 * usual.sum()
+        busier = (counts[:slot] @ is_known[:slot] + doubt) / (usual[:slot].sum() + doubt)
+        expected = np.where(is_known, usual, usual[is_known].mean()) * np.clip(busier, *_BUSIER)
+        return float(expected[slot + 1 :].sum() + max(expected[slot] - counts[slot], 0))
+
+    def _account(self, limit: Limit, period: int) -> Floats:
+        account = self._accounts.get(limit.key, {}).get(period)
+        return np.zeros(_SUMS + _SLOTS * bool(limit.seconds)) if account is None else account
+
+    def _open(self, limit: Limit, period: int) -> Floats:
+        return self._accounts.setdefault(limit.key, {}).setdefault(
+            period, self._account(limit, period)
+        )
+
+    def state(self) -> State:
+        """JSON values."""
+        accounts = {
+            key: [[period, account.tolist()] for period, account in each.items()]
+            for key, each in self._accounts.items()
+        }
+        return {"accounts": accounts, "prices": dict(self.prices)}
+
+    @staticmethod
+    def from_state(state: State) -> "Usage":
+        usage = Usage()
+        usage.prices = dict(state["prices"])
+        for key, each in state["accounts"].items():
+            usage._accounts[key] = {period: np.array(sums, np.float64) for period, sums in each}
+        return usage
+
+    def status(self, limit: Limit, time: float) -> "LimitStatus":
+        decisions = 1 if limit.seconds else max(self.decisions(limit, time), 1)
+        price, reachable = self.prices.get(limit.key, (0.0, True))
+        return LimitStatus(*limit, self.used(limit, time) / decisions, price, reachable)
+
+
+class LimitStatus(NamedTuple):
+    kind: str
+    name: str
+    most: float
+    used: float  # in this period, or else for each decision
+    price: float  # what one more unit of the limit would add to the payoff
+    reachable: bool  # if not, the policy is the one that comes nearest
+
+    def __str__(self) -> str:
+        names = {
+            BUDGET: f"Budget {self.name.replace('_', ' ')}",
+            GUARDRAIL: f"Mean of {self.name!r}",
+        }
+        name = names.get(self.kind, f"Share of {self.name!r}")
+        text = f"{name}: {self.used:,.{_digits(self.most)}f} of at most {self.most:,.12g}."
+        if not self.reachable:
+            return f"{text} No policy can meet that, so the nearest is used."
+        return text + f" Each 1 more would earn about {self.price:,.{_digits(self.price)}f}." * (
+            self.price > 0
+        )
+
+
+def _digits(size: float) -> int:
+    """Decimals for three significant figures."""
+    return max(2 - math.floor(math.log10(abs(size) or 1)), 0)
+
+
+def _by_period(limit: Limit, times: Floats) -> Iterator[tuple[int, Mask | slice]]:
+    if not limit.seconds:
+        yield 0, slice(None)
+        return
+    periods = times // limit.seconds
+    for period in np.unique(periods):
+        yield int(period), periods == period

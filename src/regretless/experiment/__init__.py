@@ -1,0 +1,1 @@
+"""A control, a holdout, units and caps around any policy, for campaigns and the service."""
