@@ -16,7 +16,7 @@ from command import regretless
 import regretless as rl
 from regretless.core import model_file
 from regretless.service import listing
-from regretless.service.store import bandits, deleting, versions
+from regretless.service.store import bandits, baselines, deleting, versions
 from regretless.service.store.schema import decisions, metadata, models
 
 SALARY = 87_654.321
@@ -29,7 +29,7 @@ def pays_a(_, action):
 def stored_models(service):
     with service.database.reading() as connection:
         stored = connection.scalars(sa.select(models.c.content)).all()
-        baseline = bandits.find(connection, "shop").baseline
+        baseline = baselines.content_of(connection, bandits.find(connection, "shop"))
     return b"".join(map(zlib.decompress, filter(None, [*stored, baseline])))
 
 

@@ -11,7 +11,7 @@ from regretless.service.offers import Catalogue
 from regretless.service.prices import PriceList
 from regretless.service.settings import Settings
 from regretless.service.store import bandits as store
-from regretless.service.store import versions
+from regretless.service.store import baselines, versions
 from regretless.service.store.catalogues import read_catalogue
 from regretless.service.store.database import Database
 from regretless.service.store.schema import Row
@@ -27,6 +27,7 @@ class ServedBandit:
     settings: Settings
     catalogue: Catalogue | None
     baseline: Model | None
+    baseline_digest: bytes | None
     holdout: float
     fell_back: bool
     epoch: int
@@ -74,12 +75,17 @@ class ServedBandits:
             catalogue = known.catalogue if known else None
             if row.catalogue != (catalogue and catalogue.digest):
                 catalogue = row.catalogue and read_catalogue(connection, row.key, row.catalogue)
+            same = known and known.baseline_digest == row.baseline
+            packed = None if same else baselines.content_of(connection, row)
         settings = known.settings if known and unchanged else store.settings_of(row)
         try:
             model = Model.unpack(content).tuned(settings)
             if known and unchanged:
                 return replace(known, wanted=row.pinned or row.latest, version=version, model=model)
-            return _served(row, settings, catalogue, version, model)
+            baseline = (
+                Model.unpack(packed) if packed else known.baseline if known and same else None
+            )
+            return _served(row, settings, catalogue, version, model, baseline)
         except InputError as error:
             raise UnreadableModelError(f"Bandit {shown(name)} cannot be served. {error}") from None
 
@@ -89,7 +95,12 @@ class UnreadableModelError(UnavailableError):
 
 
 def _served(
-    row: Row, settings: Settings, catalogue: Catalogue | None, version: int, model: Model
+    row: Row,
+    settings: Settings,
+    catalogue: Catalogue | None,
+    version: int,
+    model: Model,
+    baseline: Model | None,
 ) -> ServedBandit:
     return ServedBandit(
         key=row.key,
@@ -97,7 +108,8 @@ def _served(
         salt=int(row.created * 1e6) + row.key,
         settings=settings,
         catalogue=catalogue,
-        baseline=Model.unpack(row.baseline) if row.baseline else None,
+        baseline=baseline,
+        baseline_digest=row.baseline,
         holdout=row.holdout,
         fell_back=row.fell_back is not None,
         epoch=row.epoch,

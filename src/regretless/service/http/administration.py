@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, json
@@ -15,10 +16,10 @@ from regretless.service.http.access import Role
 from regretless.service.http.operation import Operation, Response
 from regretless.service.listing import DecisionFilter, DecisionPage, StoredDecision
 from regretless.service.served import UnreadableModelError
-from regretless.service.settings import Change
+from regretless.service.settings import ActionId, Change
 from regretless.service.status_fields import PastChange, Status, Version
 from regretless.service.store import bandits as store
-from regretless.service.store import configuring, deleting, versions
+from regretless.service.store import configuring, deleting, reserve, versions
 from regretless.service.store.records import ID_PATTERN
 
 _LISTED = 1_000
@@ -35,6 +36,11 @@ class Deleted(Struct):
 class Erased(Struct):
     unit: str
     decisions: int
+    remaining_actions: list[ActionId]  # ids that it alone seems to have been offered
+
+
+class UnitChoice(Struct, forbid_unknown_fields=True):
+    unit: str
 
 
 async def list_bandits(engine: Engine) -> list[str]:
@@ -62,7 +68,13 @@ async def erase_unit(engine: Engine, name: str, unit: str) -> Erased:
     """Delete a unit's decisions and rewards, and its raw values from every stored model."""
     if not re.fullmatch(ID_PATTERN, unit):
         raise NotFoundError("No unit can have that id.")
-    return Erased(unit, await _administer(engine, deleting.erase_unit, name, unit))
+    actions = await asyncio.to_thread(deleting.rare_actions, engine.database, name, unit)
+    return Erased(unit, await _administer(engine, deleting.erase_unit, name, unit), actions)
+
+
+async def erase_unit_by_query(engine: Engine, name: str, query: UnitChoice) -> Erased:
+    """Erase a unit whose id a proxy might change in a path, such as one with slashes."""
+    return await erase_unit(engine, name, query.unit)
 
 
 async def read_decision(engine: Engine, name: str, id: str) -> StoredDecision:
@@ -126,7 +138,8 @@ async def _put(engine: Engine, change: Callable[..., bool], name: str, body: obj
 
 async def _administer(engine: Engine, change: Callable[..., Any], name: str, *details: Any) -> Any:
     """The change is in force on this replica by the time of the reply."""
-    result = await asyncio.to_thread(change, engine.database, name, *details)
+    work = partial(change, engine.database, name, *details)
+    result = await asyncio.to_thread(reserve.drawing_on, engine.database, work)
     with suppress(NotFoundError, UnreadableModelError):
         await asyncio.to_thread(engine.served.load, name)
     events.event(change.__name__, bandit=name)
@@ -142,6 +155,7 @@ OPERATIONS = [
     _route("GET", "", read_bandit, None, Status),
     _route("PUT", "", configure, Change, Status, (200, 201)),
     _route("DELETE", "", delete_bandit, None, Deleted),
+    _route("DELETE", "/units", erase_unit_by_query, None, Erased, query=UnitChoice),
     _route("DELETE", "/units/{unit}", erase_unit, None, Erased),
     _route("GET", "/decisions", list_decisions, None, DecisionPage, query=DecisionFilter),
     _route("GET", "/decisions/{id}", read_decision, None, StoredDecision),

@@ -11,7 +11,7 @@ from regretless.service.errors import NotFoundError, UnavailableError
 from regretless.service.learning.describing import describe_policy
 from regretless.service.learning.monitoring import monitor_batches
 from regretless.service.learning.training import TrainingRun
-from regretless.service.store import deleting, waits
+from regretless.service.store import deleting, reserve, waits
 from regretless.service.store.closing import BATCHES_AT_ONCE, close_batches, next_due, overview
 from regretless.service.store.database import Database
 from regretless.service.store.schema import Row
@@ -28,16 +28,23 @@ class Scheduler:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._runs: dict[int, TrainingRun] = {}
+        self._closed_ahead: dict[int, bool] = {}  # and whether still more were due
+        self._last_turn = 0.0
+        self._reset_timers()
+
+    def _reset_timers(self) -> None:
         self._charted: dict[int, tuple[int, float]] = {}  # how many decisions, and when
         self._delays_seen: dict[int, tuple[int, int, float]] = {}  # rewards, late ones, and when
         self._expire_at: dict[int, float] = {}
         self._retry_at: dict[int, float] = {}
         self._described: dict[int, tuple[object, float]] = {}  # as of what, and when it is next due
-        self._closed_ahead: dict[int, bool] = {}  # and whether still more were due
         self._quiet_until = 0.0
 
     def turn(self, now: float) -> bool:
         """Whether more work is waiting."""
+        if now < self._last_turn:  # the clock was fast
+            self._reset_timers()
+        self._last_turn = now
         with self._database.reading() as connection:
             rows = overview(connection)
         busy, existing = False, {row.key for row in rows if not row.deleted}
@@ -53,6 +60,7 @@ class Scheduler:
                 if now >= self._quiet_until:
                     events.event("learning held up", WARNING, bandit=row.name, cause=str(error))
                     self._quiet_until = now + _RETRY_SECONDS
+                reserve.release_for_retention(self._database, error, now)
                 self._retry_at[row.key] = now + _OUTAGE_SECONDS
             except Exception:  # one bandit's fault must not stop the others
                 events.failure("learning failed", bandit=row.name)
@@ -103,7 +111,7 @@ class Scheduler:
     def _grow_wait(self, row: Row, now: float) -> None:
         rewards, late, when = self._delays_seen.get(row.key, (0, 0, 0.0))
         fresh = int(row.rewards + row.late - rewards - late)
-        if (row.late != late or fresh >= _FRESH_REWARDS) and abs(now - when) >= _DELAYS_SECONDS:
+        if (row.late != late or fresh >= _FRESH_REWARDS) and now - when >= _DELAYS_SECONDS:
             waits.grow(self._database, row.name, fresh)
             self._delays_seen[row.key] = row.rewards, row.late, now
 

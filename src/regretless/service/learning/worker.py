@@ -14,7 +14,7 @@ from contextlib import suppress
 from regretless.service import events
 from regretless.service.errors import UnavailableError
 from regretless.service.learning.scheduler import Scheduler
-from regretless.service.store import lease
+from regretless.service.store import lease, reserve
 from regretless.service.store.database import Database
 
 IDLE_SECONDS = 0.2
@@ -33,7 +33,7 @@ def main() -> None:
     database = Database(sys.stdin.readline().removesuffix("\n"))
     own, stopping = lease.Lease(database), threading.Event()
     threading.Thread(target=_stop_with_server, args=(own, stopping), daemon=True).start()
-    threading.Thread(target=_renew, args=(own, database.is_sqlite, stopping), daemon=True).start()
+    threading.Thread(target=_renew, args=(database, own, stopping), daemon=True).start()
     scheduler = None
     while True:
         busy = False
@@ -49,12 +49,16 @@ def main() -> None:
             time.sleep(IDLE_SECONDS)
 
 
-def _renew(own: lease.Lease, force: bool, stopping: threading.Event) -> None:
+def _renew(database: Database, own: lease.Lease, stopping: threading.Event) -> None:
     """On SQLite the newest server takes over at once: the last holder has most likely crashed."""
+    force = database.is_sqlite
     while not stopping.is_set():
-        with suppress(UnavailableError):
+        try:
             own.renew(time.time(), force=force)
             force = False
+            reserve.set_aside(database)
+        except UnavailableError as error:
+            reserve.release_for_retention(database, error, time.time())
         stopping.wait(lease.SECONDS / 4)
 
 

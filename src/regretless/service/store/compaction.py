@@ -11,9 +11,10 @@ import sqlalchemy as sa
 from regretless.core.learner import Learner
 from regretless.service.models import Model
 from regretless.service.store import bandits as store
-from regretless.service.store import versions
+from regretless.service.store import baselines, versions
 from regretless.service.store.database import Database
 from regretless.service.store.schema import Row, bandits, models
+from regretless.service.store.statements import allow_time_for
 
 
 class Compacted(NamedTuple):
@@ -41,12 +42,15 @@ def compact_versions(database: Database, name: str, before: float | None) -> Com
         if content is not None:
             compacted = {"content": _without_raw_rounds(content), "raw_since": None}
             with database.writing() as connection:
+                allow_time_for(connection, len(content))
                 connection.execute(models.update().where(*which).values(compacted))
-    if row.baseline:  # which may be a copy of one of them
-        unchanged = bandits.c.key == row.key, bandits.c.baseline == row.baseline
-        compacted = {"baseline": _without_raw_rounds(row.baseline)}
-        with database.writing() as connection:
-            connection.execute(bandits.update().where(*unchanged).values(compacted))
+    with database.reading() as connection:
+        baseline = baselines.content_of(connection, row)
+    if baseline and (without := _without_raw_rounds(baseline)) != baseline:
+        with database.writing() as connection:  # it may be a copy of one of them
+            current = store.find(connection, name, lock=True)
+            if (current.key, current.baseline) == (row.key, row.baseline):
+                baselines.put(connection, row, without)
     if before is not None and row.latest not in numbers:
         return Compacted(row, None)
     with database.reading() as connection:

@@ -31,7 +31,7 @@ from regretless.service.settings import (
     settings_for,
 )
 from regretless.service.store import bandits as store
-from regretless.service.store import versions
+from regretless.service.store import baselines, versions
 from regretless.service.store.database import Database
 from regretless.service.store.records import text_of
 from regretless.service.store.schema import SHARDS, Row, bandits, catalogues, tallies
@@ -53,6 +53,7 @@ class _Update:
 
     def __post_init__(self) -> None:
         self.content = self.start and self.start.pack()
+        self.baseline_content = self.baseline and self.baseline.pack()
 
 
 def configure(database: Database, name: str, change: Change) -> bool:
@@ -123,18 +124,21 @@ def _write(connection: sa.Connection, name: str, update: _Update, model: Model |
     settings = _with_brought(settings, brought, everything=replaces)
     encoded = _validated(settings)
     catalogue = Catalogue(text_of(settings.actions)) if settings.actions else None
-    baseline = row.baseline
+    baseline, control = row.baseline, update.baseline
     if "baseline" in given:
-        chosen = update.baseline or _baseline(settings, catalogue)
-        same_action = settings.baseline == before.baseline and isinstance(
-            chosen and chosen.policy, Always
-        )
-        baseline = baseline if same_action and not update.baseline else chosen and chosen.pack()
+        control = control or _baseline(settings, catalogue)
+        is_action = isinstance(control and control.policy, Always) and not update.baseline
+        if not (is_action and settings.baseline == before.baseline):
+            packed = update.baseline_content or (control.pack() if control else None)
+            baseline = baselines.digest_of(packed)
+            baselines.put(connection, row, packed)
+    elif catalogue and settings.actions != before.actions and row.baseline:
+        control = Model.unpack(baselines.content_of(connection, row) or b"")
     if model:
         model.require_tunable(settings)
     if catalogue:
         fresh = model if update.start or "actions" in given else None
-        _require_on_offer(catalogue.offer, fresh, baseline)
+        _require_on_offer(catalogue.offer, fresh, control)
 
     if replaces or new:
         ids = catalogue.offer.parsed.ids if catalogue else [NO_ACTIONS_YET]
@@ -296,10 +300,10 @@ def _baseline(settings: Settings, catalogue: Catalogue | None) -> Model | None:
         raise InputError(f"baseline must be an action{among} or a policy file. {error}") from None
 
 
-def _require_on_offer(offer: ServedOffer, model: Model | None, baseline: bytes | None) -> None:
+def _require_on_offer(offer: ServedOffer, model: Model | None, baseline: Model | None) -> None:
     """Or a setting would do nothing, and nobody would know."""
     ids = listed(offer.parsed.ids)
-    for setting, policy in (("baseline", baseline and Model.unpack(baseline)), ("model", model)):
+    for setting, policy in (("baseline", baseline), ("model", model)):
         if policy and not policy.can_choose_from(offer.parsed):
             raise InputError(
                 f"The {setting}'s actions, {listed(policy.policy.actions)}, would not be on offer "

@@ -31,9 +31,10 @@ _CHECKPOINT_TRIES, _CHECKPOINT_MS = 10, 50
 _END_FROZEN = sa.text("""
     WITH own AS MATERIALIZED (
         SELECT pid, xact_start, backend_xid, wait_event, wait_event_type,
-            clock_timestamp() - state_change AS silent
+            clock_timestamp() - state_change
+                - CASE application_name WHEN :slow THEN interval '5min' ELSE '0s' END AS silent
         FROM pg_stat_activity
-        WHERE application_name = :application
+        WHERE application_name IN (:application, :slow)
             AND datname = current_database() AND usename = current_user
     )
     SELECT pg_terminate_backend(pid) FROM own
@@ -41,7 +42,7 @@ _END_FROZEN = sa.text("""
         silent > interval '30s' AND backend_xid IS NOT NULL
         OR pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM own WHERE wait_event_type = 'Lock')
     )
-""").bindparams(application=urls.APPLICATION)
+""").bindparams(application=urls.APPLICATION, slow=urls.SLOW_APPLICATION)
 
 
 class Database:

@@ -3,14 +3,18 @@
 Each deletes a little in a transaction, so that requests go on meanwhile, and can be repeated.
 """
 
+import math
 import time
 from collections.abc import Sequence
+from itertools import chain
+from typing import Any
 
 import sqlalchemy as sa
 from msgspec import json
 
+from regretless.core.actions import ActionLookup
 from regretless.service.store import bandits as store
-from regretless.service.store import compaction
+from regretless.service.store import baselines, compaction, history
 from regretless.service.store.crediting import NO_DECISION
 from regretless.service.store.database import Database
 from regretless.service.store.records import text_of
@@ -38,6 +42,7 @@ def delete_bandit(database: Database, name: str) -> None:
         emptied: dict[str, object] = {"baseline": None, "catalogue": None}
         emptied |= dict.fromkeys(["settings", "brought", "progress"], "{}")
         store.update(connection, row, name=f"deleted {row.key}", deleted=time.time(), **emptied)
+        baselines.put(connection, row, None)
         # From here on, a replica that has not yet heard can store nothing more.
         connection.execute(tallies.delete().where(tallies.c.bandit == row.key))
     while purge(database, row.key):
@@ -92,6 +97,31 @@ def erase_unit(database: Database, name: str, unit: str) -> int:
             compacted = compaction.compact_versions(database, name, before=None)
     database.drop_overwritten_pages()
     return erased
+
+
+def any_expired(database: Database, now: float) -> bool:
+    with database.reading() as connection:
+        for row in connection.execute(bandits.select().where(store.EXISTING)).all():
+            cutoff = now - (store.settings_of(row).retention_days or math.inf) * 86_400
+            old = sa.exists().where(decisions.c.bandit == row.key, decisions.c.time < cutoff)
+            if connection.scalar(sa.select(old)):
+                return True
+    return False
+
+
+def rare_actions(database: Database, name: str, unit: str) -> list[Any]:
+    """Those that a unit's requests offered, and neither the settings nor the latest others do."""
+    with database.reading() as connection:
+        row, offered = store.find(connection, name), decisions.c.offered
+        query = sa.select(offered).distinct().where(decisions.c.bandit == row.key)
+        theirs = connection.scalars(
+            query.where(decisions.c.unit == unit, offered.is_not(None))
+        ).all()
+        recent = history.latest(connection, row.key, AT_ONCE, "unit", "offered") if theirs else ()
+    others = {text for who, text in recent if text and who != unit}
+    common = {*(store.settings_of(row).actions or ()), *chain(*map(json.decode, others))}
+    known = ActionLookup(common)
+    return [id for id in dict.fromkeys(chain(*map(json.decode, theirs))) if id not in known]
 
 
 def expire(database: Database, name: str, now: float) -> bool:

@@ -8,6 +8,7 @@ from regretless.service.store.database import Database
 from regretless.service.store.schema import lease
 
 SECONDS = 5.0
+_WRONG_CLOCK_SECONDS = 60.0  # a lease that runs for longer was taken when a clock was fast
 
 
 class Lease:
@@ -17,7 +18,8 @@ class Lease:
 
     def renew(self, now: float, *, force: bool = False) -> None:
         """Take the lease if it is free, or keep it. `until` says how long it is held."""
-        free = sa.true() if force else (lease.c.holder == self._holder) | (lease.c.expires < now)
+        lapsed = ~lease.c.expires.between(now, now + _WRONG_CLOCK_SECONDS)
+        free = sa.true() if force else (lease.c.holder == self._holder) | lapsed
         claim = lease.update().where(free).values(holder=self._holder, expires=now + SECONDS)
         with self._database.writing() as connection:
             held = connection.execute(claim).rowcount

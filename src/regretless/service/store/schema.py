@@ -27,7 +27,7 @@ bandits = sa.Table(
     sa.Column("lag", sa.Double, nullable=False),  # the same, for `report_lag_seconds`
     sa.Column("catalogue", sa.Text),  # the digest of the settings' actions
     sa.Column("holdout", sa.Double, nullable=False),  # the setting, or else its default
-    sa.Column("baseline", sa.LargeBinary),
+    sa.Column("baseline", sa.LargeBinary),  # a digest of the file, as it was given
     sa.Column("imported", sa.Text),  # a checksum of the last file that the `model` setting named
     sa.Column("latest", sa.BigInteger, nullable=False),  # the version that learning continues from
     sa.Column("pinned", sa.BigInteger),
@@ -163,6 +163,13 @@ models = sa.Table(
     # No raw round in it is older; null if it has none.
     sa.Column("raw_since", sa.Double, server_default="0"),
     sa.Column("content", sa.LargeBinary, nullable=False),  # a model file, compressed with zlib
+)
+
+baselines = sa.Table(
+    "regretless_baselines",
+    metadata,
+    sa.Column("bandit", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("content", sa.LargeBinary, nullable=False),  # as in `models`
 )
 
 lease = sa.Table(

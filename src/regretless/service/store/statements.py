@@ -11,8 +11,10 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 
 from regretless.service.store.records import text_of
+from regretless.service.store.urls import SLOW_APPLICATION
 
 _ROWS_IN_A_STATEMENT = (128, 16, 4, 1)  # few sizes, so that SQLite keeps each one prepared
+_LARGE_BYTES = 2**20
 _POSTGRES_TYPES = {
     sa.BigInteger: "int8",
     sa.Boolean: "bool",
@@ -39,6 +41,14 @@ def _among_json(element: Among, compiler: Any, **options: Any) -> str:
 def _among_array(element: Among, compiler: Any, **options: Any) -> str:
     column, values = (compiler.process(part, **options) for part in element.clauses)
     return f"{column} = ANY({values})"
+
+
+def allow_time_for(connection: sa.Connection, size: float) -> None:
+    """Or a replica that is still sending or reading that many bytes would be taken for frozen."""
+    if size > _LARGE_BYTES and connection.dialect.name != "sqlite":
+        connection.execute(
+            sa.select(sa.func.set_config("application_name", SLOW_APPLICATION, True))
+        )
 
 
 def unseen(limit: int) -> Any:

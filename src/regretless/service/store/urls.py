@@ -10,6 +10,7 @@ from regretless.core.errors import InputError
 from regretless.core.files import writable_path
 
 APPLICATION = "regretless"  # by which replicas know each other's sessions
+SLOW_APPLICATION = "regretless (large model)"  # a transaction that may take long to send
 
 _POSTGRES = re.compile(r"postgres(ql)?(\+\w+)?://")
 _POSTGRES_DEFAULTS = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}

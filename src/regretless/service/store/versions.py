@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec import json
 
 from regretless.core.errors import shown
 from regretless.core.model_file import FORMAT_VERSION
@@ -13,7 +14,8 @@ from regretless.service.errors import ConflictError, NotFoundError
 from regretless.service.models import Model, format_of
 from regretless.service.store import bandits as store
 from regretless.service.store.database import Database
-from regretless.service.store.schema import Row, models
+from regretless.service.store.schema import Row, changes, models
+from regretless.service.store.statements import allow_time_for
 
 RECENT = 20  # versions that are always kept
 STARTS = ("new", "file")  # the origins of a version that owes nothing to those before it
@@ -25,8 +27,10 @@ _THINNED_AT_ONCE = 20
 
 
 def version_of(connection: sa.Connection, row: Row, version: int) -> Row:
-    query = sa.select(models).where(models.c.bandit == row.key, models.c.version == version)
-    if (found := connection.execute(query).first()) is None:
+    own = models.c.bandit == row.key, models.c.version == version
+    size = connection.scalar(sa.select(sa.func.length(models.c.content)).where(*own))
+    allow_time_for(connection, size or 0)
+    if (found := connection.execute(models.select().where(*own)).first()) is None:
         raise NotFoundError(f"Bandit {shown(row.name)} has no version {version}.")
     return found
 
@@ -69,6 +73,17 @@ def listed(connection: sa.Connection, row: Row, most: int, before: int) -> Seque
     return connection.execute(query.order_by(models.c.version.desc()).limit(most)).all()
 
 
+def last_good(connection: sa.Connection, row: Row) -> Row | None:
+    """The newest version from before the latest harm began, with its `created` and `learned`."""
+    harms = changes.c.bandit == row.key, changes.c.kind.in_(["fell back", "harm found"])
+    latest = sa.select(changes.c.detail).where(*harms).order_by(changes.c.key.desc()).limit(1)
+    if not (began := json.decode(connection.scalar(latest) or "{}").get("since")):
+        return None
+    query = sa.select(*models.c["version", "created", "learned"])
+    query = query.where(models.c.bandit == row.key, models.c.created <= began)
+    return connection.execute(query.order_by(models.c.version.desc()).limit(1)).first()
+
+
 def catch_up(connection: sa.Connection, row: Row, batch: int, refused: int) -> None:
     """Note that the batches through this one had nothing for the latest version to learn."""
     own = models.c.bandit == row.key, models.c.version == row.latest
@@ -81,6 +96,7 @@ def add_version(connection: sa.Connection, row: Row, **values: Any) -> int:
     """Make a new latest version. The caller holds the lock on `row`."""
     version = int(row.latest) + 1
     new = {"bandit": row.key, "version": version, "created": time.time(), **values}
+    allow_time_for(connection, len(new["content"]))
     connection.execute(models.insert(), new)
     counts = {"learned": values["learned"], "refused": values["refused"]}
     store.update(connection, row, latest=version, **counts)
@@ -93,7 +109,8 @@ def thin(connection: sa.Connection, row: Row) -> bool:
     own, now = models.c.bandit == row.key, time.time()
     query = sa.select(*models.c["version", "created", "origin"]).where(own)
     stored = connection.execute(query.order_by(models.c.version)).all()
-    if spare := [each for each in _spare(stored, now) if each != row.pinned][:_THINNED_AT_ONCE]:
+    kept = row.pinned, (good := last_good(connection, row)) and good.version
+    if spare := [each for each in _spare(stored, now) if each not in kept][:_THINNED_AT_ONCE]:
         connection.execute(models.delete().where(own, models.c.version.in_(spare)))
     return bool(spare)
 

@@ -1,5 +1,6 @@
 """Each decision's own prices, rewards by unit and time, and a wait that grows."""
 
+import hashlib
 import json
 import zlib
 from typing import Any
@@ -39,6 +40,15 @@ def upgrade() -> None:
     }.items():
         for column in columns:
             op.add_column(f"regretless_{table}", column)
+    op.create_table(
+        "regretless_baselines",
+        sa.Column("bandit", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+    )
+    _run(
+        "INSERT INTO regretless_baselines "
+        "SELECT key, baseline FROM regretless_bandits WHERE baseline IS NOT NULL"
+    )
     _index_rewards("unit", "unit", "event_id")
     _index_rewards("arrival", "arrived")
     for row in _run("SELECT * FROM regretless_bandits WHERE deleted IS NULL").all():
@@ -74,6 +84,7 @@ def _upgrade_bandit(row: Any) -> None:
         "settings": json.dumps(settings | brought),
         "brought": json.dumps(brought),
         "wait": wait,
+        "baseline": row.baseline and hashlib.sha256(row.baseline).digest(),
     }
     changes = ", ".join(f"{name} = :{name}" for name in values)
     _run(f"UPDATE regretless_bandits SET {changes} WHERE key = :key", key=row.key, **values)
