@@ -10,7 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from datetime import date
+from datetime import UTC, date, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -151,6 +151,7 @@ def test_rewards_wait_out_an_outage_up_to_the_bound(running, caplog):
     leaving.close(0.05)
     assert (leaving.rewards.queued, leaving.rewards.dropped) == (0, 1)
     assert "The queue is full" in caplog.text
+    assert (client.defaults, "1 defaults so far" in caplog.text) == (1, True)
 
     port = before.address.rpartition(":")[2]
     servers.append(after := Server(str(folder / "service.db"), folder / "server.log", port=port))
@@ -210,6 +211,43 @@ def test_a_retry_has_the_same_id_and_only_the_decision_used_is_activated():
         choice = client.decide("shop", default="nothing")
     assert (choice.action, choice.is_default) == ("a", False)
     assert bodies == [{"id": choice.id, "defer": True, "context": None}] * 4 + [[{"id": choice.id}]]
+
+
+def test_one_bandit_s_outage_holds_up_no_other_and_takes_none_of_its_room():
+    down = {"ill"}
+
+    def answer(body, handler):
+        is_down = handler.path.split("/")[2] in down
+        handler.send_response(503 if is_down else 200)
+        handler.end_headers()
+        reply = {"error": "down"} if is_down else [{"status": "accepted"}] * len(body)
+        handler.wfile.write(json.dumps(reply).encode())
+
+    with stand_in(answer) as address, rl.Client(address, max_queued=5) as client:
+        for bandit in ["ill"] * 6 + ["well"] * 5:
+            client.reward(bandit, "id", 1)
+        eventually(lambda: client.rewards.delivered == 5)
+        assert (client.rewards.queued, client.rewards.dropped) == (5, 1)
+        down.clear()
+        assert (client.flush(PATIENT), client.rewards.delivered) == (True, 10)
+
+
+def test_costs_and_rewards_by_unit_reach_the_service(server):
+    create(server, "units")
+    with rl.Client(server.address, timeout=PATIENT) as client:
+        first = client.decide("units", unit="u1", costs=dict.fromkeys("abc", 0.5))
+        between = datetime.now(UTC)
+        second = client.decide("units", unit="u1")
+        for order in ("order 1", "order 1", "order 2"):
+            client.reward("units", unit="u1", value=3, time=between, event_id=order)
+        client.reward("units", unit="u1", value=1)
+        client.reward("units", unit="stranger", value=1)
+        client.flush(PATIENT)
+        with pytest.raises(rl.InputError, match="either a unit or the id"):
+            client.reward("units", first.id, 1, unit="u1")
+    found = [stored(server, "units", choice.id) for choice in (first, second)]
+    assert [(each["reward"], each["cost"]) for each in found] == [(6, 0.5), (1, 0)]
+    assert (client.rewards.delivered, client.rewards.unmatched) == (4, 1)
 
 
 def test_the_deadline_covers_a_reply_that_trickles():

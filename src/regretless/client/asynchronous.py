@@ -1,21 +1,17 @@
 """The client for asyncio."""
 
 import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
 from typing import Any, Self
 
-from regretless.client.messages import Choice
-from regretless.client.outbox import Deliveries
-from regretless.client.session import Session
-from regretless.core.options import number
+from .messages import Choice, Question
+from .session import CLOSING_SECONDS, BaseClient
 
 
-class AsyncClient:
-    """`Client`, with methods to await. Use it within one event loop, and close it."""
-
-    def __init__(
-        self, url: str, key: str | None = None, timeout: float = 0.2, *, max_queued: int = 10_000
-    ) -> None:
-        self._session = Session(url, key, timeout, max_queued)
+class AsyncClient(BaseClient):
+    """`Client`, with methods to await."""
 
     async def decide(
         self,
@@ -28,33 +24,50 @@ class AsyncClient:
         baseline: Any = None,
         exclude: Any = None,
         count: int | None = None,
+        costs: Mapping[Any, Any] | None = None,
     ) -> Choice:
         """The service's choice, or `default` if it has not come by the deadline."""
         session = self._session
-        question = session.pose(bandit, context, default, actions, unit, baseline, exclude, count)
-        return session.hand_over(question, await session.ask(question), asyncio.get_running_loop())
+        offer = {"actions": actions, "exclude": exclude, "count": count, "costs": costs}
+        question = Question(
+            bandit, context, default, session.timeout, unit=unit, baseline=baseline, **offer
+        )
+        asked = session.ask(question)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.wrap_future(asked), question.seconds_left)
+        choice = session.hand_over(question, asked)
+        if session.patience:
+            await asyncio.to_thread(
+                session.outbox.deliver, bandit, session.patience, question.deadline
+            )
+        return choice
 
     async def reward(
-        self, bandit: str, id: str, value: float, *, event: str | None = None, action: Any = None
+        self,
+        bandit: str,
+        id: str | None = None,
+        value: float | None = None,
+        *,
+        event: str | None = None,
+        action: Any = None,
+        unit: Any = None,
+        time: datetime | float | None = None,
+        event_id: Any = None,
     ) -> None:
-        """Queue a reward, and return at once. For a ranking, `action` says which one earned it."""
-        self._session.reward(bandit, id, value, event, action, asyncio.get_running_loop())
+        """Queue a reward for the choice `id`, or for a unit's latest decision before `time`."""
+        session = self._session
+        details = {"event": event, "action": action, "time": time, "event_id": event_id}
+        session.reward(bandit, id, value, unit=unit, **details)
+        if session.patience:
+            await asyncio.to_thread(session.outbox.deliver, bandit, session.patience)
 
-    @property
-    def rewards(self) -> Deliveries:
-        return self._session.rewards.counts
-
-    @property
-    def activations(self) -> Deliveries:
-        return self._session.activations.counts
-
-    async def flush(self, timeout: float = 5.0) -> bool:
+    async def flush(self, timeout: float = CLOSING_SECONDS) -> bool:
         """Wait for what is queued to be sent, and say whether it was."""
-        return await self._session.flush(number("timeout", timeout))
+        return await asyncio.to_thread(self._session.flush, timeout)
 
-    async def close(self, timeout: float = 5.0) -> None:
+    async def close(self, timeout: float = CLOSING_SECONDS) -> None:
         """Send what is queued, for at most `timeout` seconds. What is left counts as dropped."""
-        await self._session.close(number("timeout", timeout))
+        await asyncio.to_thread(self._close, timeout)
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,75 +1,78 @@
 """Requests to the service, which are all safe to repeat."""
 
-import asyncio
 import math
 import random
+import threading
 import time
+from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import quote
 
-import anyio
 import httpx
 
-from regretless.core.errors import InputError
+from .endpoint import Endpoint
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
-_ATTEMPT_SECONDS = 10.0  # past this, a silent connection is given up for a new one
-_TRY_AGAIN = (408, 429)
-_MOST_CONNECTIONS = 100
+_KEPT = httpx.Limits(keepalive_expiry=300)  # since a handshake may take longer than the deadline
 
 
-class Connection:
-    def __init__(self, url: str, key: str | None) -> None:
-        anyio.get_available_backends()  # imports now what would delay the first decision
-        self._url, self._headers = url.rstrip("/"), {"content-type": "application/json"}
-        if key:
-            self._headers["authorization"] = f"Bearer {key.strip()}"
-        self._tls, self._slots = httpx.create_ssl_context(), asyncio.Semaphore(_MOST_CONNECTIONS)
-        self._idle = [httpx.AsyncHTTPTransport(verify=self._tls)]
+class Connections:
+    """Each request has a transport to itself: httpx's own pool is slow to share among threads."""
 
-    async def post(self, bandit: str, path: str, body: bytes, deadline: float = math.inf) -> Any:
-        """The service's reply, or None. It sends the same body again until the deadline.
+    def __init__(self, endpoint: Endpoint, most: int, attempt_seconds: float) -> None:
+        self._attempt_seconds = attempt_seconds  # past this, a connection is given up
+        self.endpoint, self._slots = endpoint, threading.Semaphore(most)
+        self._idle, self._closed = [self._transport()], threading.Event()
 
-        Raises InputError if the service refuses it. Any other answer, as from a proxy whose
-        service is gone, counts as none.
+    def post(self, bandit: str, path: str, body: bytes, deadline: float = math.inf) -> Any:
+        """The service's reply, or None. Raises InputError if the service refuses the request.
+
+        It tries again until the deadline, but lets an attempt end, so as to keep its connection.
         """
-        url, pause = f"{self._url}/bandits/{quote(bandit, safe='')}/{path}", _FIRST_PAUSE
-        while time.monotonic() < deadline:
+        endpoint, pause = self.endpoint, _FIRST_PAUSE
+        url = f"{endpoint.url}/bandits/{quote(bandit, safe='')}/{path}"
+        while (left := deadline - time.monotonic()) > 0 and not self._closed.is_set():
+            if not self._slots.acquire(timeout=min(left, self._attempt_seconds)):
+                continue
             try:
-                response = await self._attempt(url, body)
-                reply = response.json()
-            except (httpx.HTTPError, OSError, ValueError):
-                pass
-            else:
-                fields = reply if isinstance(reply, dict) else {}
-                if response.is_success and (isinstance(reply, list) or "action" in fields):
+                if (reply := endpoint.read(*self._attempt(url, body))) is not None:
                     return reply
-                refused = response.is_client_error and response.status_code not in _TRY_AGAIN
-                if refused and "error" in fields:
-                    raise InputError(str(fields["error"]))
-            await asyncio.sleep(pause * random.uniform(0.5, 1))  # so that clients fall out of step
+            except (httpx.HTTPError, OSError) as error:
+                endpoint.failed(error)
+            finally:
+                self._slots.release()
+            if endpoint.is_mistaken and deadline < math.inf:
+                break
+            endpoint.warn("A request failed, and will be sent again. %s", endpoint.trouble)
+            self._closed.wait(pause * random.uniform(0.5, 1))  # so that clients fall out of step
             pause = min(2 * pause, _LONGEST_PAUSE)
         return None
 
-    async def _attempt(self, url: str, body: bytes) -> httpx.Response:
-        """Each request has a transport to itself, which is used again only if all went well.
+    def close(self) -> None:
+        self._closed.set()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
-        A shared one loses connections to cancelled requests, until an outage leaves it with none:
-        https://github.com/encode/httpcore/issues/1093.
-        """
-        limits = {"timeout": httpx.Timeout(_ATTEMPT_SECONDS).as_dict()}
-        request = httpx.Request("POST", url, headers=self._headers, content=body, extensions=limits)
-        async with self._slots:
-            own = self._idle.pop() if self._idle else httpx.AsyncHTTPTransport(verify=self._tls)
-            try:
-                response = await own.handle_async_request(request)
-                await response.aread()
-            except BaseException:
-                await own.aclose()
-                raise
-            self._idle.append(own)
-        return response
+    def _transport(self) -> httpx.HTTPTransport:
+        return httpx.HTTPTransport(verify=self.endpoint.tls, limits=_KEPT)
 
-    async def close(self) -> None:
-        while self._idle:
-            await self._idle.pop().aclose()
+    def _attempt(self, url: str, body: bytes) -> tuple[httpx.Response, bytes]:
+        limits = {"timeout": httpx.Timeout(self._attempt_seconds).as_dict()}
+        headers, started, content = self.endpoint.headers, time.monotonic(), b""
+        request = httpx.Request("POST", url, headers=headers, content=body, extensions=limits)
+        try:
+            transport = self._idle.pop()
+        except IndexError:
+            transport = self._transport()
+        try:
+            with closing(transport.handle_request(request)) as response:
+                for part in response.iter_bytes():
+                    content += part
+                    if time.monotonic() - started > self._attempt_seconds:
+                        raise TimeoutError("the reply did not end")
+            return response, content
+        finally:
+            self._idle.append(transport)
+            if self._closed.is_set():
+                self.close()

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from regretless.core.errors import InputError, shown
-from regretless.core.json_values import as_json_value
+from ..core.errors import InputError, shown
+from ..core.json_values import as_json_value
 
 _UNUSED = "default-"  # starts the id of a choice that the service must never learn from
 
@@ -27,10 +27,12 @@ class Choice:
 class Question:
     """A request for a decision. It is deferred: the service ignores it until it is activated."""
 
-    def __init__(self, bandit: str, context: object, default: Any, **options: Any) -> None:
+    def __init__(
+        self, bandit: str, context: object, default: Any, timeout: float, **options: Any
+    ) -> None:
         # Ids that rise with time keep the service's index compact.
         self.id = f"{time.time_ns() // 1_000_000:012x}{secrets.token_hex(10)}"
-        self.bandit, self.asked = bandit, time.monotonic()
+        self.bandit, self.deadline = bandit, time.monotonic() + timeout
         given = {name: _listed(value) for name, value in options.items() if value is not None}
         self.body = encoded({"id": self.id, "defer": True, "context": context, **given})
         ranked = "count" in given and default is not None
@@ -39,6 +41,10 @@ class Question:
         self._default = list(default) if ranked else [] if default is None else [default]
         offered = given.get("actions")  # JSON turns a dict's keys into text
         self._own = {f"{key}": key for key in offered} if isinstance(offered, Mapping) else {}
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
 
     def answered(self, reply: Mapping[str, Any]) -> Choice:
         placed = reply.get("ranking") or [reply]
@@ -55,13 +61,16 @@ def _listed(value: Any) -> Any:
     return list(value) if several else value
 
 
-def reward_message(id: str, value: object, event: object, action: object) -> bytes | None:
+def reward_message(id: str | None, value: object, **options: object) -> bytes | None:
     """None for a default choice, which has no decision to reward."""
-    if not isinstance(id, str | int):
-        raise InputError(f"A reward needs the id of a choice, not {shown(id)}.")
+    given = {name: each for name, each in {"id": id, **options}.items() if each is not None}
+    if ("id" in given) == ("unit" in given) or not isinstance(id, str | int | None):
+        raise InputError(f"A reward needs either a unit or the id of a choice, not {shown(id)}.")
     if not isinstance(number := as_json_value(value), int | float):
         raise InputError(f"A reward must be a finite number, not {shown(value)}.")
-    message = encoded({"id": id, "value": number, "event": event, "action": action})
+    if "unit" in given:  # or one that waited in the queue would go to a later decision
+        given.setdefault("time", time.time())
+    message = encoded({**given, "value": number})
     return None if str(id).startswith(_UNUSED) else message
 
 

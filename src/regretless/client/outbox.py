@@ -1,19 +1,19 @@
-"""Rewards and activations on their way to the service."""
+"""Activations and rewards on their way to the service."""
 
-import asyncio
-import logging
+import math
 import threading
+import time
 from collections import deque
 from dataclasses import dataclass
+from itertools import accumulate, islice
 from typing import Any
 
-from regretless.client.connection import Connection
-from regretless.core.errors import InputError
+from ..core.errors import InputError
+from .connection import Connections
 
+_KINDS = ("activations", "rewards")  # in the order of sending
 _LINGER_SECONDS = 0.05  # so that a busy caller's messages share a request
 _MOST_ITEMS, _MOST_BYTES = 500, 500_000  # half of what the service takes in one request
-
-_log = logging.getLogger("regretless.client")
 
 
 @dataclass
@@ -23,89 +23,97 @@ class Deliveries:
     queued: int = 0  # waiting now
     delivered: int = 0
     late: int = 0  # reached the service after the decision's wait had ended
+    unmatched: int = 0  # named a unit that had no decision
     refused: int = 0  # by the service, as for an unknown id
     dropped: int = 0  # because the queue was full, or could not be emptied on closing
 
 
+class _Lane:
+    """One bandit's messages. It lasts, with its thread, until they have all been sent."""
+
+    def __init__(self) -> None:
+        self.waiting: dict[str, deque[bytes]] = {kind: deque() for kind in _KINDS}
+        self.opened = time.monotonic()
+        self.hurried, self.ended = threading.Event(), threading.Event()
+
+
 class Outbox:
-    """A bounded queue of one kind of message. `put` may be called from any thread."""
+    """Each bandit has its own bound and its own retries, so that one's outage spares the rest."""
 
-    def __init__(self, connection: Connection, path: str, bound: int) -> None:
-        self._connection, self._path, self._bound = connection, path, bound
-        self.counts, self._lock = Deliveries(), threading.Lock()
-        self._waiting: dict[str, deque[bytes]] = {}  # by bandit
-        self._sender: asyncio.Task[None] | None = None
+    def __init__(self, connections: Connections, bound: int) -> None:
+        self._connections, self._bound, self._warn = connections, bound, connections.endpoint.warn
+        self.counts, self._lock = {kind: Deliveries() for kind in _KINDS}, threading.RLock()
+        self._lanes: dict[str, _Lane] = {}
 
-    def put(self, bandit: str, message: bytes, loop: asyncio.AbstractEventLoop) -> None:
+    def put(self, bandit: str, kind: str, message: bytes) -> None:
         with self._lock:
-            if self.counts.queued >= self._bound:
-                self.counts.dropped += 1
-                if self.counts.dropped.bit_count() == 1:  # the 1st, 2nd, 4th and so on
-                    _log.warning(
-                        "The queue is full: %d %s dropped", self.counts.dropped, self._path
-                    )
-                return
-            self._waiting.setdefault(bandit, deque()).append(message)
-            self.counts.queued += 1
-            if self.counts.queued == 1:
-                loop.call_soon_threadsafe(self._start)
+            if (lane := self._lanes.get(bandit)) is None:
+                lane = _Lane()
+                threading.Thread(target=self._send, args=(bandit, lane), daemon=True).start()
+                self._lanes[bandit] = lane
+            counts, waiting = self.counts[kind], lane.waiting[kind]
+            if len(waiting) < self._bound:
+                waiting.append(message)
+                counts.queued += 1
+            else:
+                counts.dropped += 1
+                self._warn(f"The queue is full: %d {kind} dropped so far", counts.dropped)
 
-    async def emptied(self) -> None:
-        while self.counts.queued:
-            await asyncio.sleep(_LINGER_SECONDS / 10)
+    def deliver(self, bandit: str, patience: float, deadline: float = math.inf) -> None:
+        """Wait for a bandit's messages. In an outage only the first caller is kept waiting."""
+        if lane := self._lanes.get(bandit):
+            lane.hurried.set()
+            lane.ended.wait(max(min(lane.opened + patience, deadline) - time.monotonic(), 0))
 
-    async def abandon(self) -> None:
-        if self._sender is not None:
-            self._sender.cancel()
-            await asyncio.wait([self._sender])
+    def flush(self, timeout: float) -> bool:
+        deadline, lanes = time.monotonic() + timeout, list(self._lanes.values())
+        for lane in lanes:
+            lane.hurried.set()
+        return all(lane.ended.wait(max(deadline - time.monotonic(), 0)) for lane in lanes)
+
+    def abandon(self) -> None:
         with self._lock:
-            if self.counts.queued:
-                _log.warning("Closed with %d %s unsent", self.counts.queued, self._path)
-            self.counts.dropped += self.counts.queued
-            self.counts.queued = 0
-            self._waiting.clear()
+            self._lanes.clear()
+            for kind, counts in self.counts.items():
+                if counts.queued:
+                    self._warn(f"Closed with %d {kind} unsent", counts.queued)
+                counts.dropped, counts.queued = counts.dropped + counts.queued, 0
+        self._connections.close()
 
-    def _start(self) -> None:
-        if self._sender is None or self._sender.done():
-            self._sender = asyncio.create_task(self._send())
+    def _send(self, bandit: str, lane: _Lane) -> None:
+        while True:
+            if max(map(len, lane.waiting.values())) < _MOST_ITEMS:
+                lane.hurried.wait(_LINGER_SECONDS)
+            with self._lock:
+                batches = {kind: _oldest(each) for kind, each in lane.waiting.items() if each}
+            for kind, batch in batches.items():
+                try:
+                    receipts = self._connections.post(bandit, kind, b"[%b]" % b",".join(batch))
+                except InputError as error:
+                    receipts = [{"error": str(error)}]
+                with self._lock:
+                    if self._lanes.get(bandit) is lane:  # and so it has not been abandoned
+                        self._count(kind, [lane.waiting[kind].popleft() for _ in batch], receipts)
+            with self._lock:
+                if self._lanes.get(bandit) is not lane or not any(lane.waiting.values()):
+                    self._lanes.pop(bandit, None)
+                    return lane.ended.set()
 
-    async def _send(self) -> None:
-        while self.counts.queued:
-            if self.counts.queued < _MOST_ITEMS:
-                await asyncio.sleep(_LINGER_SECONDS)
-            bandit, batch = self._next_batch()
-            try:
-                receipts = await self._connection.post(
-                    bandit, self._path, b"[%b]" % b",".join(batch)
-                )
-            except InputError as error:
-                receipts = [{"error": str(error)}] * len(batch)
-            self._count(len(batch), receipts)
+    def _count(self, kind: str, sent: list[bytes], receipts: list[Any]) -> None:
+        fields = [each for each in receipts if isinstance(each, dict)]
+        statuses = [each["status"] for each in fields if "status" in each]
+        counts, late, unmatched = self.counts[kind], *map(statuses.count, ("late", "unmatched"))
+        counts.queued -= len(sent)
+        counts.delivered += len(statuses) - late - unmatched
+        counts.unmatched += unmatched
+        counts.late += late
+        if refused := len(sent) - len(statuses):
+            counts.refused += refused
+            cause = next((each["error"] for each in fields if "error" in each), None)
+            self._warn(f"%d {kind} refused so far: %s", counts.refused, cause)
 
-    def _next_batch(self) -> tuple[str, list[bytes]]:
-        """The oldest messages of the next bandit in turn."""
-        with self._lock:
-            bandit = next(iter(self._waiting))
-            waiting = self._waiting.pop(bandit)
-            batch = [waiting.popleft()]
-            size = len(batch[0])
-            while waiting and len(batch) < _MOST_ITEMS and size + len(waiting[0]) <= _MOST_BYTES:
-                batch.append(waiting.popleft())
-                size += len(batch[-1])
-            if waiting:
-                self._waiting[bandit] = waiting
-        return bandit, batch
 
-    def _count(self, sent: int, receipts: list[Any]) -> None:
-        statuses = [each.get("status") for each in receipts if isinstance(each, dict)]
-        late, taken = statuses.count("late"), len(statuses) - statuses.count(None)
-        if taken < sent:
-            first = next(
-                (each for each in receipts if isinstance(each, dict) and "error" in each), {}
-            )
-            _log.warning("%d %s refused: %s", sent - taken, self._path, first.get("error"))
-        with self._lock:
-            self.counts.queued -= sent
-            self.counts.delivered += taken - late
-            self.counts.late += late
-            self.counts.refused += sent - taken
+def _oldest(waiting: deque[bytes]) -> list[bytes]:
+    """As many as suit one request."""
+    batch = list(islice(waiting, _MOST_ITEMS))
+    return batch[: sum(size <= _MOST_BYTES for size in accumulate(map(len, batch))) or 1]

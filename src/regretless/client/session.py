@@ -1,106 +1,148 @@
-"""What the blocking client and its async twin share."""
+"""What the blocking client and its async twin share.
 
-import asyncio
+Requests run on threads, since only so can a deadline cover one whole and yet let it finish. Under
+gevent those become greenlets.
+"""
+
+import atexit
+import multiprocessing.util
+import os
+import signal
+import threading
 import time
-from contextlib import suppress
+from concurrent.futures import Future
+from functools import cached_property
 from typing import Any
-from urllib.parse import urlsplit
 
-from regretless.client.connection import Connection
-from regretless.client.messages import Choice, Question, encoded, reward_message
-from regretless.client.outbox import Outbox
-from regretless.core.errors import InputError, shown
-from regretless.core.options import number, whole_number
+from ..core.errors import InputError, shown
+from ..core.options import number, whole_number
+from .connection import Connections
+from .endpoint import Endpoint, Trust
+from .messages import Choice, Question, encoded, reward_message
+from .outbox import Deliveries, Outbox
+
+CLOSING_SECONDS = 5.0
+_FIRST_PROCESS = os.getpid()
 
 
 class Session:
-    def __init__(self, url: str, key: str | None, timeout: float, max_queued: int) -> None:
-        if not (isinstance(url, str) and _is_address(url)):
-            raise InputError(f"The service's address is like http://host:8000, not {shown(url)}.")
-        if not (
-            key is None or (isinstance(key, str) and key.strip().isprintable() and key.isascii())
-        ):
-            raise InputError("key must be text in printable ASCII.")
-        self.timeout = number("timeout", timeout, strict=True)
-        bound = whole_number("max_queued", max_queued)
-        self._connection, self.closed = Connection(url, key), False
-        self.rewards = Outbox(self._connection, "rewards", bound)
-        self.activations = Outbox(self._connection, "activations", bound)
-        self._requests: set[asyncio.Task[Any]] = set()
+    """A client's state in one process."""
+
+    def __init__(self, endpoint: Endpoint, timeout: float, max_queued: int) -> None:
+        self._endpoint, self.timeout, self._closed = endpoint, timeout, False
+        # Two pools, so that a reward never takes the open connection that a decision needs.
+        self._connections = Connections(endpoint, most=80, attempt_seconds=max(timeout, 2))
+        self.outbox = Outbox(Connections(endpoint, most=20, attempt_seconds=10), max_queued)
+        self.defaults, self._counting = 0, threading.Lock()
+
+    @cached_property
+    def patience(self) -> float:
+        """How long a caller waits for its message to be sent: 0, unless the process may be ended
+        with no chance to empty the queue. It is first read once a worker has begun its work."""
+        process = multiprocessing.current_process()
+        if multiprocessing.parent_process():  # such a process may end without running atexit
+            multiprocessing.util.Finalize(None, self.close, [CLOSING_SECONDS], exitpriority=0)
+        if process.daemon:  # as in a Pool, which kills its workers once they have returned
+            return CLOSING_SECONDS
+        stops_itself = signal.getsignal(signal.SIGTERM) != signal.SIG_DFL  # as gunicorn's do
+        return 0.0 if os.getpid() == _FIRST_PROCESS or stops_itself else self.timeout
+
+    def ask(self, question: Question) -> Future[Any]:
+        """The service's reply, or None."""
+        self._check(question.bandit)
+        reply: Future[Any] = Future()
+        reply.set_running_or_notify_cancel()
+
+        def post() -> None:
+            try:
+                request = question.bandit, "decisions", question.body, question.deadline
+                reply.set_result(self._connections.post(*request))
+            except Exception as error:
+                reply.set_exception(error)
+
+        threading.Thread(target=post, daemon=True).start()
+        return reply
+
+    def hand_over(self, question: Question, asked: Future[Any]) -> Choice:
+        """Only here, as the caller gets it, is a decision activated and so learned from."""
+        if asked.done() and (reply := asked.result()) and not self._closed:
+            choice = question.answered(reply)
+            if "warning" in reply:
+                self._endpoint.warn("The service warns: %s", reply["warning"])
+            self.outbox.put(question.bandit, "activations", encoded({"id": choice.id}))
+            return choice
+        self._endpoint.require_set_up()
+        with self._counting:
+            self.defaults += 1
+        cause = self._endpoint.trouble or "The service did not answer in time."
+        self._endpoint.warn("%d defaults so far. %s", self.defaults, cause)
+        return question.unanswered()
+
+    def reward(self, bandit: str, id: str | None, value: object, **options: object) -> None:
+        self._check(bandit)
+        if message := reward_message(id, value, **options):
+            self.outbox.put(bandit, "rewards", message)
+
+    def flush(self, timeout: float) -> bool:
+        deadline = time.monotonic() + number("timeout", timeout)
+        while not self.outbox.flush(min(deadline - time.monotonic(), 0.1)):
+            self._endpoint.require_set_up()
+            if time.monotonic() >= deadline:
+                return False
+        return True
+
+    def close(self, timeout: float) -> None:
+        timeout, self._closed = number("timeout", timeout), True
+        self.outbox.flush(timeout)
+        self.outbox.abandon()
+        self._connections.close()
 
     def _check(self, bandit: object) -> None:
-        if self.closed:
+        if self._closed:
             raise InputError("The client is closed.")
         if not (isinstance(bandit, str) and bandit.isascii() and bandit[:1].isalnum()):
             raise InputError(f"The first argument is the bandit's name, not {shown(bandit)}.")
 
-    def pose(
-        self, bandit: str, context: object, default: Any,
-        actions: Any, unit: Any, baseline: Any, exclude: Any, count: int | None,
-    ) -> Question:  # fmt: skip
-        """In the caller's thread, so that bad input is refused whatever the deadline."""
-        self._check(bandit)
-        offer = {"actions": actions, "exclude": exclude, "count": count}
-        return Question(bandit, context, default, unit=unit, baseline=baseline, **offer)
 
-    async def ask(self, question: Question) -> Any:
-        """The service's reply, or None once the deadline has passed."""
-        deadline = question.asked + self.timeout
-        request = asyncio.create_task(
-            self._connection.post(question.bandit, "decisions", question.body, deadline)
+class BaseClient:
+    def __init__(
+        self,
+        url: str,
+        key: str | None = None,
+        timeout: float = 0.2,
+        *,
+        max_queued: int = 10_000,
+        ca: Trust = None,
+    ) -> None:
+        self._address = url, key, ca
+        self._limits = (
+            number("timeout", timeout, strict=True),
+            whole_number("max_queued", max_queued),
         )
-        self._requests.add(request)
-        request.add_done_callback(self._forget)
-        try:
-            await asyncio.wait([request], timeout=deadline - time.monotonic())
-            return request.result() if request.done() and not request.cancelled() else None
-        finally:
-            request.cancel()  # and its tidying up keeps nobody waiting
+        self._sessions = {os.getpid(): Session(Endpoint(*self._address), *self._limits)}
+        atexit.register(self._close, CLOSING_SECONDS)
 
-    def _forget(self, request: asyncio.Task[Any]) -> None:
-        self._requests.remove(request)
-        if not request.cancelled():
-            request.exception()  # or asyncio would log a refusal that came too late to matter
+    @property
+    def defaults(self) -> int:
+        """How many calls of `decide` in this process have returned their default."""
+        return self._session.defaults
 
-    def hand_over(self, question: Question, reply: Any, loop: asyncio.AbstractEventLoop) -> Choice:
-        """Only here, as the caller gets it, is a decision activated and so learned from."""
-        if reply is None or self.closed:
-            return question.unanswered()
-        choice = question.answered(reply)
-        self.activations.put(question.bandit, encoded({"id": choice.id}), loop)
-        return choice
+    @property
+    def rewards(self) -> Deliveries:
+        return self._session.outbox.counts["rewards"]
 
-    def reward(
-        self, bandit: str, id: str, value: float, event: str | None, action: Any,
-        loop: asyncio.AbstractEventLoop,
-    ) -> None:  # fmt: skip
-        self._check(bandit)
-        if message := reward_message(id, value, event, action):
-            self.rewards.put(bandit, message, loop)
+    @property
+    def activations(self) -> Deliveries:
+        return self._session.outbox.counts["activations"]
 
-    async def flush(self, timeout: float) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                await self.activations.emptied()
-                await self.rewards.emptied()
-                return True
-        return False
+    @property
+    def _session(self) -> Session:
+        """A fork has neither its parent's threads nor a right to its connections and queue."""
+        if (process := os.getpid()) not in self._sessions:
+            self._sessions.setdefault(process, Session(Endpoint(*self._address), *self._limits))
+        return self._sessions[process]
 
-    async def close(self, timeout: float) -> None:
-        self.closed = True
-        await self.flush(timeout)
-        await self.activations.abandon()
-        await self.rewards.abandon()
-        for request in self._requests:
-            request.cancel()
-        if self._requests:
-            await asyncio.wait(self._requests)
-        await self._connection.close()
-
-
-def _is_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
+    def _close(self, timeout: float) -> None:
+        if session := self._sessions.get(os.getpid()):
+            session.close(timeout)
+        atexit.unregister(self._close)

@@ -9,8 +9,8 @@ from numbers import Real
 from typing import Any
 from uuid import UUID
 
-from regretless.core.errors import InputError
-from regretless.core.limits import MAX_NESTING
+from .errors import InputError
+from .limits import MAX_NESTING
 
 _TAG = "$type"
 _READERS: dict[type, Callable[[Any], object]] = {  # a subclass comes before its base

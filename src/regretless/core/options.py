@@ -4,8 +4,8 @@ import math
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
-from regretless.core.errors import InputError, shown
-from regretless.core.limits import MAX_MAGNITUDE
+from .errors import InputError, shown
+from .limits import MAX_MAGNITUDE
 
 Range: TypeAlias = tuple[float, float]  # of rewards
 
