@@ -13,9 +13,9 @@ import numpy as np
 
 import regretless as rl
 from regretless.core.decision import Decisions, Draw
+from regretless.experiment.design import BASELINE_HOLDOUT as HOLDOUT
 from regretless.service.learning.lift import GROUPS, Observations
 from regretless.service.learning.monitor import TOLERANCE, Monitor
-from regretless.service.settings import BASELINE_HOLDOUT as HOLDOUT
 from regretless.service.settings import Settings
 
 BATCH, ROUNDS, HARM_FROM, LONGEST, USERS = 1_000, 20_000, 10_000, 150_000, 5_000

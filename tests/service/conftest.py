@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 from serving import Clock, InProcess, Server
 
-from regretless.service import deciding
+from regretless.experiment import assigning, design
 
 
 @pytest.fixture
@@ -26,7 +26,8 @@ def start(monkeypatch):
     """Starts replicas in this process, on one stopped clock and with seeded draws."""
     clock, seeds = Clock(), random.Random(0)
     monkeypatch.setattr(time, "time", clock)
-    monkeypatch.setattr(deciding, "settle_seed", lambda _: seeds.getrandbits(63))
+    for module in (assigning, design):
+        monkeypatch.setattr(module, "settle_seed", lambda _: seeds.getrandbits(63))
     with ExitStack() as stack:
 
         def start(url, **options):

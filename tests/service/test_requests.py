@@ -166,7 +166,9 @@ def test_a_broken_model_fails_no_other_request_in_its_commit(service, monkeypatc
     for name in ("broken", "shop"):
         service.create(name)
     id = service.decide()["id"]
-    monkeypatch.setattr(service.engine.served.loaded["broken"].model, "ranker", lambda *_: 1 / 0)
+    monkeypatch.setattr(
+        service.engine.served.loaded["broken"].policy, "probabilities", lambda *_, **__: 1 / 0
+    )
 
     async def together():
         calls = (

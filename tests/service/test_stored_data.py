@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from command import regretless
+from xxhash import xxh3_64_intdigest
 
 from regretless import InputError
 from regretless.service import export, exported_log
@@ -203,6 +204,10 @@ def test_a_frozen_database_opens_whole_and_goes_on(frozen, start, url, tmp_path)
     assert (status["decisions"], status["learned"], status["model_version"]) == (121, 120, 3)
     assert (status["settings"]["baseline"], status["lift"]["decisions"]) == ("a", 120)
     assert service.reward("waiting", 1) == "accepted"
+    salt = int(service.row().created * 1e6) + service.row().key
+    for unit in map(str, range(30)):  # by the hash of the release that made it
+        was_held = (xxh3_64_intdigest(unit.encode(), salt) >> 11) < status["holdout"] * 2**53
+        assert service.stored(service.decide(unit=unit, defer=True)["id"])["held_out"] == was_held
     right = service.stored(service.decide(context={"side": "right"})["id"])
     assert right["probabilities"][1] > 0.8
     service.wait(1000)

@@ -23,7 +23,7 @@ from regretless.service.errors import NotFoundError, UnavailableError
 from regretless.service.offers import ServedOffer, offer_from
 from regretless.service.requests import Activation, AddressedReward, DecisionRequest
 from regretless.service.served import ServedBandit, ServedBandits
-from regretless.service.store import journal
+from regretless.service.store import journal, usage
 from regretless.service.store.crediting import NO_DECISION, AddReward
 from regretless.service.store.database import Database
 from regretless.service.store.journal import Acknowledgement
@@ -36,6 +36,7 @@ MAX_SCORED = 1_000_000  # actions × positions, over all the decisions of one re
 _ID = re.compile(ID_PATTERN)
 _UNHEALTHY_SECONDS = 2.0
 _STALLED_SECONDS = 2.0
+_USAGE_SECONDS = 0.05
 
 _Result = TypeVar("_Result")
 
@@ -133,15 +134,25 @@ class Engine:
 
     def _write(self, jobs: list[Any]) -> list[Any]:
         now = time.time()
-        decided = decide([job for job in jobs if type(job) is PendingDecision], now)
-        steps = [decided[job] if type(job) is PendingDecision else job for job in jobs]
-        writes = [step for step in steps if not isinstance(step, Exception)]
+        pending = [job for job in jobs if type(job) is PendingDecision]
         try:
+            self._read_usage({each.bandit for each in pending}, now)
+            decided = decide(pending, now)
+            steps = [decided[job] if type(job) is PendingDecision else job for job in jobs]
+            writes = [step for step in steps if not isinstance(step, Exception)]
             answers = iter(journal.commit(self.database, writes, now))
         except UnavailableError as error:
             self._note(error)
             raise
         return [step if isinstance(step, Exception) else next(answers) for step in steps]
+
+    def _read_usage(self, bandits: set[ServedBandit], now: float) -> None:
+        """A replica learns what the others have used with each commit, so only after a pause."""
+        for bandit in bandits:
+            limited = bandit.experiment.limits(bandit.policy)
+            if limited and abs(now - bandit.pacer.time) > _USAGE_SECONDS:
+                with self.database.reading() as connection:
+                    bandit.pacer.adopt(usage.read(connection, bandit.key))
 
     def _note(self, error: UnavailableError) -> None:
         if time.monotonic() - self._failed > _UNHEALTHY_SECONDS:  # once an outage
@@ -160,8 +171,9 @@ def _pending(bandit: ServedBandit, request: DecisionRequest) -> PendingDecision:
     offer = offer_from(offered, excluded, catalogue)
     if count and count > len(offer.ids):
         raise InputError(f"count is {count}, but only {len(offer.ids)} actions are on offer.")
-    if count and count > 1 and not bandit.model.ranks:
-        raise InputError(f"{bandit.model.policy.name} cannot learn from rankings. Leave out count.")
+    policy = bandit.policy
+    if count and count > 1 and isinstance(policy, Learner) and not policy.learns_rankings:
+        raise InputError(f"{policy.name} cannot learn from rankings. Leave out count.")
     context = {} if request.context is None else request.context
     text = text_of(context)
     size = len(text) + 20 * len(offer.ids) * (count or 1)
@@ -188,7 +200,7 @@ def _pending(bandit: ServedBandit, request: DecisionRequest) -> PendingDecision:
 
 
 def _costs(bandit: ServedBandit, given: dict[str, Any], offer: ServedOffer) -> Costs:
-    policy, known = bandit.model.policy, (PER_DECISION, *bandit.prices.objective.outcomes)
+    policy, known = bandit.policy, (PER_DECISION, *bandit.prices.objective.outcomes)
     if isinstance(policy, Learner) and not policy.weighs_costs:
         raise InputError(f"A request's costs need the default learner, not {policy.name}.")
     for cost in given.values():

@@ -4,9 +4,12 @@ import threading
 from dataclasses import dataclass, replace
 
 from regretless.core.errors import InputError, shown
+from regretless.core.pacing import Pacer
+from regretless.core.policy import Policy
+from regretless.experiment.design import Experiment
 from regretless.service import events
 from regretless.service.errors import NotFoundError, UnavailableError
-from regretless.service.models import Model
+from regretless.service.models import tuned, unpack
 from regretless.service.offers import Catalogue
 from regretless.service.prices import PriceList
 from regretless.service.settings import Settings
@@ -14,7 +17,6 @@ from regretless.service.store import bandits as store
 from regretless.service.store import baselines, versions
 from regretless.service.store.catalogues import read_catalogue
 from regretless.service.store.database import Database
-from regretless.service.store.schema import Row
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,19 +25,22 @@ class ServedBandit:
 
     key: int
     revision: int
-    salt: int  # so that each bandit holds out different units
     settings: Settings
     catalogue: Catalogue | None
-    baseline: Model | None
+    experiment: Experiment
     baseline_digest: bytes | None
-    holdout: float
     fell_back: bool
     epoch: int
     wait: float
     prices: PriceList
     wanted: int  # the version pinned, or the latest
     version: int
-    model: Model
+    policy: Policy
+    pacer: Pacer  # it outlasts versions, and only the thread that writes may use it
+
+    @property
+    def holdout(self) -> float:
+        return self.experiment.share(self.policy)
 
 
 class ServedBandits:
@@ -79,43 +84,34 @@ class ServedBandits:
             packed = None if same else baselines.content_of(connection, row)
         settings = known.settings if known and unchanged else store.settings_of(row)
         try:
-            model = Model.unpack(content).tuned(settings)
+            policy = tuned(unpack(content), settings)
             if known and unchanged:
-                return replace(known, wanted=row.pinned or row.latest, version=version, model=model)
-            baseline = (
-                Model.unpack(packed) if packed else known.baseline if known and same else None
+                return replace(
+                    known, wanted=row.pinned or row.latest, version=version, policy=policy
+                )
+            control = (
+                unpack(packed) if packed else known.experiment.control if known and same else None
             )
-            return _served(row, settings, catalogue, version, model, baseline)
+            same_aim = known and (known.key, known.prices.objective) == (row.key, policy.objective)
+            return ServedBandit(
+                key=row.key,
+                revision=row.revision,
+                settings=settings,
+                catalogue=catalogue,
+                experiment=store.experiment_of(row, settings, control),
+                baseline_digest=row.baseline,
+                fell_back=row.fell_back is not None,
+                epoch=row.epoch,
+                wait=row.wait,
+                prices=PriceList(policy.objective),
+                wanted=row.pinned or row.latest,
+                version=version,
+                policy=policy,
+                pacer=known.pacer if known and same_aim else Pacer(),
+            )
         except InputError as error:
             raise UnreadableModelError(f"Bandit {shown(name)} cannot be served. {error}") from None
 
 
 class UnreadableModelError(UnavailableError):
     """The fault is the server's, not the caller's, and another replica may not share it."""
-
-
-def _served(
-    row: Row,
-    settings: Settings,
-    catalogue: Catalogue | None,
-    version: int,
-    model: Model,
-    baseline: Model | None,
-) -> ServedBandit:
-    return ServedBandit(
-        key=row.key,
-        revision=row.revision,
-        salt=int(row.created * 1e6) + row.key,
-        settings=settings,
-        catalogue=catalogue,
-        baseline=baseline,
-        baseline_digest=row.baseline,
-        holdout=row.holdout,
-        fell_back=row.fell_back is not None,
-        epoch=row.epoch,
-        wait=row.wait,
-        prices=PriceList(settings.objective),
-        wanted=row.pinned or row.latest,
-        version=version,
-        model=model,
-    )

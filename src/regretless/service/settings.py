@@ -11,9 +11,6 @@ from regretless.core.objective import Objective
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
-# The share that is held out unless the `holdout` setting is given.
-BASELINE_HOLDOUT, RANDOM_HOLDOUT = 0.1, 0.05
-
 FIRST_WAIT, LONGEST_WAIT = 600.0, 30 * 86_400.0  # the default wait grows between these
 
 ActionId = Annotated[str, Meta(min_length=1, max_length=256)] | int | float
@@ -32,6 +29,7 @@ Count = Annotated[int, Meta(ge=0, le=10**9)]
 Days = Annotated[float, Meta(gt=0, le=36_500)]
 Costs = Annotated[dict[str, Reward | dict[str, Reward]], Meta(max_length=MAX_ACTIONS)]
 Worth = Annotated[dict[str, Reward | dict[str, Reward]], Meta(max_length=MAX_OUTCOMES)]
+Limits = Annotated[dict[str, Reward], Meta(max_length=MAX_OUTCOMES)]
 Margin = Annotated[float, Meta(gt=0, le=MAX_MAGNITUDE)]
 Exploration = Annotated[float, Meta(ge=1e-9, le=1)]
 Stickiness = Annotated[float, Meta(ge=0, le=366 * 86_400)]
@@ -43,7 +41,7 @@ class Settings(Struct, frozen=True):
     reward_wait_seconds: Wait | None = None
     report_lag_seconds: Lag | None = None
     default_reward: Reward | None = 0
-    baseline: FilePath | int | float | None = None
+    baseline: Annotated[str, Meta(max_length=4096)] | int | float | None = None
     holdout: Share | None = None
     warm_up: Count = 1000
     reward_range: tuple[Reward, Reward] | None = None
@@ -53,12 +51,16 @@ class Settings(Struct, frozen=True):
     costs: Costs | None = None
     margin: Margin | None = None
     minimize: bool | None = None
+    budget: Limits | None = None
+    guardrails: Limits | None = None
+    max_share: dict[str, Share] | None = None
     min_exploration: Exploration | None = None
     sticky_seconds: Stickiness | None = None
 
     @property
     def objective(self) -> Objective:
-        return Objective(self.worth or {}, self.costs or {}, self.margin or 1, bool(self.minimize))
+        aim = self.worth or {}, self.costs or {}, self.margin or 1, bool(self.minimize)
+        return Objective(*aim, self.budget or {}, self.guardrails or {})
 
 
 Change: Any = defstruct(
@@ -77,6 +79,8 @@ def settings_for(objective: Objective) -> dict[str, Any]:
         "costs": _by_text(objective.costs),
         "margin": objective.margin != 1 and objective.margin,
         "minimize": objective.minimize,
+        "budget": dict(objective.budget),
+        "guardrails": dict(objective.guardrails),
     }
     return {name: value for name, value in settings.items() if value}
 

@@ -50,7 +50,7 @@ async def rank(engine: Engine, name: str, body: RankRequest) -> object:
     context, defer = merged_features(body.context_features or []), bool(body.defer_activation)
     request = DecisionRequest(context, dict(offered), body.event_id or None, defer)
     bandit = await engine.bandit(name)
-    if bandit.settings.holdout and bandit.holdout and not bandit.baseline:
+    if bandit.settings.holdout and not bandit.experiment.control:
         request.baseline = next(iter(offered))  # where its clients put their own system's choice
     made = only(await engine.decide(name, [request]))
     chosen, stored = json.decode(made.action), json.decode(made.offered or "")

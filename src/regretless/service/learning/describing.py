@@ -9,9 +9,10 @@ from msgspec import json
 from regretless.core.actions import ActionLookup, Offer
 from regretless.core.errors import InputError
 from regretless.core.frames import read_contexts
+from regretless.experiment.asking import can_choose_from, ranker_of
 from regretless.policies.present_rule import present_rule
 from regretless.service.learning.progress import PresentRule, RuleCase, progress_from
-from regretless.service.models import Model
+from regretless.service.models import tuned, unpack
 from regretless.service.store import bandits as store
 from regretless.service.store import history, versions
 from regretless.service.store.catalogues import OFFER_COLUMNS, OfferReader
@@ -48,14 +49,14 @@ def _rule(connection: Connection, row: Row) -> PresentRule | None:
         return None
     rows = max(int((sizes <= _MOST_BYTES).sum()), _FEWEST_ROWS)
     version, reader = versions.served_version(connection, row), OfferReader(row.key)
-    model = Model.unpack(versions.version_of(connection, row, version).content)
-    model, actions, records = model.tuned(store.settings_of(row)), ActionLookup(), list[Any]()
+    model = unpack(versions.version_of(connection, row, version).content)
+    model, actions, records = tuned(model, store.settings_of(row)), ActionLookup(), list[Any]()
     by_offer: dict[Offer, list[int]] = {}
     for decision in latest(rows, "context", *OFFER_COLUMNS):
         offer = reader.offer_of(connection, decision).parsed
         if len(records) >= _FEWEST_ROWS and len(records) * len(actions) >= _MOST_CELLS:
             break
-        if offer in by_offer or model.can_choose_from(offer):
+        if offer in by_offer or can_choose_from(model, offer):
             for action in () if offer in by_offer else offer.ids:
                 actions.add(action)
             by_offer.setdefault(offer, []).append(len(records))
@@ -64,7 +65,7 @@ def _rule(connection: Connection, row: Row) -> PresentRule | None:
         return None
     probabilities = np.full((len(records), len(actions)), np.nan)
     for offer, places in by_offer.items():
-        after = model.ranker(read_contexts([records[at] for at in places]), offer, 1)
+        after = ranker_of(model, read_contexts([records[at] for at in places]), offer, 1)
         nothing_placed = np.empty((len(places), 0), np.int64)
         probabilities[np.c_[places], actions.indices(offer.ids)] = after(nothing_placed)
     description, picks = present_rule(records, probabilities, list(actions))

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import json
-from xxhash import xxh3_64_intdigest
 
 from regretless.core.actions import Offer
 from regretless.core.decision import Decisions, Draw
 from regretless.core.frames import read_records
 from regretless.core.learner import Learner
 from regretless.core.rewards import PLAIN
+from regretless.experiment.design import unit_hashes
 from regretless.service.store.closed import ClosedDecision
 from regretless.service.store.outcomes import Earning, earnings
 from regretless.service.store.records import unpacked
@@ -51,8 +51,8 @@ def teach(learner: Learner, offer: Offer, lessons: Sequence[Lesson]) -> None:
     amounts = np.array(list(chain.from_iterable(by_position)), np.float64)
     marks: dict[str, Any] = {"times": np.array([row.time for row in rows])}
     if any(row.unit for row in rows):
-        units = [xxh3_64_intdigest(row.unit.encode()) >> 1 if row.unit else 0 for row in rows]
-        marks["units"] = np.array(units, np.int64)
+        hashes = unit_hashes([row.unit or "" for row in rows])
+        marks["units"] = np.where([bool(row.unit) for row in rows], hashes, 0)
     if len(amounts) == len(rows):
         chosen = offer.position.indices(json.decode(f"[{','.join([row.action for row in rows])}]"))
     else:

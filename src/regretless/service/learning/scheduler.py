@@ -10,6 +10,7 @@ from regretless.service import events
 from regretless.service.errors import NotFoundError, UnavailableError
 from regretless.service.learning.describing import describe_policy
 from regretless.service.learning.monitoring import monitor_batches
+from regretless.service.learning.settling import settle
 from regretless.service.learning.training import TrainingRun
 from regretless.service.store import deleting, reserve, waits
 from regretless.service.store.closing import BATCHES_AT_ONCE, close_batches, next_due, overview
@@ -84,13 +85,15 @@ class Scheduler:
         if not batches:
             return False
 
-        run = self._runs.get(key)
+        run, fresh = self._runs.get(key), True
         if run is None or run.version != row.latest:
             run = self._runs[key] = TrainingRun(database, name)
-            read = None  # a unit may have been erased since
+            fresh = False  # a unit may have been erased since
+        if read and read.decisions and (limits := run.limits(row.revision)):
+            settle(database, limits, read)
         if behind := run.batch < batches:
             with self._closing_ahead(row, batches, now) if full else nullcontext():
-                run.learn_batches(batches, read)
+                run.learn_batches(batches, read if fresh else None)
         if behind or run.version_is_due(now):
             run.report(now, hurried=full)
         state = run.version, row.revision, batches, now // _RULE_LIFE_SECONDS

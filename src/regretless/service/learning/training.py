@@ -12,9 +12,11 @@ from operator import attrgetter
 from regretless.core.actions import Offer
 from regretless.core.errors import InputError
 from regretless.core.learner import Learner
+from regretless.core.usage import Limit
+from regretless.experiment.asking import readable_by
 from regretless.learners.bandit import Bandit
 from regretless.service.learning.lessons import Lesson, lessons_of, teach
-from regretless.service.models import Model
+from regretless.service.models import pack, tuned, unpack
 from regretless.service.store import bandits as store
 from regretless.service.store import versions
 from regretless.service.store.catalogues import OFFER_COLUMNS, OfferReader
@@ -44,7 +46,7 @@ class TrainingRun:
         with database.reading() as connection:
             row = store.find(connection, name)
             latest = versions.version_of(connection, row, row.latest)
-        self.key, self._born, self.model = row.key, row.created, Model.unpack(latest.content)
+        self.key, self._born, self.policy = row.key, row.created, unpack(latest.content)
         self.version: int = latest.version
         self.batch: int = latest.through_batch
         self.learned, self.refused = latest.learned, latest.refused
@@ -62,7 +64,7 @@ class TrainingRun:
         `read` may spare it the reading. It must be younger than the run, or it could bring back
         what was erased from the version that the run began with.
         """
-        last, learner = min(self.batch + BATCHES_AT_ONCE, closed), self.model.policy
+        last, learner = min(self.batch + BATCHES_AT_ONCE, closed), self.policy
         if isinstance(learner, Learner):
             with self._database.reading() as connection:
                 self._follow_settings(connection)
@@ -76,12 +78,18 @@ class TrainingRun:
                 known = [] if self._raw_since is None else [self._raw_since]
                 self._raw_since = min(known + [row.time for row in rows])
             for offer, group in zip(offers, groups, strict=True):
-                self._learn(learner, self.model.translated(offer.parsed), group)
+                self._learn(learner, readable_by(learner, offer.parsed), group)
         self.batch = last
+
+    def limits(self, revision: int) -> Sequence[Limit]:
+        if revision != self._revision:
+            with self._database.reading() as connection:
+                self._follow_settings(connection)
+        return self.policy.objective.limits
 
     def _follow_settings(self, connection: Connection) -> None:
         if (row := store.find(connection, self.name)).revision != self._revision:
-            self.model.tuned(store.settings_of(row))
+            tuned(self.policy, store.settings_of(row))
             self._revision = row.revision
 
     def _draws(self, connection: Connection, read: list[ClosedDecision]) -> list[ClosedDecision]:
@@ -127,7 +135,7 @@ class TrainingRun:
         self.version, self._published_at, self._published = added, now, self.learned
 
     def _version(self, hurried: bool) -> dict[str, object]:
-        learner, started = self.model.policy, time.monotonic()
+        learner, started = self.policy, time.monotonic()
         due = self._explain_after + (_HURRIED_SECONDS if hurried and self._findings else 0)
         if isinstance(learner, Bandit) and self._latest_offer and started >= due:
             with self._database.reading() as connection:
@@ -138,7 +146,7 @@ class TrainingRun:
             self._findings = text_of(found)
             # Explaining a large model is slow, and may take only a tenth of the learner's time.
             self._explain_after = started + 10 * (time.monotonic() - started)
-        content = self.model.pack()
+        content = pack(self.policy)
         self._size = len(content)
         stored = {"findings": self._findings, "raw_since": self._raw_since, "content": content}
         return {"origin": "learning", "through_batch": self.batch, **stored}

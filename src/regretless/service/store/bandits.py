@@ -9,6 +9,8 @@ import sqlalchemy as sa
 from msgspec import json
 
 from regretless.core.errors import shown
+from regretless.core.policy import Policy
+from regretless.experiment.design import Experiment
 from regretless.service.errors import NotFoundError
 from regretless.service.settings import NAME_PATTERN, Settings
 from regretless.service.store.database import Database
@@ -69,6 +71,10 @@ def identity(row: Row) -> str:
 
 def settings_of(row: Row) -> Settings:
     return json.decode(row.settings, type=Settings)
+
+
+def experiment_of(row: Row, settings: Settings, control: Policy | None) -> Experiment:
+    return Experiment(row.salt, control, settings.holdout, settings.max_share or {}, row.salts_text)
 
 
 def update(connection: sa.Connection, row: Row, **values: object) -> None:

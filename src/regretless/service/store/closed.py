@@ -44,6 +44,7 @@ class ClosedDecision(Struct, gc=False):
     events: Sequence[RewardRecord] = ()  # those accepted, its repeats' too
     received: float | None = None  # None if no reward came
     reward: float | None = None  # before costs, and with defaults; None if it is unanswered
+    charged: float = 0.0  # the part of the cost that its outcomes added
     scale: float = 1.0  # the sign times the margin
     payoff: float | None = None  # scale × reward − cost
     outcomes: dict[str, float] = {}  # those that have names
@@ -93,8 +94,9 @@ def _value(decision: ClosedDecision) -> None:
     decision.received = outcomes.received(decision, own)
     decision.reward, decision.scale = outcomes.total(earned), earned[0].price.scale
     for each in earned if PLAIN not in earned[0].price.worth else ():
-        decision.cost += each.charged
+        decision.charged += each.charged
         for name, amount in each.amounts.items():
             decision.outcomes[name] = decision.outcomes.get(name, 0.0) + amount
+    decision.cost += decision.charged
     if decision.reward is not None:
         decision.payoff = decision.scale * decision.reward - decision.cost

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from regretless.core.learner import Learner
-from regretless.service.models import Model
+from regretless.service.models import pack, unpack
 from regretless.service.store import bandits as store
 from regretless.service.store import baselines, versions
 from regretless.service.store.database import Database
@@ -74,8 +74,7 @@ def take_over(connection: sa.Connection, row: Row, compacted: Compacted) -> bool
 
 
 def _without_raw_rounds(content: bytes) -> bytes:
-    model = Model.unpack(content)
-    if not isinstance(model.policy, Learner):
+    if not isinstance(policy := unpack(content), Learner):
         return content
-    model.policy.compact()
-    return model.pack()
+    policy.compact()
+    return pack(policy)

@@ -1,45 +1,42 @@
 """Creating a bandit, changing its settings, and replacing its model or its baseline."""
 
 import hashlib
-import math
 import re
 import time
-from collections.abc import Sized
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from typing import Any, cast
 
 import msgspec
 import sqlalchemy as sa
 from msgspec import json
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from regretless.core.errors import InputError, listed, shown
-from regretless.core.learner import Learner
+from regretless.core.policy import Policy
+from regretless.experiment.asking import can_choose_from
+from regretless.experiment.design import Experiment
 from regretless.learners.bandit import Bandit
 from regretless.policies import Always, Uniform
 from regretless.service.errors import ConflictError, NotFoundError
-from regretless.service.models import Model, file_content, is_file, servable
-from regretless.service.offers import Catalogue, ServedOffer
+from regretless.service.models import file_content, is_file, pack, require_tunable, servable, unpack
+from regretless.service.offers import Catalogue
+from regretless.service.revising import UPLOADED, Brought, brought_by, differences, revised
 from regretless.service.settings import (
-    BASELINE_HOLDOUT,
     FIRST_WAIT,
     NAME_PATTERN,
-    RANDOM_HOLDOUT,
     Change,
     Settings,
-    settings_for,
 )
 from regretless.service.store import bandits as store
 from regretless.service.store import baselines, versions
 from regretless.service.store.database import Database
 from regretless.service.store.records import text_of
-from regretless.service.store.schema import SHARDS, Row, bandits, catalogues, tallies
+from regretless.service.store.schema import SHARDS, Row, bandits, catalogues, tallies, usage
 
 MAX_BANDITS = 1_000
 NO_ACTIONS_YET = ""  # a learner needs one action, and no request can name this one
-_NOTED_ENTRIES = 10
-UPLOADED = "(uploaded)"  # the `baseline` setting, when the policy came with no path
 
 
 @dataclass
@@ -47,17 +44,39 @@ class _Update:
     """Models are read and packed before the lock is taken, since that can be slow."""
 
     given: dict[str, Any]
-    start: Model | None = None  # to replace the latest version
+    start: Policy | None = None  # to replace the latest version
     checksum: str | None = None  # of the file that the `model` setting names
-    baseline: Model | None = None
+    baseline: Policy | None = None
 
     def __post_init__(self) -> None:
-        self.content = self.start and self.start.pack()
-        self.baseline_content = self.baseline and self.baseline.pack()
+        self.content = self.start and pack(self.start)
+        self.experiment = self.start and Experiment.of(self.start)
+        self.baseline_content = self.baseline and pack(self.baseline)
 
 
 def configure(database: Database, name: str, change: Change) -> bool:
     """Create a bandit or change its settings; True if it is new. A repeat changes nothing."""
+    return _apply(database, {name: _update_for(database, name, change)})[name]
+
+
+def configure_all(database: Database, changes: Mapping[str, Change]) -> None:
+    """All of them, or none if one is refused."""
+    updates = {}
+    for name, change in changes.items():
+        with _naming(name):
+            updates[name] = _update_for(database, name, change)
+    _apply(database, updates, _naming)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _update_for(database: Database, name: str, change: Change) -> _Update:
     given = {k: v for k, v in asdict(change).items() if v is not msgspec.UNSET}
     if given.get("baseline") == UPLOADED:
         del given["baseline"]
@@ -69,103 +88,90 @@ def configure(database: Database, name: str, change: Change) -> bool:
                 del given[setting]
     if given.get("model") is None:
         given.pop("model", None)
-        return _apply(database, name, _Update(given))
+        return _Update(given)
     content = file_content(given["model"])
     checksum = hashlib.sha256(content).hexdigest()
-    return _apply(database, name, _Update(given, servable(content), checksum))
+    return _Update(given, servable(content), checksum)
 
 
 def upload_model(database: Database, name: str, content: bytes) -> bool:
     """Serve a learner and learn on from it, or serve a fixed policy. True if the bandit is new."""
-    return _apply(database, name, _Update({"model": None}, servable(content)))
+    return _apply(database, {name: _Update({"model": None}, servable(content))})[name]
 
 
 def upload_baseline(database: Database, name: str, content: bytes) -> bool:
-    return _apply(database, name, _Update({"baseline": UPLOADED}, baseline=servable(content)))
+    update = _Update({"baseline": UPLOADED}, baseline=servable(content))
+    return _apply(database, {name: update})[name]
 
 
-def _apply(database: Database, name: str, update: _Update) -> bool:
-    if not re.fullmatch(NAME_PATTERN, name):
-        raise InputError(
-            "A bandit's name is up to 64 letters, digits, dots, hyphens and underscores, and "
-            f"starts with a letter or digit, unlike {shown(name)}."
-        )
-    model = update.start or _latest_model(database, name)
-    # Another replica may have just created it, and then the second try finds it.
-    with suppress(sa.exc.IntegrityError), database.writing() as connection:
-        return _write(connection, name, update, model)
-    with database.writing() as connection:
-        return _write(connection, name, update, model)
+def _apply(
+    database: Database, updates: dict[str, _Update], naming: Callable[[str], Any] = nullcontext
+) -> dict[str, bool]:
+    models = {name: each.start or _latest_model(database, name) for name, each in updates.items()}
+
+    def write() -> dict[str, bool]:
+        is_new = {}
+        with database.writing() as connection:
+            for name in sorted(updates):
+                with naming(name):
+                    is_new[name] = _write(connection, name, updates[name], models[name])
+        return is_new
+
+    with suppress(sa.exc.IntegrityError):  # another replica has just created one
+        return write()
+    return write()
 
 
-def _latest_model(database: Database, name: str) -> Model | None:
+def _latest_model(database: Database, name: str) -> Policy | None:
     """None if there is none yet, or if it cannot be read: its settings can be changed even so."""
     try:
         with database.reading() as connection:
             row = store.find(connection, name)
             content = versions.version_of(connection, row, row.latest).content
-        return Model.unpack(content)
+        return unpack(content)
     except InputError:
         return None
 
 
-def _write(connection: sa.Connection, name: str, update: _Update, model: Model | None) -> bool:
+def _write(connection: sa.Connection, name: str, update: _Update, model: Policy | None) -> bool:
     try:
         row, new = store.find(connection, name, lock=True), False
     except NotFoundError:
         row, new = _create(connection, name), True
-    before, given = store.settings_of(row), update.given
-    replaces = _replaces_model(connection, row, update)
-    brought = json.decode(row.brought)
-    settings = replace(before, **_implied(row, before, update) | given)
-    if update.start and replaces:  # what the last file brought goes with it
-        left = [n for n, value in brought.items() if getattr(before, n) == value and n not in given]
-        settings, brought = replace(settings, **dict.fromkeys(left)), _brought(update.start)
-    settings = _with_brought(settings, brought, everything=replaces)
-    encoded = _validated(settings)
+    before, given = store.settings_of(row), dict(update.given)
+    if update.start and before.actions is None:
+        given.setdefault(
+            "actions", [a for a in update.start.actions if a != NO_ACTIONS_YET] or None
+        )
+    imported = _imported(connection, row, update, before)
+    replaces = imported is not None
+    settings, brought = revised(before, given, json.decode(row.brought), imported)
     catalogue = Catalogue(text_of(settings.actions)) if settings.actions else None
-    baseline, control = row.baseline, update.baseline
-    if "baseline" in given:
-        control = control or _baseline(settings, catalogue)
-        is_action = isinstance(control and control.policy, Always) and not update.baseline
-        if not (is_action and settings.baseline == before.baseline):
-            packed = update.baseline_content or (control.pack() if control else None)
-            baseline = baselines.digest_of(packed)
-            baselines.put(connection, row, packed)
-    elif catalogue and settings.actions != before.actions and row.baseline:
-        control = Model.unpack(baselines.content_of(connection, row) or b"")
     if model:
-        model.require_tunable(settings)
-    if catalogue:
-        fresh = model if update.start or "actions" in given else None
-        _require_on_offer(catalogue.offer, fresh, control)
-
+        require_tunable(model, settings)
+    if model and catalogue and (update.start or "actions" in given):
+        _require_on_offer("model", model, catalogue)
+    baseline = _write_baseline(connection, row, update, (before, settings), catalogue, replaces)
     if replaces or new:
-        ids = catalogue.offer.parsed.ids if catalogue else [NO_ACTIONS_YET]
-        content = update.content or Model(Bandit(ids)).pack()
-        counts = {"through_batch": row.batches, "learned": 0, "refused": 0}
-        counts["raw_since"] = time.time() if replaces else None
-        origin = "file" if replaces else "new"
-        version = versions.add_version(connection, row, origin=origin, content=content, **counts)
-        if not new:
-            lost = {"before": row.latest, "after": version, "learned": row.learned}
-            store.note_change(connection, row, "model replaced", **lost)
-
-    # A bandit that holds nothing out starts to only when it is told to, or given a baseline.
-    resettled = new or row.holdout or "holdout" in given or bool(baseline) != bool(row.baseline)
-    holdout = _holdout(settings, baseline, model) if resettled else row.holdout
-    compared = (baseline, holdout, settings.reward_range, settings.objective.sign)
-    was_compared = (row.baseline, row.holdout, before.reward_range, before.objective.sign)
+        _start_model(connection, row, update, catalogue)
     if text_of(settings.actions) != text_of(before.actions):
         _change_catalogue(connection, row, catalogue)
+
+    design = update.experiment if replaces else None
+    control = Uniform([NO_ACTIONS_YET]) if baseline else None  # all that matters is if there is one
+    holdout = store.experiment_of(row, settings, control).share(model or Bandit([NO_ACTIONS_YET]))
+    compared = (baseline, holdout, settings.reward_range, settings.objective.sign)
+    was_compared = (row.baseline, row.holdout, before.reward_range, before.objective.sign)
     store.update(
         connection,
         row,
-        settings=encoded,
+        settings=text_of(settings),
         brought=text_of(brought),
         wait=settings.reward_wait_seconds or max(row.wait, FIRST_WAIT),
         lag=row.lag if settings.report_lag_seconds is None else settings.report_lag_seconds,
         holdout=holdout,
+        salt=design.salt if design else row.salt,
+        salts_text=design.salts_text if design else row.salts_text,
         baseline=baseline,
         imported=update.checksum or row.imported,
         revision=row.revision + 1,
@@ -174,87 +180,96 @@ def _write(connection: sa.Connection, name: str, update: _Update, model: Model |
     )
     if new:
         store.note_change(connection, row, "created")
-    elif changed := _differences(before, settings):
+    elif changed := differences(before, settings):
         store.note_change(connection, row, "settings changed", **changed)
     return new
 
 
+def _imported(
+    connection: sa.Connection, row: Row, update: _Update, before: Settings
+) -> Brought | None:
+    """What a model file brings, if one takes the place of the latest version."""
+    if not (update.start and _replaces_model(connection, row, update)):
+        return None
+    brought, control = brought_by(update.start), update.experiment and update.experiment.control
+    if control and pack(control) == baselines.content_of(connection, row):
+        brought["baseline"] = before.baseline  # by whatever name
+    return brought
+
+
+def _start_model(
+    connection: sa.Connection, row: Row, update: _Update, catalogue: Catalogue | None
+) -> None:
+    ids = catalogue.offer.parsed.ids if catalogue else [NO_ACTIONS_YET]
+    version = versions.add_version(
+        connection,
+        row,
+        origin="file" if update.start else "new",
+        content=update.content or pack(Bandit(ids)),
+        through_batch=row.batches,
+        learned=0,
+        refused=0,
+        raw_since=time.time() if update.start else None,
+    )
+    if row.latest:
+        lost = {"before": row.latest, "after": version, "learned": row.learned}
+        store.note_change(connection, row, "model replaced", **lost)
+
+
+def _write_baseline(
+    connection: sa.Connection,
+    row: Row,
+    update: _Update,
+    change: tuple[Settings, Settings],
+    catalogue: Catalogue | None,
+    replaces: bool,
+) -> bytes | None:
+    """Returns its digest. A path that is named again is read again, since its file may differ."""
+    (before, settings), control = change, update.baseline
+    if replaces and update.experiment and settings.baseline == UPLOADED:
+        control = update.experiment.control
+    is_same = settings.baseline == before.baseline
+    if settings.baseline not in (None, UPLOADED) and (update.given.get("baseline") or not is_same):
+        named = _baseline(settings, catalogue)
+        control = None if is_same and isinstance(named, Always) else named
+    if is_same and control is None:
+        if catalogue and row.baseline and settings.actions != before.actions:
+            _require_on_offer(
+                "baseline", unpack(baselines.content_of(connection, row) or b""), catalogue
+            )
+        return cast(bytes | None, row.baseline)
+    if control and catalogue:
+        _require_on_offer("baseline", control, catalogue)
+    content = update.baseline_content or (pack(control) if control else None)
+    baselines.put(connection, row, content)
+    return baselines.digest_of(content)
+
+
 def _replaces_model(connection: sa.Connection, row: Row, update: _Update) -> bool:
-    if update.start is None or not row.latest:
-        return update.start is not None
+    if not row.latest:
+        return True
     if update.checksum:
         return bool(update.checksum != row.imported)
     return bool(update.content != versions.version_of(connection, row, row.latest).content)
 
 
-def _implied(row: Row, before: Settings, update: _Update) -> dict[str, Any]:
-    """Settings that follow from those given."""
-    implied: dict[str, Any] = {}
-    if update.start and before.actions is None:
-        implied["actions"] = [a for a in update.start.policy.actions if a != NO_ACTIONS_YET] or None
-    if row.baseline and update.given.get("baseline", UPLOADED) is None:
-        implied["holdout"] = None  # or the baseline's share would be played at random
-    return implied
-
-
-def _brought(model: Model) -> dict[str, Any]:
-    """The settings that a model file declares. A policy that was fitted always has a direction."""
-    direction = {} if isinstance(model.policy, Always | Uniform) else {"minimize": False}
-    return direction | settings_for(model.policy.objective)
-
-
-def _with_brought(settings: Settings, brought: dict[str, Any], *, everything: bool) -> Settings:
-    """A setting that is null is the model file's. None may contradict the file as it comes in, and
-    the direction never may."""
-    for name, value in brought.items():
-        if getattr(settings, name) not in (None, value) and (everything or name == "minimize"):
-            later = "" if name == "minimize" else " You can change it once the model is served."
-            raise ConflictError(
-                f"The model file has {name} = {text_of(value)[:200]}, but the bandit's is "
-                f"{text_of(getattr(settings, name))[:200]}. Set {name} to null to take the "
-                f"file's.{later}"
-            )
-    taken = {name: value for name, value in brought.items() if getattr(settings, name) is None}
-    if settings.worth and settings.margin in (None, brought.get("margin")):
-        taken["margin"] = None  # the worth takes its place
-    return replace(settings, **taken)
-
-
-def _holdout(settings: Settings, baseline: bytes | None, model: Model | None) -> float:
-    if settings.holdout is not None:
-        return settings.holdout
-    if baseline:
-        return BASELINE_HOLDOUT
-    return RANDOM_HOLDOUT if model is None or isinstance(model.policy, Learner) else 0.0
-
-
-def _differences(before: Settings, after: Settings) -> dict[str, Any]:
-    """Old and new values: of an object, the entries that differ; of many, how many there are."""
-    old, new, differences = asdict(before), asdict(after), {}
-    for name in (name for name in new if old[name] != new[name]):
-        pair = [old[name], new[name]]
-        if name != "actions" and all(isinstance(each, dict) for each in pair):
-            pair = [{k: v for k, v in a.items() if b.get(k) != v} for a, b in (pair, pair[::-1])]
-        differences[name] = [len(each) if _is_long(name, each) else each for each in pair]
-    return differences
-
-
-def _is_long(name: str, value: object) -> TypeGuard[Sized]:
-    """Actions are never listed, since their ids may have to be erased."""
-    return isinstance(value, list | dict) and (name == "actions" or len(value) > _NOTED_ENTRIES)
-
-
 def _create(connection: sa.Connection, name: str) -> Row:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise InputError(
+            "A bandit's name is up to 64 letters, digits, dots, hyphens and underscores, and "
+            f"starts with a letter or digit, unlike {shown(name)}."
+        )
     count = sa.select(sa.func.count()).select_from(bandits).where(store.EXISTING)
     if connection.execute(count).scalar_one() >= MAX_BANDITS:
         raise ConflictError(f"A database holds at most {MAX_BANDITS:,} bandits.")
     numbers = [each.name for each in bandits.c if not (each.nullable or each.primary_key)]
     texts = {"name": name, "settings": "{}", "brought": "{}", "progress": "{}"}
     first = dict.fromkeys(numbers, 0) | texts | {"created": time.time(), "epoch": 1}
-    connection.execute(bandits.insert(), first)
+    connection.execute(bandits.insert(), first | {"salt": Experiment().salt, "salts_text": False})
     row, counts = store.find(connection, name), dict.fromkeys([*store.Counts._fields, "sealed"], 0)
     shards = [{"bandit": row.key, "shard": shard, **counts} for shard in range(SHARDS)]
     connection.execute(tallies.insert(), shards)
+    connection.execute(usage.insert(), {"bandit": row.key, "settled": 0})
     return row
 
 
@@ -268,31 +283,12 @@ def _change_catalogue(connection: sa.Connection, row: Row, catalogue: Catalogue 
     store.update(connection, row, catalogue=digest)
 
 
-def _validated(settings: Settings) -> str:
-    if settings.reward_range and settings.reward_range[0] >= settings.reward_range[1]:
-        raise InputError("reward_range is [low, high], the lower first.")
-    if len(settings.objective.outcomes) > 1 and settings.default_reward:
-        raise InputError("With several outcomes, default_reward is 0 or null.")
-    if (settings.retention_days or math.inf) * 86_400 < (settings.sticky_seconds or 0):
-        raise InputError(
-            "retention_days is shorter than sticky_seconds, so units would lose their actions."
-        )
-    encoded = text_of(settings)
-    try:
-        json.decode(encoded, type=Settings)
-    except msgspec.ValidationError as error:  # such as a model's ids that are booleans
-        raise InputError(f"These settings cannot be served: {error}") from None
-    return encoded
-
-
-def _baseline(settings: Settings, catalogue: Catalogue | None) -> Model | None:
-    if settings.baseline is None:
-        return None
+def _baseline(settings: Settings, catalogue: Catalogue | None) -> Policy:
     text = str(settings.baseline)
     if catalogue is None and not text.lower().endswith(".rgl"):
-        return Model(Always(text))
+        return Always(text)
     if catalogue and (at := catalogue.offer.locate(settings.baseline)) is not None:
-        return Model(Always(catalogue.offer.parsed.ids[at]))
+        return Always(catalogue.offer.parsed.ids[at])
     try:
         return servable(file_content(text))
     except InputError as error:
@@ -300,12 +296,10 @@ def _baseline(settings: Settings, catalogue: Catalogue | None) -> Model | None:
         raise InputError(f"baseline must be an action{among} or a policy file. {error}") from None
 
 
-def _require_on_offer(offer: ServedOffer, model: Model | None, baseline: Model | None) -> None:
+def _require_on_offer(setting: str, policy: Policy, catalogue: Catalogue) -> None:
     """Or a setting would do nothing, and nobody would know."""
-    ids = listed(offer.parsed.ids)
-    for setting, policy in (("baseline", baseline), ("model", model)):
-        if policy and not policy.can_choose_from(offer.parsed):
-            raise InputError(
-                f"The {setting}'s actions, {listed(policy.policy.actions)}, would not be on offer "
-                f"among {ids}. Change `{setting}` and `actions` together."
-            )
+    if not can_choose_from(policy, offer := catalogue.offer.parsed):
+        raise InputError(
+            f"The {setting}'s actions, {listed(policy.actions)}, would not be on offer among "
+            f"{listed(offer.ids)}. Change `{setting}` and `actions` together."
+        )

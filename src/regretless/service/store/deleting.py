@@ -28,6 +28,7 @@ from regretless.service.store.schema import (
     models,
     rewards,
     tallies,
+    usage,
 )
 
 AT_ONCE = 2_000
@@ -45,6 +46,7 @@ def delete_bandit(database: Database, name: str) -> None:
         baselines.put(connection, row, None)
         # From here on, a replica that has not yet heard can store nothing more.
         connection.execute(tallies.delete().where(tallies.c.bandit == row.key))
+        connection.execute(usage.delete().where(usage.c.bandit == row.key))
     while purge(database, row.key):
         pass
 

@@ -12,9 +12,10 @@ from msgspec.structs import astuple
 from regretless.core.errors import InputError, shown
 from regretless.core.objective import Costs
 from regretless.service.errors import ConflictError, NotFoundError, UnavailableError
+from regretless.service.limits import Charge, Forecast, used_by
 from regretless.service.offers import ServedOffer
 from regretless.service.prices import PriceList
-from regretless.service.store import crediting, sticky
+from regretless.service.store import crediting, sticky, usage
 from regretless.service.store.bandits import Counts
 from regretless.service.store.crediting import AddReward
 from regretless.service.store.database import Database
@@ -40,6 +41,7 @@ class Insert:
     sticky_since: float | None  # the time of the oldest draw that it may repeat
     prices: PriceList  # with the next, to price the action that it repeats
     costs: Costs | None
+    forecast: Forecast | None  # if anything is limited
 
 
 @dataclass(slots=True)
@@ -149,6 +151,7 @@ class _Transaction:
         self.now, self.connection = now, connection
         self.new: dict[Key, DecisionRecord] = {}
         self.new_events: list[RewardRecord] = []
+        self.charges: dict[int, list[Charge]] = defaultdict(list)
         self.rescheduled: set[Key] = set()
         self.counts: dict[int, Counter[str]] = defaultdict(Counter)
         self.stored: dict[Key, _Locked] = {}
@@ -204,7 +207,7 @@ class _Transaction:
         return self.stored.get(key) or self.new.get(key)
 
     def _insert(self, write: Insert) -> DecisionRecord:
-        key, record = write.key, write.record
+        key, record, forecast = write.key, write.record, write.forecast
         if key in self.new:
             return _repeated(self.new[key], record)
         if key in self.stored:
@@ -212,7 +215,9 @@ class _Transaction:
             return _repeated(DecisionRecord(*whole), record)
         if write.sticky_since is not None and record.unit:
             draws = self.draws[key[0], record.unit]
-            if repeat := sticky.repeat_of(draws, record, write.offer):
+            if repeat := sticky.repeat_of(
+                draws, record, write.offer, forecast.closed if forecast else ()
+            ):
                 record, again = repeat, shown_actions(repeat)
                 record.cost, record.prices = write.prices.stored(again, write.costs)
                 if record.active:
@@ -220,6 +225,9 @@ class _Transaction:
             else:
                 draws.append(record)
         self.new[key] = record
+        if forecast:
+            action = write.offer.parsed.position[json.decode(record.action)]
+            self.charges[key[0]].append(Charge(forecast, action, record.cost, bool(record.repeats)))
         self.counts[key[0]]["decisions"] += 1
         return record
 
@@ -282,6 +290,10 @@ class _Transaction:
             for event in self.new_events:
                 event.arrived = max(self.now, sealed[event.bandit])
             append(connection, rewards, _REWARD, map(astuple, self.new_events))
+        for bandit, charges in sorted(self.charges.items()):
+            pacer, used = charges[-1].forecast.pacer, used_by(charges, self.now)
+            used.add(pacer.take_unshared())  # its latest prices, for the status
+            pacer.adopt(usage.add(connection, bandit, used))
 
 
 def _repeated(stored: DecisionRecord, new: DecisionRecord) -> DecisionRecord:

@@ -27,6 +27,8 @@ bandits = sa.Table(
     sa.Column("lag", sa.Double, nullable=False),  # the same, for `report_lag_seconds`
     sa.Column("catalogue", sa.Text),  # the digest of the settings' actions
     sa.Column("holdout", sa.Double, nullable=False),  # the setting, or else its default
+    sa.Column("salt", sa.BigInteger, nullable=False),  # this and the next are the `Experiment`'s
+    sa.Column("salts_text", sa.Boolean, nullable=False),
     sa.Column("baseline", sa.LargeBinary),  # a digest of the file, as it was given
     sa.Column("imported", sa.Text),  # a checksum of the last file that the `model` setting named
     sa.Column("latest", sa.BigInteger, nullable=False),  # the version that learning continues from
@@ -170,6 +172,14 @@ baselines = sa.Table(
     metadata,
     sa.Column("bandit", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("content", sa.LargeBinary, nullable=False),  # as in `models`
+)
+
+usage = sa.Table(
+    "regretless_usage",
+    metadata,
+    sa.Column("bandit", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("state", sa.Text),  # of a `Usage`
+    sa.Column("settled", sa.BigInteger, nullable=False),  # the last batch whose outcomes it has
 )
 
 lease = sa.Table(

@@ -1,7 +1,7 @@
 """Finding the draw that a returning unit keeps, whichever replica made it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -65,12 +65,14 @@ def draws_of(
     return found
 
 
-def repeat_of(draws: list[Any], fresh: DecisionRecord, offer: ServedOffer) -> DecisionRecord | None:
+def repeat_of(
+    draws: list[Any], fresh: DecisionRecord, offer: ServedOffer, closed: Sequence[int]
+) -> DecisionRecord | None:
     """`fresh` with the action of the latest draw that is still on offer, which is now certain."""
     count = len(shown_actions(fresh))
     for draw in reversed(draws):
         places = [offer.locate(action) for action in shown_actions(draw)]
-        if len(places) != count or None in places:
+        if len(places) != count or None in places or places[0] in closed:
             continue
         ids = [offer.ids[at] for at in places if at is not None]
         certain = [[float(at == place) for at in range(len(offer.ids))] for place in places]

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,8 +12,9 @@ from msgspec import json
 from regretless.core.errors import shown
 from regretless.core.model_file import FORMAT_VERSION
 from regretless.service.errors import ConflictError, NotFoundError
-from regretless.service.models import Model, format_of
+from regretless.service.models import format_of, tuned, unpack
 from regretless.service.store import bandits as store
+from regretless.service.store import baselines
 from regretless.service.store.database import Database
 from regretless.service.store.schema import Row, changes, models
 from regretless.service.store.statements import allow_time_for
@@ -49,11 +51,15 @@ def served_version(connection: sa.Connection, row: Row) -> int:
 
 
 def model_file(database: Database, name: str, version: int | None) -> bytes:
-    """By default of the version served, and always with the bandit's present settings."""
+    """By default of the version served, and with the bandit's present objective and experiment."""
     with database.reading() as connection:
         row = store.find(connection, name)
         stored = version_of(connection, row, version or served_version(connection, row))
-    policy = Model.unpack(stored.content).tuned(store.settings_of(row)).policy
+        control, settings = baselines.content_of(connection, row), store.settings_of(row)
+    policy = tuned(unpack(stored.content), settings)
+    experiment = store.experiment_of(row, settings, unpack(control) if control else None)
+    # Shadow mode is a trial of the model, and must not follow it.
+    replace(experiment, holdout=None if row.holdout == 1 else settings.holdout).save_in(policy)
     if stored.learned:  # so that it is not evaluated on decisions that it may have learned
         policy.notes.served[store.identity(row)] = [0.0, stored.created]
     return policy.to_bytes()

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from alembic import op
 
 from regretless.core.errors import InputError
+from regretless.core.learner import Learner
 from regretless.loading import load
 
 revision = "3"
@@ -22,6 +23,8 @@ def upgrade() -> None:
     for table, columns in {
         "bandits": [
             sa.Column("brought", sa.Text, nullable=False, server_default="{}"),
+            _zero("salt", sa.BigInteger),
+            sa.Column("salts_text", sa.Boolean, nullable=False, server_default=sa.true()),
             _zero("wait", sa.Double),
             _zero("lag", sa.Double),
         ],
@@ -48,6 +51,12 @@ def upgrade() -> None:
     _run(
         "INSERT INTO regretless_baselines "
         "SELECT key, baseline FROM regretless_bandits WHERE baseline IS NOT NULL"
+    )
+    op.create_table(
+        "regretless_usage",
+        sa.Column("bandit", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("state", sa.Text),
+        sa.Column("settled", sa.BigInteger, nullable=False),
     )
     _index_rewards("unit", "unit", "event_id")
     _index_rewards("arrival", "arrived")
@@ -80,10 +89,14 @@ def _upgrade_bandit(row: Any) -> None:
         objective = policy.objective
         brought = {"margin": objective.margin} if objective.margin != 1 else {}
         brought |= {"minimize": True} if objective.minimize else {}
+    if not row.holdout and (settings.get("holdout") or isinstance(policy, Learner)):
+        settings["holdout"] = 0  # it began before a holdout was the default
+    _run("INSERT INTO regretless_usage VALUES (:key, NULL, 0)", key=row.key)
     values = {
         "settings": json.dumps(settings | brought),
         "brought": json.dumps(brought),
         "wait": wait,
+        "salt": int(row.created * 1e6) + row.key,  # so that the same units are held out
         "baseline": row.baseline and hashlib.sha256(row.baseline).digest(),
     }
     changes = ", ".join(f"{name} = :{name}" for name in values)

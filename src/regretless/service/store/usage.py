@@ -1,0 +1,60 @@
+"""What a bandit has used of its budget, guardrails and caps. All replicas add to one record."""
+
+from collections.abc import Callable
+
+import sqlalchemy as sa
+from msgspec import json
+
+from regretless.core.usage import CAP, Limit, LimitStatus, Usage
+from regretless.service.store.bandits import settings_of
+from regretless.service.store.database import Database
+from regretless.service.store.schema import Row, usage
+from regretless.service.store.statements import Statement
+
+_OWN = usage.c.bandit == sa.bindparam("of")
+_SELECT = sa.select(usage.c.state, usage.c.settled).where(_OWN)
+_READ, _LOCK = Statement(_SELECT), Statement(_SELECT.with_for_update())
+_WRITE = Statement(
+    usage.update().where(_OWN).values(state=sa.bindparam("sums"), settled=sa.bindparam("batch"))
+)
+
+
+def read(connection: sa.Connection, bandit: int) -> Usage:
+    rows = _READ.rows(connection, of=bandit)
+    return _decoded(rows[0][0] if rows else None)
+
+
+def statuses(connection: sa.Connection, row: Row, now: float) -> list[LimitStatus]:
+    """Of each limit that has been in force for some decision."""
+    settings, total = settings_of(row), read(connection, row.key)
+    caps = (Limit(CAP, *each) for each in (settings.max_share or {}).items())
+    limits = (*settings.objective.limits, *caps)
+    return [total.status(limit, now) for limit in limits if limit.key in total.prices]
+
+
+def add(connection: sa.Connection, bandit: int, more: Usage) -> Usage:
+    """In the transaction that stores the decisions, so that each counts once. Returns the total."""
+    ((state, settled),) = _LOCK.rows(connection, of=bandit)
+    total = _decoded(state)
+    total.add(more)
+    _write(connection, bandit, total, settled)
+    return total
+
+
+def settle(
+    database: Database, bandit: int, after: int, last: int, count: Callable[[Usage], None]
+) -> None:
+    """Have `count` add the outcomes of some closed batches, unless that has been done."""
+    with database.writing() as connection:
+        for state, settled in _LOCK.rows(connection, of=bandit):
+            if settled <= after:
+                count(total := _decoded(state))
+                _write(connection, bandit, total, last)
+
+
+def _decoded(state: str | None) -> Usage:
+    return Usage.from_state(json.decode(state)) if state else Usage()
+
+
+def _write(connection: sa.Connection, bandit: int, total: Usage, settled: int) -> None:
+    _WRITE.changes(connection, of=bandit, sums=json.encode(total.state()).decode(), batch=settled)
