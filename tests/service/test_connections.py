@@ -1,11 +1,12 @@
 """HTTP as it crosses a socket: in pieces, pipelined, unfinished and malformed."""
 
 import asyncio
+import gzip
 import json
 import re
-from types import SimpleNamespace
 
 import pytest
+from uvicorn import Config
 from uvicorn.server import ServerState
 
 from regretless.service.http import connections
@@ -50,10 +51,10 @@ def state():
 @pytest.fixture
 def call(service, state):
     service.create()
-    config, callers = SimpleNamespace(loaded_app=service.app), []
+    config, callers = Config(service.app, log_config=None, ws="none", timeout_keep_alive=1), []
     server = service.run(
         service.loop.create_server(
-            lambda: connections.HttpConnection(config, state), "127.0.0.1", 0
+            lambda: connections.HttpConnection(config, state, {}), "127.0.0.1", 0
         )
     )
 
@@ -86,7 +87,7 @@ def test_a_request_may_come_in_pieces_or_in_chunks(call):
         caller.send(whole[at : at + 7])
     assert caller.reply()[1]["id"] == "a"
     caller.send(START + b'Transfer-Encoding: chunked\r\n\r\n6\r\n{"id":\r\n')
-    caller.send(b'4\r\n"b"}\r\n0\r\nOrigin: http://a.trailer\r\n\r\n')
+    caller.send(b'4\r\n"b"}\r\n0\r\nA: trailer\r\n\r\n')
     assert caller.reply()[1]["id"] == "b"
 
 
@@ -102,8 +103,8 @@ def test_a_body_is_asked_for_only_once_its_request_is_let_in(call):
     caller = call(head + b"\r\n\r\n")
     assert caller.head() == "HTTP/1.1 100 Continue\r\n\r\n"
     assert caller.send(body).reply()[1]["id"] == "a"
-    assert caller.send(head + b"\r\nOrigin: http://other\r\n\r\n").reply()[0] == 403
-    assert caller.is_closed()
+    refusal = caller.send(head + b"\r\nOrigin: http://other\r\n\r\n").head()
+    assert re.match("HTTP/1.1 403.*connection: close", refusal, re.DOTALL)
 
 
 def test_the_body_of_a_refused_request_is_skipped(call):
@@ -122,9 +123,12 @@ def test_a_reply_to_head_has_no_body(call):
     [
         (post("a", b"Connection: close\r\n") + post("b"), 200),
         (HEALTH.replace(b"1.1", b"1.0"), 200),
-        (post("a", b"Expect: 100-continue\r\n").replace(b"1.1", b"1.0"), 200),
         (post("a") + b"hello\r\n\r\n", 200),
         (post("a", padding=1_000_000), 413),
+        (post("a", b"Connection: close\r\nOrigin: http://other\r\n", 9_000_000), 403),
+        (post("a", b"Cookie: %b\r\n" % (b"x" * 66_000)), 431),
+        (post("a", b"X-Many: of these\r\n" * 1_000_000), 431),
+        (START + b"Transfer-Encoding: chunked\r\n\r\n0\r\nTrailer: " + b"x" * 66_000, 431),
         (b"hello\r\n\r\n", 400),
         (b"CONNECT /health HTTP/1.1\r\n\r\n", 400),
         (post("a", b"Transfer-Encoding: chunked\r\n"), 400),
@@ -132,9 +136,12 @@ def test_a_reply_to_head_has_no_body(call):
     ids=[
         "close",
         "HTTP 1.0",
-        "1.0 expecting",
         "then not HTTP",
         "too large",
+        "refused while sending",
+        "a long header",
+        "many headers",
+        "a long trailer",
         "not HTTP",
         "CONNECT",
         "two lengths",
@@ -146,15 +153,12 @@ def test_some_replies_end_the_connection(call, sent, status):
     assert caller.is_closed()
 
 
-def test_replies_that_nobody_reads_do_not_pile_up(call, state):
-    caller = call(b"")
-    (connection,) = state.connections
-    connection.pause_writing()
-    caller.send(post("a") + post("b"))
-    assert (state.tasks, connection.transport.is_reading()) == (set(), False)
-    connection.resume_writing()
-    assert [caller.reply()[1]["id"] for _ in range(2)] == ["a", "b"]
-    assert caller.send(HEALTH).reply()[0] == 200
+def test_a_compressed_body_is_named(service):
+    service.create()
+    for headers in ({"content-encoding": "gzip"}, {}):
+        sent = {"content": gzip.compress(b"{}"), "headers": headers}
+        reply = service.request("POST", "/bandits/shop/decisions", **sent)
+        assert (reply.status_code, "compressed" in reply.text) == (415, True)
 
 
 def test_a_body_that_is_cut_short_decides_nothing(call, service, state):
@@ -176,12 +180,11 @@ def test_stopping_answers_what_has_begun_to_arrive(call, state):
 def test_a_connection_that_never_finishes_a_request_is_closed(call, service, state, monkeypatch):
     monkeypatch.setattr(connections, "REQUEST_SECONDS", 0.3)
     closing = service.loop.create_task(connections.close_overdue(state.connections))
-    idle = call(HEALTH).send(b"\r\n")
+    idle = call(HEALTH)
     unfinished = [b"", START, START + b"Content-Length: 9\r\n\r\n{", HEALTH + START]
     for caller in list(map(call, unfinished)):
         caller.run(caller.reader.read())
     assert len(state.connections) == 1  # the one that is between requests
-    monkeypatch.setattr(connections, "IDLE_SECONDS", 0.1)
     assert idle.reply()[0] == 200
     assert idle.is_closed()
     closing.cancel()

@@ -1,5 +1,6 @@
 """`regretless serve`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,6 +17,19 @@ def serve(
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")
     ] = 8000,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="TOML, with a table of settings for each bandit."),
+    ] = None,
+    idle_timeout: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            max=86_400,
+            metavar="SECONDS",
+            help="When to close an idle connection. Keep it above your load balancer's.",
+        ),
+    ] = 75,
     demo: Annotated[
         bool,
         typer.Option("--demo", help="Feed a bandit simulated visitors, in regretless-demo.db."),
@@ -25,4 +39,5 @@ def serve(
     need_serve_extra()
     from regretless.service import server
 
-    server.serve(db or ("regretless-demo.db" if demo else DEFAULT_DB), host, port, demo=demo)
+    url = db or ("regretless-demo.db" if demo else DEFAULT_DB)
+    server.serve(url, host, port, demo=demo, config_file=config, idle_seconds=idle_timeout)

@@ -28,7 +28,7 @@ class Deliveries:
     dropped: int = 0  # because the queue was full, or could not be emptied on closing
 
 
-class _Lane:
+class _Backlog:
     """One bandit's messages. It lasts, with its thread, until they have all been sent."""
 
     def __init__(self) -> None:
@@ -43,15 +43,15 @@ class Outbox:
     def __init__(self, connections: Connections, bound: int) -> None:
         self._connections, self._bound, self._warn = connections, bound, connections.endpoint.warn
         self.counts, self._lock = {kind: Deliveries() for kind in _KINDS}, threading.RLock()
-        self._lanes: dict[str, _Lane] = {}
+        self._backlogs: dict[str, _Backlog] = {}
 
     def put(self, bandit: str, kind: str, message: bytes) -> None:
         with self._lock:
-            if (lane := self._lanes.get(bandit)) is None:
-                lane = _Lane()
-                threading.Thread(target=self._send, args=(bandit, lane), daemon=True).start()
-                self._lanes[bandit] = lane
-            counts, waiting = self.counts[kind], lane.waiting[kind]
+            if (backlog := self._backlogs.get(bandit)) is None:
+                backlog = _Backlog()
+                threading.Thread(target=self._send, args=(bandit, backlog), daemon=True).start()
+                self._backlogs[bandit] = backlog
+            counts, waiting = self.counts[kind], backlog.waiting[kind]
             if len(waiting) < self._bound:
                 waiting.append(message)
                 counts.queued += 1
@@ -61,43 +61,45 @@ class Outbox:
 
     def deliver(self, bandit: str, patience: float, deadline: float = math.inf) -> None:
         """Wait for a bandit's messages. In an outage only the first caller is kept waiting."""
-        if lane := self._lanes.get(bandit):
-            lane.hurried.set()
-            lane.ended.wait(max(min(lane.opened + patience, deadline) - time.monotonic(), 0))
+        if backlog := self._backlogs.get(bandit):
+            backlog.hurried.set()
+            backlog.ended.wait(max(min(backlog.opened + patience, deadline) - time.monotonic(), 0))
 
     def flush(self, timeout: float) -> bool:
-        deadline, lanes = time.monotonic() + timeout, list(self._lanes.values())
-        for lane in lanes:
-            lane.hurried.set()
-        return all(lane.ended.wait(max(deadline - time.monotonic(), 0)) for lane in lanes)
+        deadline, backlogs = time.monotonic() + timeout, list(self._backlogs.values())
+        for backlog in backlogs:
+            backlog.hurried.set()
+        return all(backlog.ended.wait(max(deadline - time.monotonic(), 0)) for backlog in backlogs)
 
     def abandon(self) -> None:
         with self._lock:
-            self._lanes.clear()
+            self._backlogs.clear()
             for kind, counts in self.counts.items():
                 if counts.queued:
                     self._warn(f"Closed with %d {kind} unsent", counts.queued)
                 counts.dropped, counts.queued = counts.dropped + counts.queued, 0
         self._connections.close()
 
-    def _send(self, bandit: str, lane: _Lane) -> None:
+    def _send(self, bandit: str, backlog: _Backlog) -> None:
         while True:
-            if max(map(len, lane.waiting.values())) < _MOST_ITEMS:
-                lane.hurried.wait(_LINGER_SECONDS)
+            if max(map(len, backlog.waiting.values())) < _MOST_ITEMS:
+                backlog.hurried.wait(_LINGER_SECONDS)
             with self._lock:
-                batches = {kind: _oldest(each) for kind, each in lane.waiting.items() if each}
+                batches = {kind: _oldest(each) for kind, each in backlog.waiting.items() if each}
             for kind, batch in batches.items():
                 try:
                     receipts = self._connections.post(bandit, kind, b"[%b]" % b",".join(batch))
                 except InputError as error:
                     receipts = [{"error": str(error)}]
                 with self._lock:
-                    if self._lanes.get(bandit) is lane:  # and so it has not been abandoned
-                        self._count(kind, [lane.waiting[kind].popleft() for _ in batch], receipts)
+                    if self._backlogs.get(bandit) is backlog:  # and so it has not been abandoned
+                        self._count(
+                            kind, [backlog.waiting[kind].popleft() for _ in batch], receipts
+                        )
             with self._lock:
-                if self._lanes.get(bandit) is not lane or not any(lane.waiting.values()):
-                    self._lanes.pop(bandit, None)
-                    return lane.ended.set()
+                if self._backlogs.get(bandit) is not backlog or not any(backlog.waiting.values()):
+                    self._backlogs.pop(bandit, None)
+                    return backlog.ended.set()
 
     def _count(self, kind: str, sent: list[bytes], receipts: list[Any]) -> None:
         fields = [each for each in receipts if isinstance(each, dict)]

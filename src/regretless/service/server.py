@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import uvicorn
@@ -16,25 +17,33 @@ from threadpoolctl import threadpool_limits
 from regretless.core.errors import InputError
 from regretless.learners.bandit import Bandit
 from regretless.service import deciding, events, visitors
+from regretless.service.config_file import read_config
 from regretless.service.engine import Engine
 from regretless.service.http.access import Access
 from regretless.service.http.app import App
 from regretless.service.http.connections import HttpConnection, close_overdue
 from regretless.service.learning.worker import collect_seldom
+from regretless.service.store.configuring import configure_all
 from regretless.service.store.database import Database, open_database
 
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
-def serve(url: str, host: str, port: int, *, demo: bool = False) -> None:
+def serve(
+    url: str, host: str, port: int, *, demo: bool, config_file: Path | None, idle_seconds: int
+) -> None:
     """Run until SIGTERM or Ctrl-C, then answer what has arrived and stop."""
     access = Access.from_environment(host)
+    changes = read_config(config_file) if config_file else {}
     listener = _bind(host, port)
     database = open_database(url, create=True)
     events.log_as_json()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     events.event("starting", database=str(database))
     threadpool_limits(1)
+    if changes:
+        configure_all(database, changes)
+        events.event("configured", bandits=list(changes))
     _warm_up()
     engine = Engine(database)
     config = uvicorn.Config(
@@ -47,6 +56,7 @@ def serve(url: str, host: str, port: int, *, demo: bool = False) -> None:
         proxy_headers=False,
         server_header=False,
         ws="none",
+        timeout_keep_alive=idle_seconds,
         timeout_graceful_shutdown=15,
     )
     with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:

@@ -29,6 +29,7 @@ class App:
     def __init__(self, engine: Engine, access: Access) -> None:
         self._engine, self._access = engine, access
         own = [*routes.OPERATIONS, *administration.OPERATIONS]
+        own.append(Operation("GET", "/live", Role.ANYONE, live, None, routes.Health))
         metrics, description = Metrics(engine), openapi.describe(own)
         self._observe = metrics.observe
 
@@ -47,15 +48,16 @@ class App:
     async def __call__(self, scope: Message, receive: Receive, send: Callable[..., Any]) -> None:
         started = time.perf_counter()
         operation, arguments = self._route(scope["method"], scope["path"])
+        headers = dict(scope["headers"])
+        arriving = bodies.Body(headers, receive)
         try:
-            headers = dict(scope["headers"])
-            self._access.check(headers, operation.role)
+            self._access.check(headers, operation.role, reads=operation.method == "GET")
             if "unit" in arguments and scope["raw_path"].rstrip(b"/").count(b"/") > 4:
                 # A proxy that unescapes slashes merges them too, which would name another unit.
                 raise RefusedError(422, "Write a unit's / as %2F, or use …/units?unit=ID.")
             if operation.query:
                 arguments["query"] = bodies.query(operation.query, scope["query_string"])
-            content = await bodies.read(operation, receive)
+            content = await arriving.read(operation)
             if len(content) > LARGE_BODY and operation.role is Role.DECIDER:
                 async with self._engine.large_requests.turn(arguments["name"]):
                     reply = await self._handle(operation, content, arguments)
@@ -74,9 +76,15 @@ class App:
             sent.append(_HEADERS[status])
         if status == 405:
             sent.append((b"allow", ", ".join(arguments["methods"]).encode()))
+        # Such a body may never end, or never begin.
+        if status == 413 or (arriving.unread and b"expect" in headers):
+            sent.append((b"connection", b"close"))
         await send({"type": "http.response.start", "status": status, "headers": sent})
-        await send({"type": "http.response.body", "body": body})
+        await send({"type": "http.response.body", "body": body, "more_body": arriving.unread})
         self._observe(operation.handle.__name__, status, time.perf_counter() - started)
+        if arriving.unread:
+            await arriving.skip()
+            await send({"type": "http.response.body"})
 
     def _handle(self, operation: Operation, content: bytes, arguments: dict[str, Any]) -> Any:
         if operation.body or operation.items:
@@ -93,6 +101,11 @@ class App:
         return Operation(method, path, Role.ANYONE, no_route), {
             "methods": list(dict.fromkeys(others))
         }
+
+
+async def live(engine: Engine) -> routes.Health:
+    """Whether the process answers, whatever the database does."""
+    return routes.Health()
 
 
 async def no_route(engine: Engine, methods: list[str]) -> None:

@@ -16,6 +16,7 @@ from regretless.service.models import MAX_MODEL_BYTES
 from regretless.service.requests import MAX_ITEMS
 
 MAX_BODY = 1_000_000
+_COMPRESSED = "The body is compressed. Send it as it is, with no Content-Encoding."
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -23,20 +24,41 @@ Receive = Callable[[], Awaitable[Message]]
 _decoder = cache(msgspec.json.Decoder)
 
 
-async def read(operation: Operation, receive: Receive) -> bytes:
-    parts, size, more = [], 0, bool(operation.body or operation.items)
-    most = MAX_MODEL_BYTES if operation.body is bytes else MAX_BODY
-    # A body somewhat over the limit is read to its end, or the client would see no reply.
-    while more and size <= most + 15 * MAX_BODY:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise RefusedError(400, "The connection closed before the body ended.")
-        size, more = size + len(message["body"]), message.get("more_body", False)
-        if size <= most:
+class Body:
+    """A request's body, as it arrives."""
+
+    def __init__(self, headers: dict[bytes, bytes], receive: Receive) -> None:
+        self._headers, self._receive = headers, receive
+        self.unread = (
+            b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0"
+        )
+
+    async def read(self, operation: Operation) -> bytes:
+        if not (operation.body or operation.items):
+            return b""
+        if self._headers.get(b"content-encoding", b"").lower() not in (b"", b"identity"):
+            raise RefusedError(415, _COMPRESSED)
+        parts, size, self.unread = [], 0, True
+        most = MAX_MODEL_BYTES if operation.body is bytes else MAX_BODY
+        while self.unread:
+            message = await self._receive()
+            self.unread = message.get("more_body", False)
+            if message["type"] == "http.disconnect":
+                raise RefusedError(400, "The connection closed before the body ended.")
             parts.append(message["body"])
-    if size > most:
-        raise RefusedError(413, f"The body is over {most // 10**6} MB.")
-    return b"".join(parts)
+            if (size := size + len(parts[-1])) > most:
+                raise RefusedError(413, f"The body is over {most // 10**6} MB.")
+        if (content := b"".join(parts)).startswith(b"\x1f\x8b"):
+            raise RefusedError(415, _COMPRESSED)
+        return content
+
+    async def skip(self) -> None:
+        """Closing on a caller who is still sending would lose it the reply."""
+        skipped = 0
+        while self.unread and skipped < 2 * MAX_MODEL_BYTES:
+            message = await self._receive()
+            self.unread = message.get("more_body", False)
+            skipped += len(message.get("body", b""))
 
 
 def decoded(operation: Operation, content: bytes) -> Any:

@@ -20,6 +20,7 @@ _PROBLEMS = {
     "404": "No such bandit, decision or version",
     "409": "The id was used with another body, or the version is from a later release",
     "413": "The body is too large",
+    "415": "The body is compressed",
     "422": "Bad input",
     "429": "Too many requests are waiting; retry",
     "503": "The database is unavailable; retry",
@@ -32,6 +33,22 @@ def _content(one: Any, array_of: list[Any]) -> dict[str, Any]:
     if array_of:
         forms.append({"type": "array", "maxItems": MAX_ITEMS, "items": {"anyOf": array_of}})
     return {"application/json": {"schema": {"anyOf": forms} if forms[1:] else forms[0]}}
+
+
+def _for_generators(schema: Any) -> Any:
+    """Code generators take a bare object to be empty, and require a field that has a default."""
+    if isinstance(schema, list):
+        return list(map(_for_generators, schema))
+    if not isinstance(schema, dict):
+        return schema
+    schema = {key: _for_generators(value) for key, value in schema.items()}
+    if schema.get("type") == "object" and "properties" not in schema:
+        schema.setdefault("additionalProperties", True)
+    if schema.get("additionalProperties") is False:  # as in every request
+        for field in schema["properties"].values():
+            if (default := field.pop("default", None)) is not None:
+                field["description"] = f"By default {json.encode(default).decode()}."
+    return schema
 
 
 def describe(operations: Sequence[Operation]) -> dict[str, Any]:
@@ -53,7 +70,7 @@ def describe(operations: Sequence[Operation]) -> dict[str, Any]:
         entry: dict[str, Any] = {
             "operationId": operation.handle.__name__,
             "summary": operation.handle.__doc__,
-            "security": [{"key": []}] if operation.role > Role.ANYONE else [],
+            "security": [{"key": []}] if operation.role is not Role.ANYONE else [],
             "parameters": [
                 {
                     "name": name,
@@ -83,5 +100,5 @@ def describe(operations: Sequence[Operation]) -> dict[str, Any]:
         "openapi": "3.1.0",
         "info": {"title": "regretless", "version": __version__},
         "paths": paths,
-        "components": {"schemas": components, "securitySchemes": {"key": key}},
+        "components": {"schemas": _for_generators(components), "securitySchemes": {"key": key}},
     }
