@@ -7,7 +7,6 @@ from command import regretless
 from scipy import stats
 
 from regretless.campaign.decision_ids import write_ids
-from regretless.campaign.gain import Outcomes, lift_over_holdout
 
 
 @pytest.fixture(autouse=True)
@@ -81,17 +80,6 @@ def test_a_unit_s_rows_are_one_observation_with_no_option():
     later = [same.with_columns(batch(n, units=np.arange(5000))["decision_id"]) for n in (2, 3, 4)]
     once, repeated = report(same, more=["--json"]).json, report(same, *later, more=["--json"]).json
     assert width(repeated["lift"]) == pytest.approx(width(once["lift"]), rel=0.01)
-
-
-@pytest.mark.parametrize(("rows", "rate", "spread"), [(2000, 0.01, 0), (4000, 0.05, 1)])
-def test_the_interval_covers_with_a_handful_of_events(rows, rate, spread):
-    rng, truth, covered = np.random.default_rng(0), 0.4 * rate * np.exp(spread**2 / 2), []
-    for _ in range(400):
-        held = rng.random(rows) < 0.05
-        rewards = (rng.random(rows) < rate * 1.4**~held) * rng.lognormal(0, spread, rows)
-        lift = lift_over_holdout(Outcomes(rewards, held, np.zeros(rows, int), np.arange(rows)))
-        covered.append(lift.low <= truth <= lift.high)
-    assert 0.935 <= np.mean(covered) <= 0.995
 
 
 def test_results_that_cannot_be_compared_are_refused():

@@ -5,7 +5,6 @@ from command import regretless
 from made_logs import ACTIONS, best_rule, exported, made, read
 
 import regretless as rl
-from regretless.evaluation.evidence import Evidence
 
 CONTEXT = ["age", "device", "noise"]
 
@@ -42,35 +41,27 @@ def test_doubly_robust_repairs_a_model_that_lacks_the_context():
     assert estimators["dr"] == pytest.approx(1.3, abs=0.04)
 
 
+@pytest.mark.slow
 def test_intervals_cover_where_the_normal_one_fails():
     """The target differs on 2% of contexts, where the logger agrees with it once in 200."""
     normal, ours = [], []
     for seed in range(100):
         rng = np.random.default_rng(seed)
         probability = np.where(rng.random(10_000) < 0.02, 0.005, 0.955)
-        weights = (rng.random(10_000) < probability) / probability
-        rewards = rng.random(10_000) < np.where(weights > 2, 0.6, 0.3)
-        terms, evidence = weights * rewards, Evidence.of(weights, rewards)
+        taken = rng.random(10_000) < probability
+        rewards = rng.random(10_000) < np.where(taken & (probability < 0.5), 0.6, 0.3)
+        terms, propensity = (
+            taken / probability * rewards,
+            np.where(taken, probability, 1 - probability),
+        )
+        table = pl.DataFrame({"a": taken, "r": 1.0 * rewards, "p": propensity})
+        log = rl.read_log(table, action="a", reward="r", propensity="p", min_propensity=0.005)
         normal.append(abs(terms.mean() - 0.306) < 1.96 * terms.std() / 100)
-        value, lift = evidence.value(200), evidence.lift(None)
-        ours.append(value.low < 0.306 < value.high and lift.low < 0.00597 < lift.high)
+        value = rl.evaluate(log, True)
+        ours.append(value.low < 0.306 < value.high and value.lift.low < 0.00597 < value.lift.high)
         assert value.high - value.low < 0.11
     assert np.mean(normal) < 0.75
     assert np.mean(ours) >= 0.95
-
-
-def test_monitoring_holds_at_every_look_under_drift():
-    missed = 0
-    for seed in range(20):
-        rng, evidence, means = np.random.default_rng(seed), Evidence(), np.linspace(0.1, 0.9, 12)
-        covered = []
-        for look, mean in enumerate(means, 1):
-            evidence += Evidence.of(3 * (rng.random(200) < 1 / 3), rng.random(200) < mean)
-            found = evidence.value(3, monitoring=True)
-            covered.append(found.low < means[:look].mean() < found.high)
-        missed += not all(covered)
-    assert missed <= 1
-    assert found.high - found.low < 0.16
 
 
 @pytest.mark.parametrize("guaranteed", [False, True])

@@ -1,18 +1,19 @@
 """What a campaign earned over its holdout, in total and by batch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from regretless.campaign.decision_ids import batch_time
-from regretless.campaign.gain import Outcomes, lift_over_holdout
+from regretless.campaign.decision_ids import batch_time, by_batch
 from regretless.campaign.results import Results
 from regretless.core.arrays import Ints
 from regretless.core.errors import InputError
+from regretless.core.options import Range
 from regretless.evaluation.betting import Estimate
+from regretless.evaluation.evidence import Evidence
 from regretless.evaluation.wording import Style
 
 _FEWEST_IN_GROUP = 20  # of a stratum
@@ -31,16 +32,12 @@ class Gain(NamedTuple):
 
     @property
     def total(self) -> Estimate | None:
-        return self.lift and _times(self.lift, self.rows - self.holdout_rows)
+        return self.lift and self.lift.times(self.rows - self.holdout_rows)
 
     def to_dict(self) -> dict[str, Any]:
         counts = {"rows": self.rows, "holdout_rows": self.holdout_rows}
         estimates = {"lift": self.lift, "total": self.total}
         return counts | {name: each and each.to_dict() for name, each in estimates.items()}
-
-
-def _times(lift: Estimate, rows: int) -> Estimate:
-    return Estimate(*(rows * end for end in lift))
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,7 @@ class CampaignReport:
 
     def explanation(self) -> list[str]:
         (_, rows, held, mean, holdout_mean, _), lift = self.overall, self.lift
-        total = _times(lift, rows - held)
+        total = lift.times(rows - held)
         style, whole = self._styles
         return [
             f"In all, it changed {self.results.measure} by {whole.change(total.value)} "
@@ -118,18 +115,13 @@ def report_on(results: Results) -> CampaignReport:
         )
     if np.ptp(rewards) == 0:
         raise InputError(f"Every reward is {rewards[0]:g}, so there is nothing to compare yet.")
-    outcomes = Outcomes(rewards, held, batch, rows["unit"].to_numpy())
-    strata = _strata(np.bincount(batch), np.bincount(batch, held))
-    compared = outcomes._replace(strata=strata[batch]).where(strata[batch] >= 0)
-    overall = _gain("All", compared, rewards)
+    strata = _strata(np.bincount(batch), np.bincount(batch, held))[batch]
+    ends = float(rewards.min()), float(rewards.max())
+    overall = _gain("All", rows.filter(strata >= 0), ends, strata[strata >= 0])
     if overall.lift is None:
         raise InputError("The results need at least two units in the holdout, and two outside it.")
 
-    ends = np.cumsum(np.bincount(batch))  # the rows are in the order of their batches
-    batches = [
-        _gain(name, outcomes.where(np.arange(start, end)), rewards)
-        for name, start, end in zip(names, [0, *ends], ends, strict=False)
-    ]
+    batches = [_gain(name, own, ends) for name, own in by_batch(rows)]
     notes = list(results.notes)
     if overall.rows < len(rows):
         notes.append(
@@ -139,13 +131,17 @@ def report_on(results: Results) -> CampaignReport:
     return CampaignReport(results, overall, overall.lift, batches, notes)
 
 
-def _gain(name: str, outcomes: Outcomes, all_rewards: np.ndarray) -> Gain:
-    rewards, held = outcomes.rewards, outcomes.held
-    lift = lift_over_holdout(outcomes, all_rewards) if len(rewards) else None
+def _gain(name: str, rows: pl.DataFrame, ends: Range, strata: Ints | None = None) -> Gain:
+    rewards, held, units = (rows[column].to_numpy() for column in ("reward", "held", "unit"))
     mean, other = (float(rewards[own].mean()) if own.any() else math.nan for own in (~held, held))
-    if lift is not None:
-        other = mean - lift.value  # its batches weighted as the other rows are
-    return Gain(name, len(rewards), int(held.sum()), mean, other, lift)
+    if min(rows["unit"].filter(own).n_unique() for own in (~held, held)) < 2:
+        return Gain(name, len(rows), int(held.sum()), mean, other, None)
+    repeated = rows["unit"].n_unique() < len(rows)
+    evidence = Evidence.of_holdout(held, rewards, units if repeated else None, strata)
+    if not np.ptp(rewards):  # the other batches show how large an event would be
+        evidence = replace(evidence, reward_range=ends)
+    lift = evidence.lift(evidence.histogram.cells[1].max())
+    return Gain(name, len(rows), int(held.sum()), mean, mean - lift.value, lift)
 
 
 def _strata(sizes: Ints, held: np.ndarray) -> Ints:

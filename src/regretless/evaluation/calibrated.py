@@ -92,16 +92,20 @@ def calibrated_interval(
     (first_down, first_up), (second_down, second_up) = (
         spread.surprises(*each) for each in (levels, levels[::-1])
     )
-    first, second = (_heaviest_share(found, side) for side in (0, 1))
-    jumps = max(first * first_down, second * second_up), max(first * first_up, second * second_down)
     correction, freedom = _welch(found.leverages)
-
     shaky = any(side.uneven for side in found.leverages) and (not fixed_odds or freedom < _SETTLED)
-    squares = [side.squares for side in found.leverages]
-    imbalance = abs(squares[0] - squares[1]) / (sum(squares) or 1)
+    by_row = _imbalance(found.row_leverages)  # which a group of many units would hide
+    imbalance = max(by_row, _imbalance(found.leverages))
     even, tail = max(1 - 3 * imbalance, 0), 1 - spread.two_valued
+    # A small group beside a large one, such as a holdout, has missed a typical event, and not the
+    # most extreme that the large one saw. That is the extreme times `two_valued`.
+    lopsided = by_row if fixed_odds and all(side.squares for side in found.row_leverages) else 0.0
+    first, second = (_heaviest_share(found, side) * spread.two_valued**lopsided for side in (0, 1))
+    jumps = max(first * first_down, second * second_up), max(first * first_up, second * second_down)
     # A sample understates a long tail. Like groups of 0 and 1 need little allowance.
-    third = found.third * (1 + 2 * (imbalance + even) * tail - 0.6 * even * (1 - tail))
+    allowance = 2 * (imbalance * (1 - lopsided) + even) * tail - 0.6 * even * (1 - tail)
+    third = found.third * (1 + allowance)
+    inward = lopsided * (1 - tail / 2)  # how far skewness is trusted to draw the other limit in
 
     def margin(sign: int, jump: float, miss: float) -> float:
         miss *= _IF_UNEVEN if shaky else 1
@@ -112,11 +116,18 @@ def calibrated_interval(
         error = math.sqrt(found.variance * correction + unseen * jump**2)
         if not (error**3):
             return 0.0
-        bend = min(max(sign * third * kept + unseen * jump**3, 0) / error**3 / 6, _MOST_BEND)
+        bend = (sign * third * kept + unseen * jump**3) / error**3 / 6
+        bend = min(bend, _MOST_BEND) if bend > 0 else inward * max(bend, -_MOST_BEND / 2)
         z = bend - float(ndtri(miss))
-        return max(student, error * z * (1 + 2 * bend * z + (2 * bend * z) ** 2 / 3))
+        cube = 1 + 2 * bend * z + (2 * bend * z) ** 2 / 3
+        return max(student * min(cube, 1), error * z * cube)
 
     return margin(-1, jumps[0], misses[0]), margin(1, jumps[1], misses[1])
+
+
+def _imbalance(sides: tuple[Leverage, Leverage]) -> float:
+    first, second = (side.squares for side in sides)
+    return abs(first - second) / (first + second or 1)
 
 
 def _heaviest_share(found: Cumulants, side: int) -> float:

@@ -10,16 +10,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from regretless.core.arrays import Floats
 from regretless.core.errors import InputError
 from regretless.core.options import Range
 from regretless.evaluation.calibrated import Spread
-from regretless.evaluation.comparison import Comparison, Side
-from regretless.evaluation.evidence import scaled
-from regretless.evaluation.measurement import Measurement, Proof, WeightedSums
-from regretless.evaluation.moments import Moments
+from regretless.evaluation.comparison import Comparison
+from regretless.evaluation.evidence import Evidence
+from regretless.evaluation.measurement import Proof
 from regretless.evaluation.predicted import PredictedRows, Predictor
-from regretless.evaluation.proven import ProvenSums
+from regretless.evaluation.proven import ProvenSums, scaled
 from regretless.evaluation.reward_range import (
     SLICES,
     AssumedRange,
@@ -69,14 +67,12 @@ class Estimator:
         if spread.lowest == spread.highest and (known := self._known_range()):
             spread = spread._replace(lowest=known[0], highest=known[1])
         found = dict(first["totals"])
-        for key, moments in first["moments"].items():
-            sides = [WeightedSums(*each) for each in first["sums"][key].tolist()] + [None]
-            own = moments.cumulants(), sides[0], sides[1], spread, origin, self.fixed_odds
-            found[key] = Measurement(*own)  # type: ignore[arg-type]
+        for key, evidence in first["evidence"].items():
+            found[key] = evidence.measurement(spread, origin, self.fixed_odds)
         if check:
             check(found)
         proven = self.guaranteed or self.monitoring
-        if unproven := {key for key in first["moments"] if proven or not found[key].trusted}:
+        if unproven := {key for key in first["evidence"] if proven or not found[key].trusted}:
             self.assumed = assumed = self.assumed or self._assume_range(spread)
             for key, sums in self._gather(
                 partial(_second_pass, questions, unproven, assumed)
@@ -138,20 +134,10 @@ def _first_pass(questions: Questions, stated: Range | None, chunk: PredictedRows
     raw = chunk.rows.rewards
     removed = None if stated is None else raw - raw.clip(*stated)
     cut = np.zeros(2) if removed is None else np.array([np.count_nonzero(removed), removed.sum()])
-    found: dict[str, Any] = {"moments": {}, "sums": {}, "totals": {}}
-
-    def sums(side: Side, emphasis: Floats | None) -> list[float]:
-        weights = side.weights if emphasis is None else side.weights * emphasis
-        products = (weights, chunk.rewards, removed)
-        return [
-            weights.sum(),
-            *(0 if x is None else np.einsum("i,i", weights, x) for x in products),
-        ]
-
+    found: dict[str, Any] = {"evidence": {}, "totals": {}}
     for key, asked in questions(chunk):
         if isinstance(asked, Comparison):
-            sides = [sums(side, asked.emphasis) for side in asked[:2] if side is not None]
-            found["moments"][key], found["sums"][key] = Moments.of(asked), np.array(sides)
+            found["evidence"][key] = Evidence.of_rows(asked, chunk.rewards, removed)
         else:
             found["totals"][key] = asked
     return {**found, "rewards": RewardSums.of(chunk.rewards), "cut": cut}

@@ -1,188 +1,220 @@
-"""Small summaries of weighted rewards that merge with `+`, and the intervals that they give.
+"""The mergeable summary behind every lift: that of a log, of a campaign and of the service.
 
-A weight is the target policy's probability of the logged action over the logger's. `largest_weight`
-is the largest that could occur, never the largest seen: leave it out if it is not known. With
-`monitoring=True` an interval holds at every look at once; otherwise the number of rows must not
-have been chosen by looking at results.
+A weight is a policy's probability of the logged action over the logger's. Each side's mean reward
+is self-normalized, and one unit's rows are summed before their variance is taken.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr, stdtrit
+from xxhash import xxh3_64_intdigest
 
-from regretless.core.arrays import Floats
+from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import InputError
-from regretless.core.kernel import kernel
 from regretless.core.limits import MAX_MAGNITUDE
 from regretless.core.options import Range, number, read_range
-from regretless.evaluation.betting import (
-    Bets,
-    Estimate,
-    Terms,
-    around,
-    lower_limit,
-    over_baselines,
-)
-from regretless.evaluation.grid import MAX_FACTOR, Grid
+from regretless.evaluation.betting import Estimate, around
+from regretless.evaluation.calibrated import Spread
+from regretless.evaluation.comparison import Comparison, Side
+from regretless.evaluation.grid import MAX_FACTOR
+from regretless.evaluation.histogram import Histogram
+from regretless.evaluation.measurement import Measurement, WeightedSums
+from regretless.evaluation.moments import GROUPS, Moments
+from regretless.evaluation.proven import ProvenSums
+from regretless.logs.summary import merged
 
-
-def scaled(rewards: Floats, reward_range: Range) -> Floats:
-    """Rewards cut to the range, on a scale from 0 to 1."""
-    low, high = reward_range
-    cut: Floats = np.clip(rewards, low, high, dtype=np.float64)
-    cut -= low
-    cut /= high - low
-    return cut
-
-
-class Sums(NamedTuple):
-    """What point estimates and diagnostics need. `cut` rewards are held to the range."""
-
-    rows: float = 0.0
-    weight: float = 0.0
-    squared_weight: float = 0.0
-    reward: float = 0.0
-    weighted_reward: float = 0.0
-    cut_reward: float = 0.0
-    weighted_cut_reward: float = 0.0
-    rows_cut: float = 0.0
-    heaviest: float = 0.0
-
-    @staticmethod
-    def of(weights: Floats, rewards: Floats, reward_range: Range) -> "Sums":
-        return Sums(len(weights), *_add_up(weights, rewards, *map(float, reward_range)))
-
-    def merged(self, other: "Sums") -> "Sums":
-        total = Sums(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
-        return total._replace(heaviest=max(self.heaviest, other.heaviest))
-
-    def logger(self, cut: bool = True) -> float:
-        """The mean logged reward."""
-        return (self.cut_reward if cut else self.reward) / max(self.rows, 1)
-
-    def ips(self, cut: bool = True) -> float:
-        """Σ w r / n."""
-        return (self.weighted_cut_reward if cut else self.weighted_reward) / max(self.rows, 1)
-
-    def snips(self, cut: bool = True) -> float:
-        """Σ w r / Σ w, or the logger's mean until a row has any weight."""
-        return self.ips(cut) * self.rows / self.weight if self.weight else self.logger(cut)
-
-    @property
-    def effective_rows(self) -> float:
-        return self.weight**2 / self.squared_weight if self.squared_weight else 0.0
-
-
-@kernel
-def _add_up(weights: Floats, rewards: Floats, low: float, high: float) -> tuple[float, ...]:
-    total = squares = plain = weighted = cut = weighted_cut = rows_cut = heaviest = 0.0
-    for row in range(len(weights)):
-        weight, reward = weights[row], rewards[row]
-        held = min(max(reward, low), high)
-        total += weight
-        squares += weight * weight
-        plain += reward
-        weighted += weight * reward
-        cut += held
-        weighted_cut += weight * held
-        rows_cut += held != reward
-        heaviest = max(heaviest, weight)
-    return total, squares, plain, weighted, cut, weighted_cut, rows_cut, heaviest
+_TUNED_FOR = 500  # rows: the boundary for units is tightest at some multiples of this
+_UNSEEN = 1 / 3  # of the rewards' standard deviation
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """One target policy's rows. Start with `Evidence(range)`, then `+= Evidence.of(...)`."""
+    """Two policies on the same rows. Start with `Evidence()`, then `+= Evidence.of(...)`.
 
-    reward_range: Range = (0.0, 1.0)
-    sums: Sums = field(default_factory=Sums)
-    grid: Grid = field(default_factory=Grid)  # over (weight - 1, scaled reward)
+    The service stores it under these fields' names, and those of the records inside it.
+    """
+
+    reward_range: Range | None = None  # a reward outside it counts as its nearer end
+    moments: Moments | None = None
+    sides: Floats | None = None  # a row of `WeightedSums` for each
+    histogram: Histogram = field(default_factory=Histogram)  # to bet on, where no second pass can
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "reward_range", read_range(self.reward_range))
+        if self.reward_range and self.reward_range[0] > self.reward_range[1]:
+            raise InputError("reward_range is two numbers, the lower first.")
+
+    @staticmethod
+    def of(
+        weights: ArrayLike,
+        rewards: ArrayLike,
+        reward_range: Range | None = None,
+        *,
+        against: ArrayLike | None = None,
+        units: ArrayLike | None = None,
+    ) -> "Evidence":
+        """`against` has another policy's weights, in place of the logger's."""
+        earned, first, second = _checked(
+            rewards, weights, np.ones(np.shape(rewards)) if against is None else against
+        )
+        ends = reward_range and read_range(reward_range)
+        earned = earned.clip(*ends) if ends else earned
+        comparison = Comparison(Side(first), Side(second), earned, _hashed(units, len(earned)))
+        histogram = Histogram.of(earned, first, second)
+        return replace(Evidence.of_rows(comparison, earned), reward_range=ends, histogram=histogram)
+
+    @staticmethod
+    def of_holdout(
+        held: ArrayLike,
+        rewards: ArrayLike,
+        units: ArrayLike | None = None,
+        strata: Ints | None = None,
+    ) -> "Evidence":
+        """The other rows against those held out at random, within strata numbered from 0."""
+        earned, control = _checked(rewards, held)
+        strata = np.zeros(len(earned), np.int64) if strata is None else strata
+        controls, treated = np.bincount(strata, control), np.bincount(strata, 1 - control)
+        if not (len(earned) and controls.all() and treated.all()):
+            raise InputError("Some rows must be held out, and some not.")
+        scale = len(earned) / treated.sum()
+        first, second = scale * (1 - control), scale * control * (treated / controls)[strata]
+        residuals = earned - (np.bincount(strata, control * earned) / controls)[strata]
+        if (freedom := controls.sum() - len(controls)) > 0:  # each stratum's mean took up one row
+            residuals[control > 0] *= math.sqrt((controls.sum() - 1) / freedom)
+        comparison = Comparison(Side(first), Side(second), residuals, _hashed(units, len(earned)))
+        histogram = Histogram.of(earned, first, second)
+        return replace(Evidence.of_rows(comparison, earned), histogram=histogram)
+
+    @staticmethod
+    def of_rows(
+        comparison: Comparison, rewards: Floats, removed: Floats | None = None, groups: int = GROUPS
+    ) -> "Evidence":
+        """All but the histogram. `removed` is what was cut off each reward."""
+        sides, emphasis = [], comparison.emphasis
+        for side in filter(None, comparison[:2]):
+            weights = side.weights if emphasis is None else side.weights * emphasis
+            factors = (weights, rewards, removed)
+            sums = (0 if each is None else np.einsum("i,i", weights, each) for each in factors)
+            sides.append([weights.sum(), *sums])
+        return Evidence(None, Moments.of(comparison, groups), np.array(sides))
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        if other.reward_range != self.reward_range:
+        if len({tuple(each.reward_range) for each in (self, other) if each.reward_range}) > 1:
             raise InputError("Summaries with different reward ranges cannot be merged.")
-        return Evidence(self.reward_range, self.sums.merged(other.sums), self.grid + other.grid)
+        return Evidence(
+            self.reward_range or other.reward_range,
+            merged(self.moments, other.moments),
+            merged(self.sides, other.sides),
+            self.histogram + other.histogram,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, from which `from_dict` gives the same summary."""
-        ends, sums = list(self.reward_range), list(self.sums)
-        return {"reward_range": ends, "sums": sums, "grid": self.grid.to_dict()}
+        return msgspec.to_builtins(self, enc_hook=np.ndarray.tolist)  # type: ignore[no-any-return]
 
     @staticmethod
     def from_dict(saved: dict[str, Any]) -> "Evidence":
-        return Evidence(saved["reward_range"], Sums(*saved["sums"]), Grid.from_dict(saved["grid"]))
+        return msgspec.convert(saved, Evidence, dec_hook=as_array)
 
-    @staticmethod
-    def of(weights: ArrayLike, rewards: ArrayLike, reward_range: Range = (0, 1)) -> "Evidence":
-        """Rewards outside the range are cut to it, and counted in `sums.rows_cut`."""
-        reward_range = read_range(reward_range)
-        reward, weight = _checked(rewards, weights)
-        sums = Sums.of(weight, reward, reward_range)
-        if reward_range != (0, 1) or sums.rows_cut:
-            reward = scaled(reward, reward_range)
-        return Evidence(reward_range, sums, Grid.of(weight - 1, reward))
+    def measurement(self, spread: Spread, origin: float, fixed_odds: bool) -> Measurement:
+        assert self.moments
+        assert self.sides is not None
+        first, *second = (WeightedSums(*side) for side in self.sides.tolist())
+        cumulants = self.moments.cumulants()
+        return Measurement(cumulants, first, next(iter(second), None), spread, origin, fixed_odds)
 
-    def value(
-        self, largest_weight: float | None = None, *, alpha: float = 0.05, monitoring: bool = False
-    ) -> Estimate:
-        """The target's mean reward."""
-        top = _known(largest_weight, self.sums.heaviest)
-        weights, counts = self.grid.factors + 1, self.grid.counts
-
-        def limit(rewards: Floats) -> float:
-            def terms(at: float) -> Terms:
-                return Terms(weights * (rewards - at), counts, at * (top or 0), at)
-
-            return lower_limit(over_baselines(terms, top, monitoring), half(alpha), 0.0)
-
-        low, high = self.reward_range
-        lower, upper = (limit(r) * (high - low) for r in (self.grid.rewards, 1 - self.grid.rewards))
-        return around(self.sums.snips(), low + lower, high - upper)
+    def means(self) -> tuple[float, float]:
+        """Each side's mean reward, or the other's while it has no weight."""
+        assert self.sides is not None
+        rewards, *sides, counts = self.histogram.cells
+        weights, totals = self.sides[:, 0], self.sides[:, 2:].sum(axis=1)
+        if self.reward_range and ((cut := rewards.clip(*self.reward_range)) != rewards).any():
+            totals = np.dot(sides, counts * cut)
+        means = (totals / np.maximum(weights, 1e-300))[weights > 0].tolist() or [0.0]
+        return means[0], means[-1]
 
     def lift(
-        self, largest_weight: float | None = None, *, alpha: float = 0.05, monitoring: bool = False
+        self,
+        largest_weight: float | None = None,
+        *,
+        largest_against: float | None = None,
+        alpha: float = 0.05,
+        monitoring: bool = False,
     ) -> Estimate:
-        """The target's mean reward minus the logger's."""
-        top = _known(largest_weight, self.sums.heaviest)
+        """The first policy's mean reward less the other's.
 
-        def mixture(rewards: Floats) -> list[Bets]:
-            def terms(at: float) -> Terms:
-                floor = max(1 - at, at * ((top or 1) - 1))
-                return Terms(self.grid.factors * (rewards - at), self.grid.counts, floor)
+        With `monitoring` the interval holds at every look at once. That and a stated range make it
+        one of bets, which is narrower for knowing the largest weights that could occur.
+        """
+        alpha = number("alpha", alpha, 0, 1, strict=True)
+        rewards, first, second, counts = self.histogram.cells
+        low, high = ends = self.reward_range or _range_of(rewards)
+        span, rows, rewards = high - low or 1.0, self.histogram.rows, rewards.clip(low, high)
+        if not (rows and self.moments):
+            return Estimate(0.0, -span, span)
+        mean = counts @ rewards / rows
+        spread = Spread(*ends, mean, counts @ (rewards - mean) ** 2 / rows)
+        measured = self.measurement(spread, 0.0, fixed_odds=True)
+        if measured.trusted and not (monitoring or self.reward_range):
+            return measured.estimate(alpha)
 
-            return over_baselines(terms, top, monitoring)
-
-        point = self.sums.snips() - self.sums.logger()
-        return _difference(point, mixture, self.grid.rewards, self.reward_range, alpha)
-
-
-def _difference(
-    point: float,
-    mixture: Callable[[Floats], list[Bets]],
-    rewards: Floats,
-    ends: Range,
-    alpha: float,
-) -> Estimate:
-    lower, upper = (lower_limit(mixture(r), half(alpha), -1.0) for r in (rewards, 1 - rewards))
-    return around(point, lower * (ends[1] - ends[0]), -upper * (ends[1] - ends[0]))
-
-
-def half(alpha: float) -> float:
-    """Each side's share of the error rate."""
-    return number("alpha", alpha, 0, 1, strict=True) / 2
+        largest = _known(largest_weight, first), _known(largest_against or second.max(), second)
+        table = Histogram(np.array([(rewards - low) / span, first, second, counts]))
+        limits = ProvenSums(largest, rows, {0: table}).limits((alpha / 2, alpha / 2), monitoring)
+        value, (low, high) = float(np.subtract(*self.means())), np.multiply(limits, span)
+        if self.moments.groups is not None:  # bets take rows to be independent
+            margin = _unit_margin(self.moments.groups, measured, alpha)
+            low, high = min(low, value - margin), max(high, value + margin)
+        return around(value, max(low, -span), min(high, span))
 
 
-def _known(largest_weight: float | None, heaviest: float) -> float | None:
+def _hashed(units: ArrayLike | None, rows: int) -> Ints | None:
+    if units is None:
+        return None
+    if (names := np.asarray(units)).shape != (rows,):
+        raise InputError("Give one unit for each row.")
+    if names.dtype.kind in "iu":
+        return names.astype(np.int64)
+    return np.array([xxh3_64_intdigest(str(name).encode()) >> 1 for name in names], np.int64)
+
+
+def as_array(_: type, saved: object) -> Floats:
+    """msgspec's hook for reading a stored summary."""
+    return np.array(saved, np.float64)
+
+
+def _range_of(rewards: Floats) -> Range:
+    """Rewards that have never varied are taken to be rates."""
+    if len(rewards) and np.ptp(rewards):
+        return float(rewards.min()), float(rewards.max())
+    return float(rewards.min(initial=0)), float(rewards.max(initial=1))
+
+
+def _unit_margin(groups: Floats, measured: Measurement, alpha: float) -> float:
+    """At the normal mixture boundary of Waudby-Smith et al. (2024, "Time-uniform central limit
+    theory and asymptotic confidence sequences"), so that it holds at every look."""
+    rows, weights = groups[0], groups[2 + np.argmax(measured.cumulants.heaviest)]
+    # How many groups the rarer side's mean rests on, in effect.
+    if not groups[2:].any(axis=1).all() or (kish := weights.sum() ** 2 / (weights @ weights)) < 2:
+        return math.inf
+    # A heavy unit is seen on one side only, and may be unlike the rest on the other.
+    heavy = np.maximum(rows - 2 * np.median(rows[rows > 0]), 0) / rows.sum()
+    unseen = heavy @ heavy * _UNSEEN**2 * measured.spread.variance
+    error = math.sqrt(measured.cumulants.variance * kish / (kish - 1) + unseen)
+    time = rows.sum() / _TUNED_FOR
+    boundary = math.sqrt((1 + 1 / time) * (math.log1p(time) - 2 * math.log(alpha)))
+    return -float(stdtrit(kish - 1, max(ndtr(-boundary), 1e-100))) * error
+
+
+def _known(largest_weight: float | None, weights: Floats) -> float | None:
     if largest_weight is None:
         return None
-    if heaviest > number("largest_weight", largest_weight, 0) * (1 + 1e-6):
-        raise InputError(f"A weight of {heaviest:g} is above largest_weight, {largest_weight:g}.")
+    if (seen := weights.max()) > number("largest_weight", largest_weight, 0) * (1 + 1e-6):
+        raise InputError(f"A weight of {seen:g} is above largest_weight, {largest_weight:g}.")
     return max(float(largest_weight), 1.0)
 
 

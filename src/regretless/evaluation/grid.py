@@ -5,7 +5,6 @@ concave in the factor and in the reward, so this can only lower it, and interval
 """
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -57,13 +56,6 @@ class Grid:
     @property
     def rewards(self) -> Floats:
         return _REWARDS[self.nodes % len(_REWARDS)]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"nodes": self.nodes.tolist(), "counts": self.counts.tolist()}
-
-    @staticmethod
-    def from_dict(saved: dict[str, Any]) -> "Grid":
-        return Grid(np.array(saved["nodes"], np.int64), np.array(saved["counts"], np.float64))
 
 
 @kernel

@@ -18,10 +18,11 @@ import numpy as np
 from regretless.core.arrays import Floats
 from regretless.core.kernel import kernel
 from regretless.evaluation.comparison import Comparison
+from regretless.logs.summary import merged
 
 # Units are summed in this many groups, by their hash, so memory does not grow with them. That is
 # the method of random groups (Wolter 2007, "Introduction to Variance Estimation", chapter 2).
-_GROUPS = 4096
+GROUPS = 4096
 _BLOCK = 512  # rows, so that a block's four numbers stay in the fastest cache
 _NONE = np.empty(0)
 
@@ -70,7 +71,7 @@ class Moments:
     groups: Floats | None  # (4, groups): with units, the products wait until each unit is whole
 
     @staticmethod
-    def of(comparison: Comparison) -> "Moments":
+    def of(comparison: Comparison, groups: int = GROUPS) -> "Moments":
         first, second, residuals, units, emphasis = comparison
         predicted = first.predicted
         if second is not None and second.predicted is not None and predicted is not None:
@@ -87,20 +88,20 @@ class Moments:
         numbers = np.empty((4, len(residuals)))
         _fill(h, d, a, b, e, 0, len(residuals), numbers, sums)
         _add_leverages(numbers, len(residuals), leverages)
-        groups = np.array([np.bincount(units % _GROUPS, each, _GROUPS) for each in numbers], float)
-        return Moments(sums, products, leverages, groups)
+        by_group = np.array([np.bincount(units % groups, each, groups) for each in numbers], float)
+        return Moments(sums, products, leverages, by_group)
 
     def __add__(self, other: "Moments") -> "Moments":
         leverages = self.leverages + other.leverages
         leverages[:, 3] = np.maximum(self.leverages[:, 3], other.leverages[:, 3])
-        groups = None if self.groups is None or other.groups is None else self.groups + other.groups
+        groups = merged(self.groups, other.groups)
         return Moments(self.sums + other.sums, self.products + other.products, leverages, groups)
 
     def cumulants(self) -> Cumulants:
         products, leverages = self.products.copy(), self.leverages
         if self.groups is not None:
-            _add_products(self.groups, _GROUPS, products)
-            _add_leverages(self.groups, _GROUPS, leverages := np.zeros((2, 4)))
+            _add_products(self.groups, self.groups.shape[1], products)
+            _add_leverages(self.groups, self.groups.shape[1], leverages := np.zeros((2, 4)))
         twos, threes = np.triu(products[4]) + np.triu(products[4], 1).T, products[:4]
         for i, j, k in np.argwhere(threes):
             for place in permutations((i, j, k)):

@@ -6,11 +6,22 @@ from functools import partial
 import numpy as np
 
 from regretless.core.arrays import Floats
+from regretless.core.options import Range
 from regretless.evaluation.betting import Terms, lower_limit, open_ended, over_baselines
 from regretless.evaluation.comparison import Comparison
 from regretless.evaluation.grid import Grid
+from regretless.evaluation.histogram import Histogram
 from regretless.evaluation.units import UnitSums
 from regretless.logs.summary import merged
+
+
+def scaled(rewards: Floats, reward_range: Range) -> Floats:
+    """Rewards cut to the range, on a scale from 0 to 1."""
+    low, high = reward_range
+    cut: Floats = np.clip(rewards, low, high, dtype=np.float64)
+    cut -= low
+    cut /= high - low
+    return cut
 
 
 @dataclass(frozen=True)
@@ -21,7 +32,7 @@ class ProvenSums:
     emphasis: float  # in total
     # Without units, grids over (c, r), or if no largest weight is known over the two bounds below.
     # With units, each one's sums of the emphasis and of c and c r, or of the two bounds.
-    tables: dict[int, Grid] | UnitSums
+    tables: dict[int, Grid | Histogram] | UnitSums
 
     @staticmethod
     def of(comparison: Comparison, rewards: Floats, counted: Floats | None) -> "ProvenSums":
@@ -36,7 +47,7 @@ class ProvenSums:
             # c r + max(-c, 0) is never negative, and is too high by the policies' distance.
             earned, offset = factors * rewards, first.distances(second) * sizes
             columns = [sign * earned + np.maximum(-sign * factors, 0) - offset for sign in (1, -1)]
-        tables: dict[int, Grid] | UnitSums
+        tables: dict[int, Grid | Histogram] | UnitSums
         if units is not None:
             columns = [sizes, *(columns or [factors, factors * rewards])]
             tables = UnitSums.of(units[at], *(each[at] for each in columns))
@@ -82,5 +93,5 @@ class ProvenSums:
 
         return limit(False), (second == 0) - limit(True)
 
-    def _grid(self, index: int) -> Grid:
+    def _grid(self, index: int) -> Grid | Histogram:
         return Grid() if isinstance(self.tables, UnitSums) else self.tables[index]
