@@ -70,7 +70,7 @@ def test_units_widen_the_interval_to_that_of_the_units_themselves(guaranteed):
     people = homes[np.repeat(np.arange(1500), 8)]
     by_home, by_unit, by_row = (
         rl.evaluate(read(table, randomized=True, unit=unit), "a", guaranteed=guaranteed)
-        for table, unit in [(homes, None), (people, "home"), (people, None)]
+        for table, unit in [(homes, None), (people, "home"), (people, "")]
     )
     assert (by_unit.low, by_unit.high) == pytest.approx((by_home.low, by_home.high), abs=3e-3)
     assert by_unit.lift == pytest.approx(by_home.lift, abs=3e-3)
@@ -158,6 +158,8 @@ def test_a_log_cannot_tell_what_its_logger_never_did():
     barred = table.filter((pl.col("device") == "phone") | (pl.col("action") != "c"))
     barred = barred.with_columns(pl.col("p") / pl.when(device="phone").then(1).otherwise(0.75))
     with pytest.raises(rl.InputError, match=r"cannot tell.*weights average"):
+        rl.evaluate(read(barred, strata=""), "c")
+    with pytest.raises(rl.InputError, match=r"cannot tell.*never could make, such as 'c'"):
         rl.evaluate(read(barred), "c")
     rare = rl.evaluate(read(table), lambda row: "z" if row["noise"] < 0.005 else "a")
     assert rare.diagnostics.untried_actions == ["z"]

@@ -48,7 +48,8 @@ def test_the_reward_is_the_margin_less_the_cost(minimize):
         ({"costs": [1, 2]}, "costs must be a dict"),
         ({"margin": 0}, "margin"),
         ({"missing_reward": "skip"}, "a number or 'drop'"),
-        ({"strata": "device"}, "goes with --randomized"),
+        ({"per_unit": "mean"}, '"sum", "any" or ""'),
+        ({"per_unit": "sum"}, "needs --unit"),
         ({"propensity_of": "a"}, "one of two actions"),
         ({"trials": "noise"}, "row 1 has .* successes in"),
         ({"randomized": True, "strata": "action"}, "is the action"),
@@ -87,18 +88,21 @@ def ramp(rows=9000):
     "column",
     [
         pl.Series("day", range(6)),
+        pl.Series("seen", range(20240301, 20240307)),
+        pl.Series("seen", [1_709_251_200_000 + 86_400_000 * day for day in range(6)]),
+        pl.Series("seen", [f"03/0{1 + day}/2024" for day in range(6)]),
         pl.Series("seen", [date(2024, 3, 1 + day) for day in range(6)]),
         pl.Series("seen", [f"{12 + day}/03/2024" for day in range(6)]),
     ],
 )
 @pytest.mark.parametrize("shuffled", [False, True])
-def test_a_ramp_up_is_refused_until_its_strata_are_named(column, shuffled):
+def test_a_ramp_up_is_compared_within_its_days(column, shuffled):
     table = ramp().sample(fraction=1, shuffle=shuffled, seed=0)
     table = table.drop("day").with_columns(column.gather(table["day"]))
-    with pytest.raises(rl.InputError, match=f"--strata '{column.name}'"):
-        read(table, randomized=True)
+    found = read(table, randomized=True)
+    assert f"shares change with '{column.name}'" in found.notes[0]
     within = weighted_means(read(table, randomized=True, strata=column.name, context=[column.name]))
-    assert within == pytest.approx({"0": 0.2, "1": 0.2}, abs=0.025)
+    assert weighted_means(found) == within == pytest.approx({"0": 0.2, "1": 0.2}, abs=0.025)
     assert weighted_means(read(table, randomized=True, strata=""))["1"] > 0.25
 
 

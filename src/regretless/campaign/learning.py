@@ -125,6 +125,8 @@ def _open(opened: ModelFile, source: object, options: dict[str, Any], has_ids: b
     if has_ids and opened.unit and opened.experiment.share(opened.policy):
         # Units that stay held out come to differ from the rest, so their context tells the action.
         options["check_influence"] = options["context"] is not None
+    if has_ids:  # each row is a decision that the model made, and is learned once
+        options["per_unit"] = ""
     remembered, text = columns_read_by(opened.policy)
     ids = DECISION_ID if has_ids else None
     log = open_log(source, text=text, columns_if_unnamed=remembered, advice=ids, **options)

@@ -1,6 +1,6 @@
 """`evaluate`."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,7 +19,7 @@ from regretless.evaluation.remembered import with_saved_objective
 from regretless.evaluation.result import Diagnostics, Evaluation
 from regretless.evaluation.reuse import fair_use
 from regretless.evaluation.support import Support, refuse_unsupported
-from regretless.evaluation.targets import Choices, target_of
+from regretless.evaluation.targets import Choices, Target, target_of
 from regretless.evaluation.textbook import direct_sums, estimators
 from regretless.evaluation.wording import Style, interval_notes
 from regretless.features.column_bins import binned, choose_bins
@@ -29,6 +29,7 @@ from regretless.logs.rows import Rows
 _MODEL_ROWS, _MODEL_CELLS, _MODEL_ACTIONS = 100_000, 4_000_000, 500
 _FEW_ROWS = 100
 _POLICY, _AGAINST, _LIFT = "the policy", "the other policy", "the lift"
+_LOGGER = "the logger"
 
 
 def evaluate(
@@ -70,7 +71,7 @@ def evaluate(
     predictor = Predictor.of(log)
     if (
         log.context
-        and not log.ranked
+        and not (log.ranked or log.options.over)
         and len(log.actions) <= _MODEL_ACTIONS
         and all(t.trusted_context for t in targets.values())
     ):
@@ -79,7 +80,10 @@ def evaluate(
         predictor = predictor.with_model(bins, binned(bins, rows.contexts), rows)
     reads_context = any(target.reads_context for target in targets.values())
     estimator = Estimator(log, predictor, bool(guaranteed), bool(monitoring), reads_context)
-    estimator.prepare = partial(_from_draw, start) if start else None
+    needed = _needed_on_offer(log, targets.values())
+    if needed:
+        notes.append(f"Only the rows on which {listed(needed)} could be chosen are used.")
+    estimator.prepare = partial(_usable, start, needed) if start or needed else None
     chooses = {name: (target.choose, target.most) for name, target in targets.items()}
     answers = estimator.measure(
         _Questions(chooses, log.counts > 0), partial(_refuse, log, [*asked])
@@ -98,7 +102,7 @@ def evaluate(
         )
     if log.ranked:
         notes.append(ranking_note(found[_POLICY, "positions"]))
-    textbook = estimators(own, found["direct"], answers.rows)
+    textbook = estimators(own, found["direct"], own.cumulants.rows)
     kind = "snips" if predictor.model is None else "dr"
     if (
         kind == "snips"
@@ -125,7 +129,7 @@ def evaluate(
         lift=lift.times(sign),
         relative_lift=other and relative_lift(found[_LIFT], own, other, alpha, sign),
         against=other and other.estimate(alpha).times(sign),
-        logged=sign * answers.rewards.mean,
+        logged=sign * (found[_LOGGER].value if _LOGGER in found else answers.rewards.mean),
         estimators={name: sign * each for name, each in textbook.items()},
         estimator=kind,
         interval=PROVEN if proven else CALIBRATED,
@@ -164,6 +168,8 @@ class _Questions:
                 yield (name, "positions"), weights_by_position(chunk.rows, side.weights)
             if name == _POLICY:
                 yield "direct", direct_sums(chunk, choices.probabilities, side)
+        if chunk.emphasis is not None:
+            yield _LOGGER, chunk.compare(chunk.logger, None)
         yield _LIFT, chunk.compare(sides[_POLICY], sides.get(_AGAINST) or chunk.logger)
 
 
@@ -175,8 +181,17 @@ def _refuse(log: Log, names: list[str], found: dict[Any, Any]) -> None:
             found[name].refuse_excess(name)
 
 
-def _from_draw(start: float, rows: Rows) -> Rows:
-    return rows.where(rows.draws >= start)
+def _needed_on_offer(log: Log, targets: Collection[Target]) -> list[str]:
+    """The action of each policy that has only one, in a test whose arms ran at different times."""
+    compares = len(targets) > 1 or log.options.randomized
+    if log.own_contexts or log.summary.offered is None or not compares:
+        return []
+    return [log.actions[t.most.argmax()] for t in targets if np.count_nonzero(t.most) == 1]
+
+
+def _usable(start: float, needed: list[str], rows: Rows) -> Rows:
+    offered = rows.on_offer()[:, [rows.names.index(name) for name in needed]].all(axis=1)
+    return rows.where((rows.draws >= start) & offered)
 
 
 def _widened(estimate: Estimate, slack: float) -> Estimate:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -34,8 +34,10 @@ class Predictor:
             None if log.min_propensity is None else np.full(len(log.actions), log.min_propensity)
         )
         if log.randomized:
-            least = np.maximum(log.counts, 1) / len(log)
-        return Predictor(stated[0] if stated else lowest, stated, None if log.ranked else least)
+            least = np.where(log.shares > 0, log.shares, 1 / len(log))
+        plain = Predictor(stated[0] if stated else lowest, stated, None if log.ranked else least)
+        heaviest = log.summary.heaviest
+        return replace(plain, emphasis=partial(_by_weight, heaviest)) if heaviest else plain
 
     def with_model(self, bins: list[Bins], codes: Codes, rows: Rows) -> "Predictor":
         """`codes` are those of `rows`, which it is fitted to."""
@@ -55,6 +57,11 @@ class Predictor:
         predicted = self.model.predict(codes, rows.folds) if self.model else None
         emphasis = self.emphasis(rows) if self.emphasis else None
         return PredictedRows(rows, self.rewards(rows), self.least, codes, predicted, emphasis)
+
+
+def _by_weight(heaviest: float, rows: Rows) -> Floats:
+    assert rows.weights is not None
+    return rows.weights / heaviest
 
 
 @dataclass(frozen=True)

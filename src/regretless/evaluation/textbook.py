@@ -17,21 +17,21 @@ _PRIOR_ROWS = 10.0  # an action's mean starts at the mean of all
 
 def direct_sums(chunk: PredictedRows, probabilities: Floats, side: Side) -> Floats:
     """With a model, the sum of its predictions. With none, what each action's mean needs."""
-    if side.predicted is not None:
-        return np.array([side.predicted.sum()])
     rows = chunk.rows
+    counted = np.ones(len(rows)) if chunk.emphasis is None else chunk.emphasis
+    if side.predicted is not None:
+        return np.array([side.predicted @ counted])
     sums = np.zeros((4, FOLDS, len(rows.names)))
-    _sum_by_fold(
-        rows.folds, rows.actions, np.require(chunk.rewards, None, ["C", "W"]), side.weights, sums
-    )
+    rewards = np.require(chunk.rewards, None, ["C", "W"])
+    _sum_by_fold(rows.folds, rows.actions, counted, rewards, side.weights, sums)
     if len(probabilities) == 1:
         sums[3] = sums[0].sum(axis=1, keepdims=True) * probabilities
     else:
-        sums[3] = np.eye(FOLDS)[:, rows.folds] @ probabilities
+        sums[3] = (np.eye(FOLDS)[:, rows.folds] * counted) @ probabilities
     return sums
 
 
-def estimators(value: Measurement, direct: Floats, rows: int) -> dict[str, float]:
+def estimators(value: Measurement, direct: Floats, rows: float) -> dict[str, float]:
     side = value.first
     snips = value.origin + side.mean(side.rewards + side.removed)
     if direct.ndim == 1:
@@ -48,9 +48,9 @@ def estimators(value: Measurement, direct: Floats, rows: int) -> dict[str, float
 
 @kernel
 def _sum_by_fold(
-    folds: Ints, actions: Ints, rewards: Floats, weights: Floats, sums: Floats
+    folds: Ints, actions: Ints, counted: Floats, rewards: Floats, weights: Floats, sums: Floats
 ) -> None:
     for row in range(len(folds)):
-        sums[0, folds[row], actions[row]] += 1.0
-        sums[1, folds[row], actions[row]] += rewards[row]
-        sums[2, folds[row], actions[row]] += weights[row]
+        sums[0, folds[row], actions[row]] += counted[row]
+        sums[1, folds[row], actions[row]] += counted[row] * rewards[row]
+        sums[2, folds[row], actions[row]] += counted[row] * weights[row]

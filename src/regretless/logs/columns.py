@@ -8,22 +8,26 @@ import numpy as np
 import polars as pl
 
 from regretless.core.actions import ActionLookup, action_text
-from regretless.core.arrays import Ints
+from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import token
 from regretless.core.errors import InputError, shown
 from regretless.core.kernel import kernel
+from regretless.logs.design import ROW, Design
 from regretless.logs.exports import Export, ExportReader
+from regretless.logs.offers import offered_in
 from regretless.logs.options import ReadOptions
 from regretless.logs.rows import Part, Rows
 from regretless.tables import scan_table
 from regretless.tables.cells import as_text, cells_of
+from regretless.tables.names import loose
 from regretless.tables.parquet import ParquetTable
 from regretless.tables.spool import Spool
 from regretless.tables.table import Table
-from regretless.tables.times import read_times_column
+from regretless.tables.times import nearest_times, read_times_column
 
 _CELLS_PER_CHUNK = 8_000_000
 _EXPORTED_PER_CHUNK = 20_000
+_TIME, _UNIT, _STRATUM = "\ttime", "\tunit", "\tstratum"  # no column of a table is named so
 
 
 def table_parts(
@@ -49,16 +53,20 @@ class _TablePart:
         return self.table.label
 
     def scan(self, context: bool) -> Iterator[pl.DataFrame]:
-        given = self.options
+        given, export = self.options, self.exported or Export(())
         fields = (given.context or ()) if context and not self.exported else ()
-        export = self.exported or Export(())
-        text = [given.action, given.unit, given.advice, *export.text]
-        numbers = [*self.outcomes, given.propensity, given.trials, *export.numbers]
-        numbers += [name for name, numeric in given.extra.items() if numeric]
-        others = [*fields, *given.extra, *filter(None, [given.time])]
-        strata = [given.strata] if given.strata else []
-        (others if given.strata in (*others, *numbers) else text).extend(strata)
-        return scan_table(
+        text = [given.action, given.unit, given.advice, given.offered, *export.text]
+        numbers = [*self.outcomes, given.propensity, given.trials, given.over, given.weight]
+        numbers += [*export.numbers, *(name for name, numeric in given.extra.items() if numeric)]
+        others = [*fields, *given.extra]
+        # A column of the design is read as it is for any other role that it has.
+        asked = {loose(name): name for name in (*text, *numbers, *others) if name}
+        design, names = self._design, {}
+        for name in filter(None, (design.unit, design.time, design.strata)):
+            if loose(name) not in asked:
+                (others if self.table.typed else text).append(name)
+            names[name] = asked.setdefault(loose(name), name)
+        chunks = scan_table(
             self.table,
             text=filter(None, text),
             numbers=filter(None, numbers),
@@ -69,27 +77,71 @@ class _TablePart:
                 _EXPORTED_PER_CHUNK if self.exported else _CELLS_PER_CHUNK // max(len(others), 32)
             ),
         )
+        done = 0
+        for chunk in chunks:
+            cells = {name: cells_of(chunk, own) for name, own in names.items()}
+            marks = self._marks(chunk, cells, done)
+            yield chunk.hstack([pl.Series(name, values) for name, values in marks.items()])
+            done += len(chunk)
+
+    @property
+    def _design(self) -> Design:
+        return self.options.design or Design()
+
+    def _marks(self, chunk: pl.DataFrame, cells: dict[str, pl.Series], done: int) -> dict[str, Any]:
+        """Each row's time, unit and stratum. A blank is refused only in a column that was named."""
+        given, design, marks = self.options, self._design, dict[str, Any]()
+
+        def times(name: str, named: bool) -> Floats:
+            return read_times_column(cells[name], name) if named else nearest_times(cells[name])
+
+        if design.time:
+            marks[_TIME] = times(design.time, bool(given.time))
+        if design.assigned != ROW:
+            units = np.arange(done, done + len(chunk)) + int(token(self.label))  # each its own
+            if design.unit:
+                ids = cells[design.unit]
+                if self.exported and "id" in self.exported.text:  # the decision named no unit
+                    ids = as_text(ids).fill_null(cells_of(chunk, "id"))
+                ids = self._filled(ids, design.unit, done) if given.unit else ids
+                units = np.where(ids.is_null().to_numpy(), units, _hashed(ids))
+            if design.periods:
+                units = design.periods(marks[_TIME]) + (units if design.unit else 0)
+            marks[_UNIT] = units
+        if design.strata and design.strata_periods:
+            marks[_STRATUM] = design.strata_periods(times(design.strata, bool(given.strata)))
+        elif design.strata:
+            ids = cells[design.strata]
+            marks[_STRATUM] = _hashed(
+                self._filled(ids, design.strata, done) if given.strata else ids
+            )
+        return marks
+
+    def _filled(self, cells: pl.Series, name: str, done: int) -> pl.Series:
+        if cells.has_nulls():
+            raise _empty_cell(self.label, done + cells.is_null().arg_true()[0], name)
+        return cells
 
     def read(self, context: bool) -> Iterator[Rows]:
         export = self.exported and ExportReader(self.exported, self.options.context, self.label)
         done = 0
         for chunk in self.scan(context) if self.stored is None else self.stored:
             rows = self._rows(chunk, context, done)
+            if self.options.over:
+                rows = self._as_ratios(rows, cells_of(chunk, self.options.over).to_numpy(), done)
+            if self.options.offered:
+                rows = self._with_offers(rows, cells_of(chunk, self.options.offered), done)
             yield rows if export is None else export.completed(rows, chunk, context, done)
             done += len(chunk)
 
     def _rows(self, chunk: pl.DataFrame, context: bool, done: int) -> Rows:
         given = self.options
 
-        def ids(name: Any, fallback: pl.Series | None = None) -> pl.Series:
-            cells = cells_of(chunk, name)
-            cells = cells if fallback is None else cells.fill_null(fallback)
-            if cells.has_nulls():
-                raise _empty_cell(self.label, done + cells.is_null().arg_true()[0], name)
-            return cells
+        def ids(name: Any) -> pl.Series:
+            return self._filled(cells_of(chunk, name), name, done)
 
         def numbers(name: str | None) -> Any:
-            return chunk.get_column(name).to_numpy(writable=True) if name else None
+            return chunk.get_column(name).to_numpy(writable=True) if name in chunk.columns else None
 
         def frame(names: Iterable[str]) -> pl.DataFrame | None:
             return (
@@ -105,30 +157,62 @@ class _TablePart:
             others = actions != ActionLookup(names).get(given.propensity_of, -1)
             flipped = others & (propensities >= 0) & (propensities <= 1)
             propensities[flipped] = 1 - propensities[flipped]
-        has_ids = self.exported and "id" in self.exported.text
-        alone = cells_of(chunk, "id") if has_ids else None  # it named no unit
         named = None if given.reward else np.column_stack(list(map(numbers, self.outcomes)))
+        trials = numbers(given.trials)
+        counted = (
+            () if trials is None else tuple(n for n, numeric in given.extra.items() if numeric)
+        )
+        for name in counted:
+            counts = numbers(name)
+            if (
+                wrong := ~((counts >= 0) & (counts <= trials) & (counts % 1 == 0)) & (trials > 0)
+            ).any():
+                raise InputError(
+                    f"With --trials, {shown(name)} must count some of a row's trials, but in "
+                    f"{self.label}, row {done + wrong.argmax() + 1:,} has {counts[wrong][0]:g}."
+                )
         return Rows(
             names,
             actions,
             numbers(given.reward) if named is None else named.sum(axis=1),
             propensities,
             table=frame(given.context or ()) if context and not self.exported else None,
-            units=_hashed(ids(given.unit, alone)) if given.unit else None,
+            units=numbers(_UNIT),
             advice=ids(given.advice) if given.advice else None,
-            strata=_hashed(without_clock(as_text(ids(given.strata)))) if given.strata else None,
-            trials=numbers(given.trials),
+            strata=numbers(_STRATUM),
+            trials=trials,
             named=named,
-            times=read_times_column(cells_of(chunk, given.time), given.time)
-            if given.time
-            else None,
+            times=numbers(_TIME),
+            weights=numbers(given.weight),
             extra=frame(given.extra),
+            counted=counted,
         )
 
+    def _as_ratios(self, rows: Rows, sizes: Floats, done: int) -> Rows:
+        """A ratio of two sums is the mean of the rows' ratios, each weighted by its denominator."""
+        if (lost := (sizes == 0) & np.nan_to_num(rows.outcomes).any(axis=1)).any():
+            raise InputError(
+                f"In {self.label}, row {done + lost.argmax() + 1:,} has a reward, but 0 in "
+                f"{shown(self.options.over)}. Add it to another row of the same action and unit."
+            )
+        divisors = np.where(sizes > 0, sizes, 1)
+        if rows.extra is not None:
+            outcomes = [name for name, numeric in self.options.extra.items() if numeric]
+            ratios = [(cells_of(rows.extra, name) / divisors).alias(name) for name in outcomes]
+            rows = replace(rows, extra=rows.extra.with_columns(ratios))
+        rows = replace(rows, weights=sizes if rows.weights is None else sizes * rows.weights)
+        return rows.with_outcomes(rows.outcomes / divisors[:, None])
 
-def without_clock(cells: pl.Series) -> pl.Series:
-    """A date and time stands for its day."""
-    return cells.str.replace(r"(\d)(T|,? )\d\d?:\d\d.*", "$1")
+    def _with_offers(self, rows: Rows, cells: pl.Series, done: int) -> Rows:
+        """At fixed odds, each offer is a stratum."""
+        texts = self._filled(cells, str(self.options.offered), done).to_list()
+        offers = {text: offered_in(text) for text in set(texts)}
+        rows = replace(rows, offers=[offers[text] for text in texts])
+        if not self.options.randomized:
+            return rows
+        keys = {text: int(token(repr(each.offer.ids))) for text, each in offers.items()}
+        strata = np.array([keys[text] for text in texts])
+        return replace(rows, strata=strata if rows.strata is None else strata + rows.strata)
 
 
 def _empty_cell(label: str, row: int, name: str) -> InputError:
@@ -164,4 +248,7 @@ def _renumber(physical: np.ndarray, known: Ints, codes: Ints, firsts: Ints) -> i
 
 def _hashed(cells: pl.Series) -> Ints:
     """The same on every machine and in every release of Polars, unlike its own hash."""
-    return np.fromiter(map(token, cells.to_list()), np.float64, len(cells)).astype(np.int64)
+    texts = as_text(cells).fill_null("")
+    distinct = texts.unique()
+    hashes = np.fromiter(map(token, distinct.to_list()), np.float64, len(distinct)).astype(np.int64)
+    return texts.replace_strict(distinct, hashes).to_numpy()

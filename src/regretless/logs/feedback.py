@@ -15,7 +15,7 @@ from regretless.core.policy import Policy
 from regretless.logs.rows import Rows, draws_for, joined
 
 _CELLS_SHUFFLED_AT_ONCE = 40_000_000
-_ROWS_PER_BATCH = 50_000
+_ROWS_PER_BATCH, _ROWS_SORTED_BY_OFFER = 50_000, 200
 
 Batches: TypeAlias = Iterator[tuple[Decisions, Floats]]
 
@@ -43,6 +43,11 @@ def shuffled(
     for turn in range(passes):
         share = joined([rows.where(edges.searchsorted(_order(rows)) == turn) for rows in chunks()])
         order = np.argsort(_order(share))
+        if share.offers is not None:  # a little at a time, and offer by offer within that
+            for start in range(0, len(share), _ROWS_SORTED_BY_OFFER):
+                rows = share.take(order[start : start + _ROWS_SORTED_BY_OFFER])
+                yield from _runs(rows.take(np.hstack([at for _, at in rows.by_offer()])), learner)
+            continue
         for start in range(0, len(share), step):
             rows = share.take(order[start : start + step])
             chosen = position[rows.actions]

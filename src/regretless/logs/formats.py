@@ -7,11 +7,15 @@ from functools import partial
 from regretless.core.errors import InputError, listed, shown
 from regretless.logs import exports
 from regretless.logs.columns import table_parts
+from regretless.logs.design import DAY, ROW, UNIT, Design, Periods
 from regretless.logs.options import ReadOptions
 from regretless.logs.source import LogSource
 from regretless.logs.vw.opening import open_events
 from regretless.tables import column_names, open_table
 from regretless.tables.names import loose
+from regretless.tables.reading import first_rows
+from regretless.tables.table import Table
+from regretless.tables.times import holds_times
 
 
 def _open_table(source: object, given: ReadOptions) -> LogSource:
@@ -55,6 +59,7 @@ def _open_table(source: object, given: ReadOptions) -> LogSource:
     roles: list[tuple[str, str | None]] = [("action", given.action)]
     roles += [("reward", name) for name in outcomes]
     roles += [("propensity", given.propensity), ("count of trials", given.trials)]
+    roles += [("denominator", given.over), ("weight", given.weight), ("offer", given.offered)]
     used = [actual(name) for _, name in roles if name]
     known = [given.advice, given.strata, given.time, *(() if exported else given.context or ())]
     taken = used + [actual(name) for name in known if name]
@@ -64,9 +69,22 @@ def _open_table(source: object, given: ReadOptions) -> LogSource:
                 f"Column {shown(name)} is the {role}, so it cannot be anything else too. A "
                 "context or a policy holds only what was known before the action was chosen."
             )
-    spare = tuple(name for name in names if name not in (*used, actual(given.unit or "")))
+    given = replace(given, design=(design := given.design or _stated_design(table, given)))
+    unit = design.unit if design.assigned == UNIT else None
+    spare = tuple(name for name in names if name not in (*used, actual(unit or "")))
     parts, bandit = table_parts(table, given, outcomes, exported), exported and exported.bandit
     return LogSource(table, table.label, given, parts, objective, bool(exported), (), spare, bandit)
+
+
+def _stated_design(table: Table, given: ReadOptions) -> Design:
+    """As a stratum, a time stands for its day."""
+    design = Design(UNIT if given.unit else ROW, given.unit or None, time=given.time or None)
+    if not given.strata:
+        return design
+    first = first_rows(table, [given.strata], 1000).to_series().alias("")
+    timed = first.str.contains(":").any() or first.n_unique() > len(first) / 2
+    days = Periods(DAY) if timed and holds_times(first) else None
+    return replace(design, strata=given.strata, strata_periods=days)
 
 
 FORMATS: dict[str, Callable[[object, ReadOptions], LogSource]] = {

@@ -27,6 +27,7 @@ _MOST_ROWS, _MOST_CELLS = 300_000, 10_000_000
 def tested_rows(log: Log, context: bool = True) -> Rows:  # noqa: PT028
     """A sample with one row for each unit, since a unit's rows are not separate evidence."""
     rows = log.sample(min(_MOST_ROWS, _MOST_CELLS / max(len(log.context or ()), 1)), context)
+    rows = log.thinned(rows)
     if rows.units is None:
         return rows
     shuffled = np.argsort(draws_for(rows.places, rows.seed + 1))

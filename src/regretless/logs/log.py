@@ -16,14 +16,15 @@ from regretless.core.objective import Objective
 from regretless.core.options import Range
 from regretless.core.policy import Policy
 from regretless.logs import feedback, overlap
+from regretless.logs.by_unit import ByUnit
+from regretless.logs.design import PERIOD, ROW, UNIT, Design
 from regretless.logs.formats import FORMATS
 from regretless.logs.options import ReadOptions
 from regretless.logs.row_reader import RowReader
-from regretless.logs.rows import Part, Rows, joined
+from regretless.logs.rows import Part, Rows, draws_for, joined
 from regretless.logs.source import LogSource
 from regretless.logs.summary import LogSummary, merged, summary_of
-from regretless.tables import scan_table
-from regretless.tables.cells import as_text
+from regretless.tables.reading import first_rows
 
 # Like `map`: it calls a function on each part, anywhere, and gives the results in order.
 Run: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -77,12 +78,20 @@ class Log:
         return self.options.reward or ("payoff" if self.objective.worth else "reward")
 
     @property
+    def design(self) -> Design:
+        """How the test was run."""
+        unit = self.options.unit or None
+        return self.options.design or Design(UNIT if unit else ROW, unit)
+
+    @property
     def unit(self) -> str | None:
-        return self.options.unit
+        """What to call the group of rows that shared a draw, if rows did."""
+        design = self.design
+        return {ROW: None, PERIOD: PERIOD}.get(design.assigned, design.unit or "total")
 
     @property
     def strata(self) -> str | None:
-        return self.options.strata or None
+        return self.design.strata or (self.options.offered if self.options.randomized else None)
 
     @property
     def advice(self) -> str | None:
@@ -165,6 +174,12 @@ class Log:
         """The rows of each action."""
         return np.array([self.summary.chosen[name] for name in self.reading.names], np.int64)
 
+    @cached_property
+    def shares(self) -> Floats:
+        """Of each action, among the rows as they are weighted."""
+        weighted = self.summary.weighted or self.summary.chosen
+        return np.array([weighted[name] / weighted.total() for name in self.reading.names])
+
     @property
     def fingerprint(self) -> Fingerprint:
         """What a model keeps, so that it can tell this log again."""
@@ -198,11 +213,28 @@ class Log:
             **self.options.extra,
             **dict.fromkeys(numbers, True),
         }
-        return self._with_options(extra=extra)
+        log = self._with_options(extra=extra)
+        return log.regrouped() if self.design.per_unit and any(extra.values()) else log
+
+    def read_by(self, design: Design) -> "Log":
+        """With other units or times. Whatever changes its rows or propensities needs `reopen`."""
+        if replace(design, notes=(), start=None, end=None) == self.design:
+            options = replace(self.options, design=design)
+            return replace(self, source=self.source._replace(options=options))
+        return self._with_options(design=design)
+
+    def regrouped(self) -> "Log":
+        """With each unit's first action, and its rows as one, as far as the design says."""
+        reading = replace(self.reading, by_unit=None)
+        chunks = (rows for part in enumerate(self.parts) for rows in reading.measured(part, False))
+        numbers = tuple(name for name, numeric in self.options.extra.items() if numeric)
+        by_unit = ByUnit.of(chunks, self.design.per_unit, numbers)
+        return replace(self, reading=replace(reading, by_unit=by_unit))
 
     def with_only(self, names: Sequence[str]) -> "Log":
         """For a check: no context, and these columns in `extra`, whatever they hold."""
-        return self._with_options(context=(), extra=dict.fromkeys(names, False), text=tuple(names))
+        text = () if self.source.again.typed else tuple(names)
+        return self._with_options(context=(), extra=dict.fromkeys(names, False), text=text)
 
     def _with_options(self, **changes: Any) -> "Log":
         options = replace(self.options, **changes)
@@ -210,11 +242,7 @@ class Log:
 
     def first_rows(self, names: Sequence[str], rows: int) -> pl.DataFrame:
         """Those columns of its table, as text."""
-        table = self.source.again
-        first = next(
-            scan_table(table, text=() if table.typed else names, columns=names, rows_per_chunk=rows)
-        )
-        return pl.DataFrame([as_text(column.alias("")).alias(column.name) for column in first])
+        return first_rows(self.source.again, names, rows)
 
     def chunks(self, context: bool = True) -> Iterator[Rows]:
         """All rows, in order, in this process."""
@@ -236,13 +264,24 @@ class Log:
             share *= 2  # a few large units may all have been missed
         return found
 
+    def thinned(self, rows: Rows) -> Rows:
+        """A sample that needs no weights: each row is kept in proportion to its own."""
+        if rows.weights is None or not self.options.weight:
+            return rows
+        return rows.where(
+            draws_for(rows.places, rows.seed + 2) * self.summary.heaviest < rows.weights
+        )
+
     def feedback(self, learner: Policy) -> Iterator[tuple[Decisions, Any]]:
         """The rows as decisions with `learner`'s own ids, and their outcomes as written."""
-        if self.summary.offered is not None:
+        if self.options.over:
+            raise InputError("A learner maximizes a mean, not a ratio, so leave out --over.")
+        if self.own_contexts and self.summary.offered is not None:
             batches = feedback.as_offered(self.chunks(), learner)
         else:
             cells = len(self) * (len(self.context or ()) + 8)
-            batches = feedback.shuffled(self.chunks, self.actions, cells, learner)
+            chunks = lambda: map(self.thinned, self.chunks())  # noqa: E731
+            batches = feedback.shuffled(chunks, self.actions, cells, learner)
         names, wanted = self.objective.outcomes, learner.objective.outcomes
         for decisions, outcomes in batches:
             if len(wanted) == 1:

@@ -10,9 +10,11 @@ from regretless.core.errors import InputError, shown
 from regretless.core.limits import MAX_MAGNITUDE
 from regretless.core.objective import PER_DECISION, Costs, Objective, Worth
 from regretless.core.options import Range, number, read_range, whole_number
+from regretless.logs.design import ANY, SUM, Design
 
 SMALLEST_PROPENSITY = 1e-12
 DROP = "drop"
+_FOUND = ("unit", "time", "strata", "trials", "weight")
 
 
 @dataclass
@@ -32,10 +34,14 @@ class ReadOptions:
     reward_range: Range | None = None
     missing_reward: Any = None
     trials: str | None = None
+    over: str | None = None
+    weight: str | None = None
+    offered: str | None = None
     costs: Costs | None = None
     margin: float = 1.0
     minimize: bool = False
     unit: str | None = None
+    per_unit: str | None = None
     time: str | None = None
     format: str = "table"
     encoding: str | None = None
@@ -47,12 +53,13 @@ class ReadOptions:
     worth_if_unnamed: Worth | None = None  # likewise, where no reward is named
     extra: dict[str, bool] = field(default_factory=dict)  # for `Rows.extra`: must it hold numbers?
     check_influence: bool = True
+    design: Design | None = None  # once the source is open
 
     def __post_init__(self) -> None:
-        for role in ("action", "reward", "propensity", "unit", "time", "strata", "trials"):
+        for role in ("action", "reward", "propensity", "over", "offered", *_FOUND):
             # An empty name says that the log has none, so none is looked for.
             name = getattr(self, role)
-            if name is not None and not (role in ("time", "strata", "trials") and name == ""):
+            if name is not None and not (role in _FOUND and name == ""):
                 setattr(self, role, _name(name))
         if self.context is not None:
             many = isinstance(self.context, Iterable) and not isinstance(self.context, str)
@@ -63,8 +70,15 @@ class ReadOptions:
             raise InputError(
                 "Give only one of --propensity, --randomized and --estimate-propensity."
             )
-        if self.strata and not self.randomized:
-            raise InputError("--strata goes with --randomized: the odds were fixed within each.")
+        if self.strata and self.estimate_propensity:
+            raise InputError("With --estimate-propensity, give the column of --strata as context.")
+        if self.per_unit not in (None, "", SUM, ANY):
+            raise InputError(f'per_unit is "sum", "any" or "", not {shown(self.per_unit)}.')
+        if self.over and (self.trials or self.per_unit or self.costs or self.estimate_propensity):
+            raise InputError(
+                "--over compares a ratio of two sums, so it does not go with --trials, --per-unit, "
+                "--cost or --estimate-propensity."
+            )
         if self.propensity_of is not None and not self.propensity:
             raise InputError("--propensity-of goes with --propensity, which names the column.")
         if self.min_propensity is not None:

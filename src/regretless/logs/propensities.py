@@ -16,6 +16,7 @@ from regretless.models.boosting import Forest, Growth, boost
 
 ESTIMATE_FLOOR = 0.01
 ESTIMATED_FROM = 100_000  # rows
+TELLING_ABSENCE = 10  # rows that an action would be expected to have
 _MOST_ACTIONS = 30
 _GROWTH = Growth(depth=3, rate=0.3, rounds=60, logistic=True)
 
@@ -32,20 +33,25 @@ class Shares:
 
 @dataclass(frozen=True)
 class SharesInStrata:
-    """An action's share of its stratum. NaN where that lacks an action, and so compares nothing."""
+    """An action's share of its stratum. NaN where that compares nothing."""
 
     strata: Ints  # sorted
     shares: Floats  # (strata, actions)
+    on_offer: np.ndarray  # likewise
 
     @staticmethod
-    def of(counted: Mapping[tuple[int, str], int], names: Sequence[str]) -> "SharesInStrata":
+    def of(counted: Mapping[tuple[int, str], float], names: Sequence[str]) -> "SharesInStrata":
+        """An action that a large stratum lacks was not on offer. A small one may by chance."""
         strata, at = np.unique([stratum for stratum, _ in counted], return_inverse=True)
         if len(strata) * len(names) > MAX_STRATA_CELLS:
             raise InputError(f"Strata × actions may be at most {MAX_STRATA_CELLS:,}. Group them.")
         counts = np.zeros((len(strata), len(names)))
         counts[at, ActionLookup(names).indices([name for _, name in counted])] = [*counted.values()]
-        counts[~counts[:, counts.any(axis=0)].all(axis=1)] = np.nan
-        return SharesInStrata(strata, counts / counts.sum(axis=1, keepdims=True))
+        sizes, taken = counts.sum(axis=1, keepdims=True), counts > 0
+        where_taken = counts.sum(axis=0) / (sizes * taken).sum(axis=0).clip(1e-300)
+        on_offer = taken | (sizes * where_taken < TELLING_ABSENCE) & taken.any(axis=0)
+        counts[(on_offer != taken).any(axis=1) | (taken.sum(axis=1) < min(2, len(names)))] = np.nan
+        return SharesInStrata(strata, counts / sizes, on_offer)
 
     def __call__(self, rows: Rows) -> Floats:
         assert rows.strata is not None
@@ -54,7 +60,7 @@ class SharesInStrata:
 
 @dataclass(frozen=True)
 class AmongMeasured:
-    """Recorded propensities, times how much more often than usual each action was measured."""
+    """Recorded propensities, times how much more of each action is measured than is usual."""
 
     factors: Floats
 

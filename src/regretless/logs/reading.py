@@ -11,11 +11,13 @@ import numpy as np
 from regretless.core.actions import ActionLookup
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.objective import Costs, Worth
-from regretless.logs import design_checks, influence
+from regretless.logs import influence
 from regretless.logs.cluster import OnCluster
+from regretless.logs.detection.finding import find_design
 from regretless.logs.exports import late_notes
 from regretless.logs.formats import FORMATS
 from regretless.logs.log import Log, Run
+from regretless.logs.offers import OffersInStrata
 from regretless.logs.options import DROP, ReadOptions
 from regretless.logs.propensities import (
     ESTIMATE_FLOOR,
@@ -25,11 +27,12 @@ from regretless.logs.propensities import (
     Shares,
     SharesInStrata,
 )
+from regretless.logs.propensity_check import refuse_one_actions_probability
 from regretless.logs.row_checks import check_rows
 from regretless.logs.row_reader import RowReader
 from regretless.logs.rows import Part, Rows
 from regretless.logs.summary import LogSummary, by_name, summary_of
-from regretless.logs.totals import refuse_unstated_totals
+from regretless.logs.totals import refuse_unstated_totals, refuse_unstated_weights
 from regretless.tables.lookalikes import lookalike_notes, quoted_value_notes
 
 _TOGETHER = (
@@ -54,10 +57,14 @@ def read_log(
     reward_range: tuple[float, float] | None = None,
     missing_reward: float | Literal["drop"] | None = None,
     trials: str | None = None,
+    over: str | None = None,
+    weight: str | None = None,
+    offered: str | None = None,
     costs: Costs | None = None,
     margin: float = 1.0,
     minimize: bool = False,
     unit: str | None = None,
+    per_unit: Literal["sum", "any", ""] | None = None,
     time: str | None = None,
     format: str = "table",
     encoding: str | None = None,
@@ -78,7 +85,7 @@ def read_log(
         estimate_propensity: In place of `propensity`: guess it from the context. Results are
             then observational, and never certified.
         propensity_of: With two actions: `propensity` holds this one's probability on every row.
-        strata: With `randomized`: the column within each of whose values the odds were fixed.
+        strata: The column within each of whose values the odds and the offer were fixed.
             `""` says that they never changed, whatever the log suggests.
         min_propensity: The smallest probability that the logger ever gave an action.
         reward_range: The lowest and highest reward. By default it is fixed from a slice of rows.
@@ -86,11 +93,17 @@ def read_log(
             `"drop"` leaves it out.
         trials: Where a row is a total, the column of its trials; `reward` counts the successes.
             `""` says that each row is one decision, whatever the log suggests.
+        over: A column to divide by: the figures are the sum of the reward over the sum of this.
+        weight: The column of one over the probability that a row was kept in the log.
+        offered: The column that lists the actions which each row could have had.
         costs: What each action costs: an amount, or amounts by outcome. They come off the reward.
         margin: What one unit of the reward is worth.
         minimize: Lower is better. A cost then adds to the reward.
         unit: The column of the customer or household, where rows repeat or were assigned together.
-        time: The column of when each decision was made.
+            By default it is found from the data, and `""` says that there is none.
+        per_unit: Compare each unit's `"sum"`, or whether it had `"any"` reward, or with `""` the
+            rows as written. The default is rows, unless the action changes a unit's number of them.
+        time: The column of when each decision was made. It too is found, unless it is `""`.
         format: `table`, or Vowpal Wabbit's `vw` or `dsjson`. Those two, and a table from
             `regretless export`, need no columns named.
         encoding: That of a text file, if it is not UTF-8.
@@ -109,6 +122,7 @@ def open_log(source: Any, *, cluster: Any = None, run: Run = map, **keywords: An
         raise InputError(f"The formats are {listed(FORMATS)}, not {shown(options.format)}.")
     if cluster is not None:
         run = OnCluster.for_source(cluster, source, options.format)
+    checks, is_new = options.check_influence, options.design is None
     opened = FORMATS[options.format](source, options)
     options, reading = opened.options, RowReader(options.seed, options.missing_reward)
     reading = replace(reading, objective=opened.objective)
@@ -132,8 +146,24 @@ def open_log(source: Any, *, cluster: Any = None, run: Run = map, **keywords: An
         notes=(*late_notes(found.late), *opened.notes, *notes),
         run=run,
     )
+    if log.design.regroups:
+        log = _recounted(log.regrouped())
     log = _with_propensities(log)
-    return _checked(log) if options.check_influence and not opened.own_contexts else log
+    if opened.own_contexts:
+        if options.per_unit or options.over or options.weight or options.offered:
+            raise InputError(
+                "--per-unit, --over, --weight and --offered are for tables of your own, and this "
+                "log records its decisions itself."
+            )
+        return log
+    if is_new:
+        _check_columns(log)
+        design = find_design(log)
+        if design.regroups or design.strata != log.design.strata:
+            return log.reopen(design=design)
+        log = log.read_by(design)
+    log = replace(log, notes=(*log.design.notes, *log.notes))
+    return _with_context_checked(log) if checks and log.context and not log.observational else log
 
 
 def _first_pass(
@@ -178,22 +208,30 @@ def _with_propensities(log: Log) -> Log:
         )
     if options.estimate_propensity:
         return _with_estimates(log)
-    if options.strata:
+    if log.summary.strata:
         within = SharesInStrata.of(log.summary.strata, log.actions)
-        least = within.shares[within.shares > 0].min(initial=1)
-        log = replace(log, reading=replace(reading, propensities=within), min_propensity=least)
-        log = replace(log, summary=replace(log.summary, smallest=least))
-        why = f"not every action was tried at their value of {shown(options.strata)}"
-        return _trimmed(log, why) if np.isnan(within.shares).any() else log
+        compared = ~np.isnan(within.shares).any(axis=1) | (not options.randomized)
+        if not (within.on_offer[compared].all() or options.offered):
+            offers = OffersInStrata.of(within.strata, within.on_offer, log.actions)
+            reading = replace(reading, offers=offers)
+            log = replace(log, summary=replace(log.summary, offered=frozenset(log.actions)))
+        log = replace(log, reading=reading)
+        if options.randomized:
+            least = within.shares[within.shares > 0].min(initial=1)
+            log = replace(log, reading=replace(reading, propensities=within), min_propensity=least)
+            log = replace(log, summary=replace(log.summary, smallest=least))
+            why = f"not every action was tried at their value of {shown(log.strata)}"
+            return log if compared.all() else _trimmed(log, why)
     if options.randomized:
-        shares = log.counts / len(log)
-        reading = replace(reading, propensities=Shares(shares))
-        return replace(
-            log, reading=reading, randomized=True, min_propensity=shares[shares > 0].min()
+        reading, least = (
+            replace(reading, propensities=Shares(log.shares)),
+            log.shares[log.shares > 0].min(),
         )
-    if options.missing_reward == DROP and (missing := log.summary.missing) and not options.trials:
-        all_rows = log.counts + np.array([missing[name] for name in log.actions])
-        factors = log.counts / np.maximum(all_rows, 1) / (len(log) / (len(log) + missing.total()))
+        return replace(log, reading=reading, randomized=True, min_propensity=least)
+    missing = log.summary.missing if options.missing_reward == DROP and not options.trials else None
+    if missing or options.over:
+        all_rows = log.counts + np.array([(missing or Counter())[name] for name in log.actions])
+        factors = log.shares * all_rows.sum() / np.maximum(all_rows, 1)
         least = factors[factors > 0].min()
         return replace(
             log,
@@ -202,6 +240,11 @@ def _with_propensities(log: Log) -> Log:
             min_propensity=log.min_propensity and log.min_propensity * least,
         )
     return log
+
+
+def _recounted(log: Log) -> Log:
+    summary = log.gather(summary_of, log.own_contexts) or LogSummary()
+    return replace(log, summary=replace(summary, missing=log.summary.missing))
 
 
 def _with_estimates(log: Log) -> Log:
@@ -228,33 +271,37 @@ def _with_estimates(log: Log) -> Log:
 
 def _trimmed(log: Log, why: str) -> Log:
     """Without the rows that have no propensity."""
-    log = replace(log, reading=replace(log.reading, trims=True))
-    kept = log.gather(summary_of, log.own_contexts) or LogSummary()
-    left_out = f"{len(log) - kept.rows:,} of {len(log):,} rows"
-    if kept.rows < len(log) / 10:
-        raise InputError(f"This log cannot tell which action is better. For {left_out}, {why}.")
+    kept = _recounted(replace(log, reading=replace(log.reading, trims=True)))
+    left_out = f"{len(log) - len(kept):,} of {len(log):,} rows"
+    if len(kept) < len(log) / 10:
+        refusal = f"This log cannot tell which action is better. For {left_out}, {why}."
+        raise InputError(" ".join([refusal, *log.design.notes]))
     note = f"{left_out} are left out, since {why}. The figures are for the rest."
-    summary = replace(kept, missing=log.summary.missing)
-    return replace(log, summary=summary, notes=(*log.notes, *[note] * (kept.rows < len(log))))
+    return replace(kept, notes=(*log.notes, *[note] * (len(kept) < len(log))))
 
 
-def _checked(log: Log) -> Log:
-    """The likelier mistakes come first, since each also makes the later checks fail."""
+def _check_columns(log: Log) -> None:
+    """The likelier mistakes come first, since each also misleads the search for a design."""
     options = log.options
-    if options.trials is None:
-        refuse_unstated_totals(log)
-    if options.propensity and options.propensity_of is None:
-        design_checks.refuse_one_actions_probability(log)
-    if options.randomized and options.strata is None:
-        design_checks.refuse_changing_odds(log)
-    if log.context and not log.observational:
-        rows = influence.tested_rows(log)
-        if names := influence.influenced(rows, rows.contexts):
-            raise influence.refusal(names, log)
-        if not options.trials and influence.assigned_together(rows) > 1:
-            log = replace(log, notes=(*log.notes, _TOGETHER))
-        if rows.table is not None and log.source.again.typed:
-            log = replace(log, notes=(*log.notes, *quoted_value_notes(rows.table.head(1000))))
+    if options.over and options.context and options.context != options.columns_if_unnamed:
+        raise InputError("--over compares whole actions, so leave out --context.")
+    if options.check_influence and not (options.over or options.weight):
+        if options.trials is None:
+            refuse_unstated_totals(log)
+        if options.propensity and options.propensity_of is None:
+            refuse_one_actions_probability(log)
+        if options.weight is None:
+            refuse_unstated_weights(log)
+
+
+def _with_context_checked(log: Log) -> Log:
+    rows = influence.tested_rows(log)
+    if not log.options.over and (names := influence.influenced(rows, rows.contexts)):
+        raise influence.refusal(names, log)
+    if not (log.options.trials or log.unit) and influence.assigned_together(rows) > 1:
+        log = replace(log, notes=(*log.notes, _TOGETHER))
+    if rows.table is not None and log.source.again.typed:
+        log = replace(log, notes=(*log.notes, *quoted_value_notes(rows.table.head(1000))))
     return log
 
 

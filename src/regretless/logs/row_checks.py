@@ -45,10 +45,16 @@ def check_rows(rows: Rows, label: str, options: ReadOptions, outcomes: Sequence[
                 raise refusal(
                     row,
                     f"has {amounts[row]:g} successes{where} in {trials[row]:g} trials. With "
-                    "--trials, the reward is a whole number, from 0 to the number of trials.",
+                    "--trials, the reward is a whole number, from 0 to the number of trials. For "
+                    "a ratio of any two columns, pass --over in its place.",
                 )
     if trials is not None and trials.sum() > MAX_TRIALS:
         raise InputError(f"{label} has more than {MAX_TRIALS:,} trials, which is the limit.")
+
+    weights = np.zeros(1) if rows.weights is None else rows.weights
+    if not (fits := (weights >= 0) & (weights <= MAX_MAGNITUDE)).all():
+        what = "denominator" if options.over else "weight"
+        raise refusal(np.argmin(fits), f"needs a {what} that is a number, and not negative.")
 
     if (given := rows.propensities) is not None:
         floor = (least or SMALLEST_PROPENSITY) * (1 - ROUNDING)

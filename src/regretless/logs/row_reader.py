@@ -1,17 +1,19 @@
 """How a part's rows become the log's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from regretless.core.arrays import Floats
 from regretless.core.errors import InputError
 from regretless.core.objective import Objective
+from regretless.logs.by_unit import ByUnit
 from regretless.logs.options import DROP
-from regretless.logs.rows import PLACE_BITS, Part, Rows
+from regretless.logs.rows import PLACE_BITS, Offered, Part, Rows
 
 _CELLS_PER_CHUNK = 8_000_000  # rows × actions
 _TRIALS_PER_CHUNK = 250_000
@@ -29,6 +31,9 @@ class RowReader:
     propensities: Callable[[Rows], Floats] | None = None  # in place of the source's
     needs_context: bool = False  # for those propensities
     trims: bool = False  # they are NaN for rows that are left out
+    offers: Callable[[Rows], list[Offered]] | None = None
+    by_unit: ByUnit | None = None
+    expands: bool = True  # a total into its trials
 
     def measured(
         self, numbered: tuple[int, Part], context: bool, check: Callable[[Rows], None] | None = None
@@ -44,13 +49,12 @@ class RowReader:
                 rows = rows.where(~np.isnan(rows.rewards))
             elif self.missing_reward is not None:
                 rows = rows.with_outcomes(np.nan_to_num(rows.outcomes, nan=self.missing_reward))
-            if rows.trials is not None:
-                rows = rows.where(rows.trials > 0)
-                assert rows.trials is not None
-                yield from _one_by_one(rows, start)
-                start += int(rows.trials.sum())
-            elif len(rows):
-                yield rows
+            each: Iterable[Rows] = [
+                rows := rows if rows.trials is None else rows.where(rows.trials > 0)
+            ]
+            if rows.trials is not None and self.expands:
+                each, start = _one_by_one(rows, start), start + int(rows.trials.sum())
+            yield from filter(len, map(self.by_unit, each) if self.by_unit else each)
 
     def chunks(self, numbered: tuple[int, Part], context: bool) -> Iterator[Rows]:
         position = {name: index for index, name in enumerate(self.names)}
@@ -63,6 +67,8 @@ class RowReader:
             rows = self._paid(replace(rows, names=self.names, actions=actions))
             if self.propensities is not None:
                 rows = replace(rows, propensities=self.propensities(rows))
+            if self.offers is not None:
+                rows = replace(rows, offers=self.offers(rows))
             if self.trims:
                 rows = rows.where(~np.isnan(rows.probabilities))
             for start in range(0, len(rows), step):
@@ -86,11 +92,15 @@ def _one_by_one(totals: Rows, start: int) -> Iterator[Rows]:
         rows = totals.take(source := np.searchsorted(ends, at, side="right"))
         left, trials = ends[source] - at - 1, totals.trials[source].astype(np.int64)
         # Totals do not say which outcomes came together, so each is spread in its own order.
-        successes = []
-        for counts in rows.outcomes.T:
+        successes, others = [], [] if rows.extra is None else [rows.extra[n] for n in rows.counted]
+        for counts in (*rows.outcomes.T, *(column.to_numpy() for column in others)):
             successes.append(1.0 * (left < counts))
             left = left * _PRIME % trials
-        rows = rows.with_outcomes(np.column_stack(successes))
+        width = rows.outcomes.shape[1]
+        if rows.extra is not None and others:
+            spread = map(pl.Series, rows.counted, successes[width:])
+            rows = replace(rows, extra=rows.extra.with_columns(spread))
+        rows = rows.with_outcomes(np.column_stack(successes[:width]))
         yield replace(rows, places=start + at, trials=None)
 
 

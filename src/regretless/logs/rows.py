@@ -48,9 +48,11 @@ class Rows:
     trials: Floats | None = None  # where a source's row is a total
     named: Floats | None = None  # see `outcomes`
     times: Floats | None = None  # in seconds since 1970
+    weights: Floats | None = None  # how many rows each stands for
     paid: Floats | None = None  # each row's cost, where the log recorded it
     late: Floats | None = None  # the reward that came after the wait, and is not counted
     extra: pl.DataFrame | None = None  # see `Log.with_columns`
+    counted: tuple[str, ...] = ()  # its columns that count successes among the trials
     raw: Floats | None = None  # see `totals`
     places: Ints = None  # type: ignore[assignment]  # the part's number and the row's within it
     seed: int = 0
@@ -164,7 +166,9 @@ class Rows:
         return probabilities
 
 
-_BY_ROW = [each.name for each in fields(Rows) if each.name not in ("names", "flattened", "seed")]
+_BY_ROW = [
+    each.name for each in fields(Rows) if each.name not in ("names", "flattened", "counted", "seed")
+]
 
 
 def joined(chunks: Sequence[Rows]) -> Rows:

@@ -36,7 +36,8 @@ class LogSummary:
     missing: Counter[str] = field(default_factory=Counter)  # each action's rows with no reward
     ranked: bool = False
     strata: Counter[tuple[int, str]] = field(default_factory=Counter)  # rows, by action too
-    row_numbers: Counter[str] = field(default_factory=Counter)  # their sum, for each action
+    weighted: Counter[str] = field(default_factory=Counter)  # `chosen`, if rows have weights
+    heaviest: float = 0.0  # of those weights
     # With two actions: for each, the rows and the sum of their propensities, in bins of those.
     calibration: dict[str, Floats] = field(default_factory=dict)
     paid: tuple[float, ...] = ()  # the lowest and the highest cost, if rows record theirs
@@ -44,7 +45,6 @@ class LogSummary:
 
     def __add__(self, other: "LogSummary") -> "LogSummary":
         offered = [each.offered for each in (self, other) if each.offered is not None]
-        shift = Counter({name: rows * self.rows for name, rows in other.chosen.items()})
         total = LogSummary(
             self.rows + other.rows,
             self.chosen + other.chosen,
@@ -59,7 +59,8 @@ class LogSummary:
             self.missing + other.missing,
             self.ranked or other.ranked,
             self.strata + other.strata,
-            self.row_numbers + other.row_numbers + shift,
+            self.weighted + other.weighted,
+            max(self.heaviest, other.heaviest),
             merged(self.calibration, other.calibration),
             (min(paid), max(paid)) if (paid := self.paid + other.paid) else (),
             merged(self.late, other.late),
@@ -82,22 +83,25 @@ def merged(first: Any, second: Any) -> Any:
 def summary_of(rows: Rows) -> LogSummary:
     _refuse_too_many(len(rows.names))
     outcomes, given, paid = rows.outcomes, rows.propensities, rows.paid
-    counts, hashes = np.zeros((2, len(rows.names)), np.int64), np.zeros(2, np.uint64)
+    counts, hashes = np.zeros(len(rows.names), np.int64), np.zeros(2, np.uint64)
     binary = _count(rows.actions, rows.totals, rows.places, name_hashes(rows), counts, hashes)
     if rows.named is not None:
         binary = bool(((outcomes == 0) | (outcomes == 1)).all())
-    calibration = {}
-    if given is not None and len(rows.names) <= 2:
+    calibration, weights = {}, rows.weights
+    if given is not None and weights is None and len(rows.names) <= 2:
         bins = np.zeros((len(rows.names), 2, 2 * _MIDDLE_BIN + 1))
         _bin_propensities(rows.actions, given, bins)
         calibration = dict(zip(rows.names, bins, strict=True))
     strata: Counter[tuple[int, str]] = Counter()
     if rows.strata is not None:
-        counted = pl.DataFrame({"s": rows.strata, "a": rows.actions}).group_by("s", "a").len()
+        cells = pl.DataFrame(
+            {"s": rows.strata, "a": rows.actions, "n": 1 if weights is None else weights}
+        )
+        counted = cells.group_by("s", "a").agg(pl.col("n").cast(pl.Float64).sum())
         strata.update({(stratum, rows.names[code]): n for stratum, code, n in counted.rows()})
     return LogSummary(
         len(rows),
-        by_name(rows, counts[0]),
+        by_name(rows, counts),
         None if rows.offers is None else frozenset(a for o, _ in rows.by_offer() for a in o.ids),
         frozenset(() if rows.records is None else (c.name for c in rows.contexts.layout.columns)),
         binary,
@@ -108,7 +112,10 @@ def summary_of(rows: Rows) -> LogSummary:
         int(hashes[1]),
         ranked=rows.positions is not None and bool(rows.positions.any()),
         strata=strata,
-        row_numbers=by_name(rows, counts[1]),
+        weighted=Counter()
+        if weights is None
+        else by_name(rows, np.bincount(rows.actions, weights, len(counts))),
+        heaviest=0.0 if weights is None else float(weights.max()),
         calibration=calibration,
         paid=() if paid is None else (float(paid.min()), float(paid.max())),
         late={} if rows.late is None else _late_counts(rows, rows.late != 0),
@@ -144,8 +151,7 @@ def _count(
     binary = True
     content = order = np.uint64(0)
     for row in range(len(actions)):
-        counts[0, actions[row]] += 1
-        counts[1, actions[row]] += row
+        counts[actions[row]] += 1
         binary &= (rewards[row] == 0) | (rewards[row] == 1)
         name = np.uint64(names[actions[row]])
         # Rounded, so that saving a file again with fewer digits does not change its hash.

@@ -1,4 +1,4 @@
-"""Logs in which a row is a total: so many successes among so many trials."""
+"""Logs in which a row stands for many: as a total of trials, or by a weight."""
 
 import numpy as np
 import polars as pl
@@ -33,7 +33,27 @@ def refuse_unstated_totals(log: Log) -> None:
             raise InputError(
                 f"Is each row a total? {shown(reward)} is never above {shown(name)}, and the "
                 "answer depends on which is meant. If it counts successes among that many, pass "
-                f'--trials {shown(name)}. If each row is one decision, pass --trials "".'
+                f'--trials {shown(name)}. If each row is one decision, pass --trials "". '
+                f"For the ratio of the two, pass --over {shown(name)}."
+            )
+
+
+def refuse_unstated_weights(log: Log) -> None:
+    """Where rows with no reward were thinned out, every rate looks too high."""
+    if log.objective.worth or not log.spare:
+        return
+    table = log.first_rows([log.reward_name, *log.spare], 10 * _ROWS_PREVIEWED)
+    rewarded = np.nan_to_num(_numbers(table[log.reward_name])) != 0
+    for name in log.spare if 5 <= rewarded.sum() <= len(table) - 5 else ():
+        if "weight" not in name.lower() and table[name].n_unique() != 2:
+            continue
+        weights = _numbers(table[name])
+        least = 1.5 if "weight" in name.lower() else 5
+        if (weights[rewarded] == 1).all() and (weights[~rewarded] >= least).all():
+            raise InputError(
+                f"Were rows with no reward sampled? {shown(name)} is 1 wherever there is a reward, "
+                "and higher elsewhere. If it is one over the probability that a row was kept, pass "
+                f'--weight {shown(name)}. If no row was left out, pass --weight "".'
             )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import polars as pl
 
 from regretless.core.errors import InputError, shown
+from regretless.tables.cells import as_text
 from regretless.tables.delimited import read_delimited
 from regretless.tables.files import JSON_LINES, PARQUET, WORKBOOK, File
 from regretless.tables.frames import FrameTable
@@ -72,6 +73,14 @@ def scan_table(
                 yield chunk
         if not has_rows and not isinstance(table, ParquetFile):  # which is one part of a table
             raise InputError("it has no data rows")
+
+
+def first_rows(table: Table, names: Sequence[str], rows: int) -> pl.DataFrame:
+    """Those columns, as text."""
+    chunks = scan_table(
+        table, text=() if table.typed else names, columns=names, rows_per_chunk=rows
+    )
+    return pl.DataFrame([as_text(column.alias("")).alias(column.name) for column in next(chunks)])
 
 
 def column_names(source: object, encoding: str | None = None) -> list[str]:

@@ -8,6 +8,7 @@ from regretless.tables.cells import as_text
 from regretless.tables.dates import read_dates
 
 _DIGITS = {"%Y%m%d": 10**4, "%Y%m%d%H%M": 10**8, "%Y%m%d%H%M%S": 10**10}  # and a year's size
+_RECENT = 9.4e8, 2.6e9  # the years 2000 to 2052
 _LATEST = 1e11  # seconds; a larger number counts milliseconds, microseconds or nanoseconds
 
 
@@ -17,8 +18,10 @@ def seconds_of(cells: pl.Series) -> pl.Series:
         text = as_text(cells)
         readings = [text.cast(pl.Float64, strict=False)]
         if readings[0].null_count() > text.null_count():
-            readings += [read_dates(text, False), read_dates(text, True)]
-        cells = min(readings, key=pl.Series.null_count)
+            orders = (False, True) if text.str.contains(r"^\d\d?[-/]\d").any() else (False,)
+            readings = [*(read_dates(text, month_first) for month_first in orders), *readings]
+        # With the day and the month the wrong way round, a few days would span months.
+        cells = min(readings, key=lambda each: (each.null_count(), each.to_physical().std() or 0))
     if not cells.dtype.is_numeric():
         return cells.dt.epoch("ms") / 1000
     numbers = cells.cast(pl.Float64)
@@ -32,6 +35,22 @@ def seconds_of(cells: pl.Series) -> pl.Series:
     while high >= _LATEST:
         numbers, high = numbers / 1000, high / 1000
     return numbers
+
+
+def holds_times(cells: pl.Series) -> bool:
+    """Whether nearly all of some cells of text are dates, or numbers that stand for recent ones."""
+    if not cells.head(20).str.contains(r"^\d{8}|\d[-/. ,].*[-/. ]\d").any():
+        return False
+    seconds = seconds_of(cells)
+    if cells.cast(pl.Float64, strict=False).null_count() < len(cells):
+        seconds = seconds.set(~seconds.is_between(*_RECENT).fill_null(False), None)
+    return seconds.null_count() <= 0.02 * len(cells)
+
+
+def nearest_times(cells: pl.Series) -> Floats:
+    """A cell that is no time takes that of a row beside it."""
+    seconds = seconds_of(cells).fill_null(strategy="forward").fill_null(strategy="backward")
+    return seconds.fill_null(0).to_numpy(writable=True)
 
 
 def read_times_column(cells: pl.Series, name: str) -> Floats:

@@ -38,7 +38,7 @@ def open_events(format: str, source: object, given: ReadOptions) -> LogSource:
         raise InputError(f"--format {format} has no columns, so none is named {shown(named)}.")
     name = source.path if isinstance(source, File) else os.fsdecode(source)
     read, first_position = _READERS[format]
-    part = EventsPart(name, first_position, given.context, given.unit)
+    part = EventsPart(name, first_position, given.context, given.unit or None)
     with reading(name):
         file = source if isinstance(source, File) else File.at(local_path(name))
         file.check_format()

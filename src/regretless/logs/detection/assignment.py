@@ -1,0 +1,153 @@
+"""What one draw of an action was for: a row, a unit, or a stretch of time."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from regretless.core.arrays import Floats, Ints
+from regretless.core.errors import shown
+from regretless.logs.design import DAY, HOUR, PERIOD, UNIT, Design, Periods
+from regretless.logs.detection.survey import Survey, has_fractions
+from regretless.logs.detection.timing import is_named_as_period
+
+_MANY_VALUES = 8  # for each action; fewer are taken for its variants or its other names
+_PURE = 0.8  # Cohen's kappa
+_FEWEST_RUNS, _MOST_PLACES_TRIED = 3, 6
+_LENGTHS = (
+    *(7 * DAY, DAY),
+    *(hours * HOUR for hours in (12, 8, 6, 4, 3, 2, 1)),
+    *(minutes * 60.0 for minutes in (30, 20, 15, 10, 5, 2, 1)),
+)
+_AFRESH = 'If each row was drawn afresh, pass --unit "".'
+
+
+def with_assignment(design: Design, survey: Survey, excluded: set[str | None]) -> Design:
+    """The grouping in which most rows share their action: a household rather than its members."""
+    if survey.rows.trials is not None:
+        return _of_totals(design, survey)
+    candidates = [_by_column(design, survey, n) for n in survey.columns if n not in excluded]
+    if design.time in survey.times:
+        times = survey.times[design.time]
+        places = [name for name in survey.labels if name not in excluded][:_MOST_PLACES_TRIED]
+        tried = (_by_period(design, survey, times, place) for place in (None, *places))
+        candidates.append(next(filter(None, tried), None))
+    return max(filter(None, candidates), key=lambda pair: pair[0], default=(0, design))[1]
+
+
+def _by_column(design: Design, survey: Survey, name: str) -> tuple[float, Design] | None:
+    cells, groups, rows = survey.columns[name], survey.codes[name], survey.rows
+    if cells.null_count() > len(cells) / 2 or groups.max() + 1 == len(groups):
+        return None
+    filled = cells.is_not_null().to_numpy()
+    if not _has_many_values(groups[filled], rows.actions[filled], np.bincount(rows.actions)):
+        return None
+    shared = survey.agreement(groups)
+    if not (shared.sure and (shared.kappa > _PURE or (shared.has_strays and survey.fixed_odds))):
+        return None
+    # Rows that share a measurement or a time are one unit only if they are copies of each other.
+    copies = not shared.mixed and len(groups) < 20 * groups.max() and repeats(groups, rows.totals)
+    if not copies and (name in survey.times or has_fractions(cells)):
+        return None
+    how = "share their action" if shared.kappa > 0 else "have different actions"
+    note = (
+        f"Rows with the same {shown(name)} {how} more often than chance allows, so that is the "
+        f"unit which was assigned. {_AFRESH}"
+    )
+    return shared.evidence, replace(design, assigned=UNIT, unit=name, notes=(*design.notes, note))
+
+
+def repeats(groups: Ints, values: Floats) -> bool:
+    """Whether all rows of a group have one value, which is too much for chance."""
+    order = np.argsort(groups, kind="stable")
+    paired, ordered = np.diff(groups[order]) == 0, values[order]
+    unusual = np.count_nonzero(ordered[1:][paired] != np.median(values))
+    return bool(unusual >= 10 and not np.diff(ordered)[paired].any())
+
+
+def _has_many_values(groups: Ints, actions: Ints, counts: Ints) -> bool:
+    """For every common action, with no one value on most of its rows."""
+    cells, sizes = np.unique(groups * len(counts) + actions, return_counts=True)
+    values, largest = np.bincount(cells % len(counts), None, len(counts)), np.zeros(len(counts))
+    np.maximum.at(largest, cells % len(counts), sizes)
+    common = counts >= counts.max() / 4
+    return bool(np.all((values >= _MANY_VALUES) & (largest < counts / 2) | ~common))
+
+
+def _by_period(
+    design: Design, survey: Survey, times: Floats, place: str | None
+) -> tuple[float, Design] | None:
+    """A switchback. Each value of the column `place`, such as a city, may switch on its own."""
+    actions = survey.rows.actions
+    places = np.zeros(len(times), np.int64) if place is None else survey.labels[place]
+    order = np.lexsort((survey.rows.draws, times, places))
+    apart = survey.agreement(places)
+    if np.mean(np.diff(actions[order]) != 0) > (1 - apart.chance) / 2 or apart.kappa > 0.3:
+        return None
+    fits = {n: survey.agreement(Periods(n)(times) * (places.max() + 1) + places) for n in _LENGTHS}
+    kappas = {length: fit.kappa for length, fit in fits.items() if fit.sure and fit.kappa > _PURE}
+    if not kappas:
+        return None
+    length = next(length for length, kappa in kappas.items() if kappa > max(kappas.values()) - 0.05)
+    periods, words = Periods(length), f"each stretch of {_duration(length)}"
+    steps = periods(times)
+    starts, usual = _usual_actions(steps + places * (np.ptp(steps) + 1), actions)
+    begins = np.diff(usual, prepend=-1) != 0
+    if np.sort(np.bincount(usual[begins], None, 2))[-2] < _FEWEST_RUNS * (places.max() + 1):
+        return None  # one action before and another after is a change of odds
+    if place is not None:
+        words += f" in each {shown(place)}"
+    elif np.mean(~begins) > apart.chance + 1 / np.sqrt(len(begins)):  # a draw lasted for several
+        periods = Periods(cuts=tuple((starts[begins][1:] * length).tolist()))
+        words = "each stretch with one action"
+    note = (
+        f"The action changes only from one stretch of {shown(design.time)} to another, as in a "
+        f"switchback, so the unit is {words}. {_AFRESH}"
+    )
+    found = replace(design, assigned=PERIOD, unit=place, periods=periods)
+    return fits[length].evidence, replace(found, notes=(*design.notes, note))
+
+
+def _usual_actions(periods: Ints, actions: Ints) -> tuple[Ints, Ints]:
+    """In order, the periods in which one action has nearly all rows, and those actions."""
+    counted = pl.DataFrame({"period": periods, "action": actions}).group_by(pl.all()).len()
+    usual = counted.filter(pl.col("len") > _PURE * pl.sum("len").over("period")).sort("period")
+    return usual["period"].to_numpy(), usual["action"].to_numpy()
+
+
+def _duration(seconds: float) -> str:
+    size, word = next(p for p in ((DAY, "day"), (HOUR, "hour"), (60, "minute")) if seconds >= p[0])
+    return f"{seconds / size:g} {word}{'s' * (seconds > size)}"
+
+
+def _of_totals(design: Design, survey: Survey) -> Design:
+    """Totals by day or segment hold separate draws. Those by user hold one draw each."""
+    rows, counts = survey.rows, np.bincount(survey.rows.actions)
+    assert rows.trials is not None
+    keys = [survey.codes[name] for name in survey.columns if _is_key(survey, name)]
+    cells = pl.DataFrame([*keys, rows.actions], orient="col")
+    if keys and cells[:, :-1].is_duplicated().sum() > 0.8 * len(rows) and cells.is_unique().all():
+        return design
+    by_column = filter(None, (_by_column(design, survey, name) for name in survey.columns))
+    if found := max(by_column, key=lambda pair: pair[0], default=None):
+        return found[1]
+    if counts.max() < _MANY_VALUES or rows.trials.max() == 1:
+        return design
+    note = (
+        "No day or segment has a total for each action, so each total is taken as one unit, such "
+        'as a user, whose trials go together. If each trial was drawn afresh, pass --unit "".'
+    )
+    return replace(design, assigned=UNIT, notes=(*design.notes, note))
+
+
+def _is_key(survey: Survey, name: str) -> bool:
+    """Whether its values have totals of several actions. A column of counts does so by chance."""
+    codes, actions = survey.codes[name], survey.rows.actions
+    if survey.agreement(codes).mixed < 0.6:
+        return False
+    is_text = survey.columns[name].cast(pl.Float64, strict=False).has_nulls()
+    if is_text or name in survey.times or is_named_as_period(name):
+        return True
+    counts = np.zeros((codes.max() + 1, actions.max() + 1))
+    np.add.at(counts, (codes, actions), 1)
+    return bool(np.abs(counts - counts.mean(axis=1, keepdims=True)).sum() <= len(codes) / 10)

@@ -1,0 +1,288 @@
+"""Designs that `read_log` works out from the data, and the keywords that state them."""
+
+import numpy as np
+import polars as pl
+import pytest
+from command import regretless
+from made_designs import DAY, OPTIONS, SHAPES, arms, both_arms, clean, switchback, times, visits
+from scipy.stats import ttest_ind
+
+import regretless as rl
+from regretless.logs.offers import listed_ids
+
+
+def made(shape, seed=0, lift=0.0, **sizes):
+    return shape(np.random.default_rng([seed, 77]), lift, **sizes)
+
+
+def read(table, **options):
+    return rl.read_log(table, **{**OPTIONS, **options})
+
+
+def lift_of(log, action="B", control="A"):
+    return rl.evaluate(log, action, against=control).lift
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_each_shape_gets_the_interval_of_a_t_test_on_its_units(name):
+    table, options, (treated, values) = made(SHAPES[name])
+    lift = lift_of(rl.read_log(table, **options))
+    low, high = ttest_ind(
+        values[treated == 1], values[treated == 0], equal_var=False
+    ).confidence_interval()
+    assert lift.high - lift.low == pytest.approx(high - low, rel=0.2)
+    assert lift.value == pytest.approx((low + high) / 2, abs=(high - low) / 5)
+
+
+@pytest.mark.parametrize("order", [None, "variant", "postcode", "seen"])
+def test_a_clean_log_is_read_as_it_stands(order):
+    table = made(clean, lift=0.3)[0]
+    log = read(table.sort(order) if order else table)
+    assert (log.design.assigned, log.design.time, log.strata, log.notes) == (
+        "row",
+        "seen",
+        None,
+        (),
+    )
+
+
+def test_a_unit_is_found_in_a_file_whatever_its_name_and_can_be_denied(tmp_path):
+    table = made(visits)[0].with_columns(home=pl.col("who") // 1000)
+    table.write_csv(path := tmp_path / "visits.csv")
+    log = read(path)
+    assert (log.design.unit, log.design.time, len(log)) == ("who", "at", len(table))
+    assert read(path, unit="").unit is None
+    assert read(path, context=["WHO"]).design.unit == "who"
+    flags = "--action", "variant", "--reward", "y", "--randomized", "--always", "B"
+    assert "same 'who' share their action" in " ".join(
+        regretless("evaluate", path, *flags).out.split()
+    )
+
+
+def test_the_widest_group_that_shares_an_action_is_the_unit():
+    table = made(visits)[0]
+    sessions = pl.format("{}-{}", "who", pl.int_range(pl.len()).over("who") // 2)
+    assert read(table.select(sessions.alias("session"), pl.all())).design.unit == "who"
+
+
+def test_guests_with_no_id_are_units_of_their_own():
+    table = made(visits)[0].with_columns(who=pl.when(pl.col("who") % 5 > 0).then("who"))
+    (rows,) = read(table, per_unit="").chunks()
+    assert len(np.unique(rows.units)) == table["who"].n_unique() - 1 + table["who"].null_count()
+
+
+def test_other_names_of_the_action_and_its_variants_are_no_units():
+    table = made(clean)[0].with_columns(
+        label=pl.col("variant") + " page",
+        creative=pl.format("{}{}", "variant", pl.col("id") % 4),
+        coupon=pl.when(variant="B").then(pl.col("id") % 50).otherwise(-1),
+        price=(pl.col("id") % 60 + 0.99) * pl.when(variant="B").then(0.9).otherwise(1),
+    )
+    assert read(table).unit is None
+
+
+def test_a_logger_that_follows_the_context_has_no_unit():
+    rng = np.random.default_rng(0)
+    age = rng.integers(18, 70, 5000)
+    treated = rng.random(5000) < (share := np.where(age < 40, 0.98, 0.02))
+    table = pl.DataFrame({"age": age, "variant": arms(treated), "y": age % 2})
+    table = table.with_columns(p=np.where(treated, share, 1 - share))
+    assert read(table, randomized=False, propensity="p").unit is None
+
+
+def test_copies_of_rows_are_found_with_no_id():
+    table = made(clean)[0].select("variant", "y", basket=pl.col("id") / 7)
+    assert len(read(pl.concat([table] * 3))) == pytest.approx(len(table), rel=0.2)
+
+
+def test_rows_that_were_drawn_afresh_stay_rows():
+    table = made(clean)[0].with_columns(user=pl.col("id") // 4)
+    log = read(table, unit="user")
+    assert (len(log), log.notes) == (len(table), ())
+    with pytest.raises(rl.InputError, match="each row is drawn afresh"):
+        read(table, unit="user", per_unit="sum")
+
+
+def orders(seed=0):
+    """B brings twice the orders, each of them smaller."""
+    rng = np.random.default_rng(seed)
+    treated = rng.random(600) < 0.5
+    user = np.repeat(np.arange(600), 1 + rng.poisson(np.where(treated, 1.6, 0.3)))
+    y = rng.gamma(4, np.where(treated[user], 7, 10)).round() * (rng.random(len(user)) < 0.8)
+    return pl.DataFrame(
+        {"user": user, "variant": arms(treated[user]), "y": y, "returns": 1 * (y > 50)}
+    )
+
+
+@pytest.mark.parametrize(
+    ("per_unit", "each"), [(None, pl.sum("y")), ("sum", pl.sum("y")), ("any", pl.max("y") > 0)]
+)
+def test_units_are_compared_whole_where_the_action_changes_their_rows(per_unit, each):
+    table = orders()
+    means = dict(
+        table.group_by("user", "variant").agg(each).group_by("variant").agg(pl.mean("y")).rows()
+    )
+    log = read(table, per_unit=per_unit)
+    assert (len(log), lift_of(log).value) == (600, pytest.approx(means["B"] - means["A"]))
+    assert lift_of(read(table, per_unit="")).value < 0 < lift_of(log).value
+
+
+def test_a_unit_pays_a_cost_once_and_its_guardrails_are_summed():
+    users = orders().group_by("user", "variant").sum().group_by("variant").mean().sort("variant")
+    log = read(orders(), costs={"B": 2})
+    result = rl.analyze(log, control="A", guardrails=["returns"])
+    assert result.against_control["B"].value == pytest.approx(users["y"].diff()[1] - 2)
+    assert result.guardrails["returns"].value == pytest.approx(users["returns"].diff()[1])
+
+
+def test_units_span_the_files_of_a_folder(tmp_path):
+    table = orders().sample(fraction=1, shuffle=True, seed=0)
+    for at, part in enumerate(table.iter_slices(400)):
+        part.write_parquet(tmp_path / f"{at}.parquet")
+    assert lift_of(read(tmp_path)).value == pytest.approx(lift_of(read(table)).value)
+
+
+def test_a_unit_in_both_arms_counts_for_its_first_unless_that_is_not_known():
+    table, _, (treated, y) = made(both_arms)
+    truth = pytest.approx(y[treated].mean() - y[~treated].mean())
+    assert lift_of(read(table.sort("variant"))).value == truth
+    assert lift_of(read(table.sort("at").drop("at"), unit="user")).value == truth
+    for order in (["variant"], ["user", "variant"]):
+        with pytest.raises(rl.InputError, match="--time"):
+            read(table.drop("at").sort(order))
+
+
+@pytest.mark.parametrize(
+    ("length", "offset"), [(3600, 0), (DAY, 0), (5400, 0), (DAY, 5 * 3600), (7200, 1800)]
+)
+def test_a_switchback_is_judged_by_its_stretches_however_they_fall(length, offset):
+    table, _, (treated, _) = made(switchback, length=length, offset=offset)
+    log = read(table.sample(fraction=1, shuffle=True, seed=0))
+    units = len(np.unique(next(log.chunks()).units))
+    assert log.design.assigned == "period"
+    assert np.count_nonzero(np.diff(treated)) - 3 <= units <= len(treated)
+
+
+def test_one_action_before_and_another_after_cannot_be_compared():
+    table = made(clean)[0].with_columns(variant=(pl.col("seen").dt.day() > 8).cast(str))
+    table = table.with_columns(y=pl.col("y") + pl.col("seen").dt.day() / 50)
+    with pytest.raises(rl.InputError, match=r"cannot tell.*shares change with 'seen'"):
+        read(table)
+
+
+def test_odds_that_change_with_a_date_which_may_be_an_outcome_are_refused():
+    table = made(SHAPES["ramp"])[0].rename({"stamp": "lastSeen"})
+    with pytest.raises(rl.InputError, match="--strata 'lastSeen'"):
+        read(table)
+    assert lift_of(read(table, strata="lastSeen")).low < 0 < lift_of(read(table, strata="")).low
+
+
+def replaced(rows=6000):
+    """C takes the place of B at noon of the fourth day, when all begin to earn less."""
+    rng = np.random.default_rng(0)
+    late = (at := rng.random(rows) * 8 * DAY) > 3.5 * DAY
+    variant = np.where(rng.random(rows) < 0.5, "A", np.where(late, "C", "B"))
+    y = 1 * (rng.random(rows) < np.where(late, 0.2, 0.5) + 0.1 * (variant == "C"))
+    return pl.DataFrame({"at": times(at), "variant": variant, "y": y, "p": 0.5, "late": late})
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"strata": "late"}, {"randomized": False, "propensity": "p"}]
+)
+def test_an_arm_is_compared_with_the_control_while_both_ran(options):
+    table = replaced()
+    log = read(table if "strata" in options else table.drop("late"), **options)
+    lifts = rl.analyze(log, control="A").against_control
+    assert len(log) > 0.99 * len(table)
+    assert lifts["B"].low < 0 < lifts["B"].high
+    assert 0 < lifts["C"].low < 0.1 < lifts["C"].high
+    assert lift_of(log, "C").value == pytest.approx(lifts["C"].value)
+
+
+def eligible(rows=4000):
+    rng = np.random.default_rng(0)
+    adult = (age := rng.integers(10, 30, rows) + rng.random(rows)) >= 18
+    variant = np.array(["A", "B", "loan"])[rng.integers(0, 2 + adult)]
+    y = 1 * (rng.random(rows) < 0.1 + 0.3 * adult - 0.1 * (variant == "loan"))
+    could = np.where(adult, "loan|A|B", "A|B")
+    return pl.DataFrame(
+        {"age": age, "variant": variant, "y": y, "p": 1 / (2 + adult), "could": could}
+    )
+
+
+@pytest.mark.parametrize(
+    "options", [{"offered": "could"}, {"propensity": "p", "randomized": False}]
+)
+def test_actions_are_compared_only_where_both_were_on_offer(options):
+    table = eligible()
+    log = read(table.drop("p" if "offered" in options else "could"), context=["age"], **options)
+    lift = rl.analyze(log, control="A").against_control["loan"]
+    assert lift.low < -0.1 < lift.high < 0
+    (learner := rl.Bandit(log.actions, seed=0)).learn_log(log)
+    taught = [decision for batch, _ in log.feedback(learner) for decision in batch]
+    assert all((d.context["age"] >= 18) == ("loan" in d.probabilities) for d in taught)
+
+
+def test_an_action_that_was_not_on_offer_is_refused_by_its_row():
+    with pytest.raises(rl.InputError, match=r"row \d+ has the action 'loan', which was not on"):
+        read(eligible().with_columns(could=pl.lit(["A", "B"])), offered="could")
+
+
+@pytest.mark.parametrize("text", ['["b", "a"]', "['b', 'a']", "{b,a}", "b|a", "a; b", "b, a, b"])
+def test_a_list_of_actions_is_read_as_it_is_commonly_written(text):
+    assert listed_ids(text) == ["a", "b"]
+
+
+@pytest.mark.parametrize("options", [{}, {"randomized": False, "propensity": "p"}])
+def test_weights_undo_the_sampling_of_rows_with_no_reward(options):
+    rng = np.random.default_rng(0)
+    treated = rng.random(60_000) < 0.5
+    y = 1 * (rng.random(60_000) < np.where(treated, 0.06, 0.02))
+    table = pl.DataFrame({"variant": arms(treated), "y": y, "p": 0.5, "w": np.where(y, 1, 10)})
+    table = table.filter((y == 1) | (rng.random(60_000) < 0.1))
+    with pytest.raises(rl.InputError, match="--weight 'w'"):
+        read(table, randomized=True)
+    log = read(table, weight="w", **options)
+    result = rl.evaluate(log, "B", against="A")
+    assert result.lift.low < 0.04 < result.lift.high < result.lift.low + 0.012
+    assert result.logged == pytest.approx(0.04, abs=0.003)
+    assert list(result.estimators.values()) == pytest.approx([0.06] * 4, abs=0.005)
+    taught = np.concatenate([rewards for _, rewards in log.feedback(rl.Bandit(log.actions))])
+    assert taught.mean() == pytest.approx(0.04, abs=0.01)
+
+
+@pytest.mark.parametrize("options", [{}, {"randomized": False, "propensity": "p"}])
+def test_a_ratio_is_that_of_two_sums_with_the_delta_methods_interval(options):
+    table = orders().group_by("user", "variant").agg(pl.sum("y"), n=pl.len()).with_columns(p=0.5)
+    lift, ratios, variance = lift_of(read(table, over="n", **options)), [], 0
+    for arm in "AB":
+        y, n = table.filter(variant=arm)["y", "n"].to_numpy().T
+        ratios.append(y.sum() / n.sum())
+        variance += np.sum((y - ratios[-1] * n) ** 2) / n.sum() ** 2
+    assert lift.value == pytest.approx(ratios[1] - ratios[0])
+    assert 1 < (lift.high - lift.low) / (2 * 1.96 * variance**0.5) < 1.3  # for uneven weights
+    with pytest.raises(rl.InputError, match="has a reward, but 0 in 'n'"):
+        read(table.with_columns(n=pl.col("n") - 1), over="n")
+
+
+def daily(rng):
+    sent = np.tile([4000, 1000], 14) + rng.integers(0, 50, 28)
+    counts = {"y": np.tile([0.03, 0.05], 14), "left": np.tile([0.005, 0.015], 14)}
+    days = times(np.arange(28) // 2 * DAY).astype("datetime64[D]")
+    table = pl.DataFrame({"date": days, "variant": ["A", "B"] * 14, "sent": sent})
+    return table.with_columns(**{name: rng.binomial(sent, rates) for name, rates in counts.items()})
+
+
+def test_a_guardrail_in_totals_is_a_rate_and_a_blank_day_can_be_dropped():
+    table = daily(np.random.default_rng(0))
+    log = read(table, trials="sent")
+    lift = rl.analyze(log, control="A", guardrails=["left"]).guardrails["left"]
+    assert log.unit is None
+    assert 0.005 < lift.low < 0.01 < lift.high
+    with pytest.raises(rl.InputError, match="'spend' must count"):
+        rl.analyze(read(table.with_columns(spend=0.5), trials="sent"), guardrails=["spend"])
+    table[4, "sent"] = table[4, "y"] = None
+    assert (
+        len(read(table, trials="sent", missing_reward="drop"))
+        == table["sent"].sum() - table[5, "sent"]
+    )
