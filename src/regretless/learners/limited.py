@@ -21,6 +21,8 @@ from regretless.core.usage import LimitStatus
 from regretless.learners.model_based import ModelBasedLearner
 from regretless.models.outcomes import OutcomeModels
 
+_DOUBT = 1.0
+
 
 class LimitedLearner(ModelBasedLearner):
     weighs_costs = True
@@ -148,8 +150,11 @@ class _Forecast(NamedTuple):
         _, mean, sd, *_ = self.outlook
         variance = sd**2
         if prices is not None:
+            # Bounded, or a higher price would bring more exploring, and that a higher price.
+            most = _DOUBT * (np.ptp(mean, axis=1) + sd.mean(axis=1))[:, None]
             for each in self.errors:
-                priced = each[0] - np.tensordot(prices[: len(each) - 1], each[1:], 1)
-                variance = np.maximum(variance - each[0] ** 2, 0) + priced**2
+                priced = np.tensordot(prices[: len(each) - 1], each[1:], 1)
+                priced *= np.minimum(most / (np.abs(priced).max(axis=1, keepdims=True) + 1e-300), 1)
+                variance = np.maximum(variance - each[0] ** 2, 0) + (each[0] - priced) ** 2
         scores, temperatures = soft_bounds(Prediction(mean, np.sqrt(variance)))
         return self.outlook._replace(scores=scores, temperatures=temperatures)
