@@ -83,7 +83,7 @@ def test_each_decision_is_learned_once_in_any_overlap():
     second = read_table("results.csv", text=["action"])
     mixed = pl.concat([first.tail(2500), second.gather_every(2), first.tail(7)])
     mixed.sample(fraction=1, shuffle=True, seed=0).write_parquet("mixed.parquet")
-    found = learn("mixed.parquet", "--json").json
+    found = learn("mixed.parquet", "--partial", "--json").json
     assert (found["rows"], found["skipped"]) == (3500, 507)
     assert "Skipped 2,500 rows" in learn("results.csv", "early.csv").out
     assert sum(log["rows"] for log in rl.load("shop.rgl").notes.learned) == 6000

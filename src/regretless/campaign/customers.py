@@ -10,6 +10,7 @@ from regretless.core.errors import InputError, listed, shown
 from regretless.core.learner import Learner
 from regretless.core.policy import Policy
 from regretless.evaluation.remembered import columns_read_by
+from regretless.evaluation.shift import sampled
 from regretless.tables import column_names, open_table, scan_table
 from regretless.tables.cells import as_text, cells_of
 from regretless.tables.names import Request, loose
@@ -58,6 +59,7 @@ class CustomerTable:
         self._text = [] if self._table.typed else copied
         self._verbatim = [name for name, own in self.context.items() if own in text]
         self.numbers: set[str] = set()  # columns of numbers, once the first chunk has been read
+        self.sample: pl.DataFrame | None = None  # of the contexts that have been read
 
     def chunks(self, as_written: bool) -> Iterator[Customers]:
         """`as_written` keeps each cell's own spelling, for output that is text too."""
@@ -74,10 +76,14 @@ class CustomerTable:
         ):
             own = chunk[:, : len(self._names)]
             self.numbers.update(name for name, kind in chunk.schema.items() if kind.is_numeric())
+            contexts = pl.DataFrame(
+                {new: cells_of(chunk, old) for old, new in self.context.items()}
+            )
+            self.sample = sampled(self.sample, contexts, done)
             yield Customers(
                 done,
                 own if written is None else _as_written(own, next(written)),
-                pl.DataFrame({new: cells_of(chunk, name) for name, new in self.context.items()}),
+                contexts,
                 None if self._unit is None else self._units(cells_of(chunk, self._unit), done),
             )
             done += len(chunk)

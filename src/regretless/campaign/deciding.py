@@ -24,6 +24,7 @@ from regretless.core.learner import Learner
 from regretless.core.model_file import encode
 from regretless.core.usage import LimitStatus
 from regretless.evaluation.remembered import dated_columns
+from regretless.evaluation.shift import profiles_of, refuse_shift
 from regretless.experiment.batches import BatchAssigner
 from regretless.experiment.design import unit_hashes
 from regretless.learners.limited import LimitedLearner
@@ -56,6 +57,7 @@ def decide_file(
     requested: Requested,
     stated: Stated,
     replace: bool,
+    accept_shift: bool,
     encoding: str | None,
 ) -> DecidedBatch:
     """Write the table `source` to `out`, with a decision in each row.
@@ -84,13 +86,20 @@ def decide_file(
 
     def written() -> Iterator[pl.DataFrame]:
         yield from _with_decisions(batch, offer, chain([first], chunks))
+        notes = policy.notes
+        if accept_shift:
+            notes.profiles = profiles_of(table.sample, notes.profiles)
+        else:
+            refuse_shift(notes.profiles, table.sample, source)
+            notes.profiles = profiles_of(table.sample) | notes.profiles
         # The last of all that can fail comes while the output is still a draft.
         if stamp_of(target) != target_stamp:
             raise InputError(f"{out} changed during this run, and was left so.")
         if isinstance(policy, Learner):
-            policy.notes.columns = columns
-            policy.notes.text = [c.name for c in first.contexts if c.dtype == pl.String]
-            if opened.stamp is None or policy.objective.limits or _remembered(opened) != before:
+            notes.columns = columns
+            notes.text = [c.name for c in first.contexts if c.dtype == pl.String]
+            has_changed = accept_shift or policy.objective.limits or _remembered(opened) != before
+            if opened.stamp is None or has_changed:
                 opened.save()
         batch.kept = keep_copy(target)
 

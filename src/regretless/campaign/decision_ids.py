@@ -21,6 +21,7 @@ ADDED = ("action", "probability", DECISION_ID, HOLDOUT, PAYOFF_TERMS)  # by `dec
 _BATCH = r"\d{8}-\d{6}-[0-9a-f]{10}"
 _PARTS = f"^(?<batch>{_BATCH})" + r"-(?<row>\d{1,15})(?:-u(?<unit>\d{1,15}))?$"
 _UNIT_HASHES = 10**12
+_LOST_UNNOTICED = 0.01  # of a batch's rows, as for customers who have been erased
 
 
 def new_batch() -> str:
@@ -69,6 +70,18 @@ def read_ids(ids: pl.Series, source: object, rows_before: int) -> pl.DataFrame:
             "wrote them, and remove rows that it did not decide."
         )
     return parts
+
+
+def refuse_lost_rows(batch: str, rows: Ints) -> None:
+    """`rows` are the numbers of those that results have. Only gaps before the last one show."""
+    present, decided = len(np.unique(rows)), int(rows.max())
+    if present < (1 - _LOST_UNNOTICED) * decided:
+        raise InputError(
+            f"The ids show that the results have {present:,} of at least {decided:,} rows of "
+            f"batch {batch}. If a join dropped those where nothing happened, the results mislead: "
+            "keep every row, and pass --missing-reward 0. If rows are left out for a reason that "
+            "has nothing to do with what followed, pass --partial."
+        )
 
 
 def by_batch(parts: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:

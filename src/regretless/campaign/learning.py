@@ -18,8 +18,10 @@ from regretless.core.errors import InputError, listed
 from regretless.core.files import PathLike
 from regretless.core.learner import Learner
 from regretless.evaluation.remembered import columns_read_by, dated_columns
+from regretless.evaluation.shift import SAMPLED_ROWS, profiles_of, refuse_shift
 from regretless.learners.limited import LimitedLearner
 from regretless.logs.log import Log
+from regretless.logs.options import DROP
 from regretless.logs.reading import open_log
 from regretless.logs.row_reader import RowReader
 from regretless.logs.rows import Rows
@@ -49,6 +51,8 @@ def learn_files(
     again: bool,
     rebuild: bool,
     forget: bool,
+    partial: bool,
+    accept_shift: bool,
 ) -> Learned:
     """`options` are those of `read_log`. Columns that `decide` added need not be named."""
     if forget and not rebuild:
@@ -65,8 +69,8 @@ def learn_files(
             f"{model} is a fixed policy, which does not learn. Use the learner.rgl that analyze "
             "may have written beside it, or give a new file name and --actions A,B,C."
         )
-    earlier, earlier_rows, before = opened.ledger, _rows_learned(opened), opened.policy.objective
-    taught = opened.policy
+    earlier, earlier_rows = Ledger(dict(opened.ledger.batches)), _rows_learned(opened)
+    taught, before = opened.policy, opened.policy.objective
     if rebuild:
         opened.forget_all()
     restate(opened.policy, stated, read_offer(opened.policy.actions), with_results=True)
@@ -79,13 +83,15 @@ def learn_files(
     done = Learned(opened.stamp is None)
     for at in sorted(range(len(files)), key=lambda at: batches[at] or ""):  # oldest first
         log = _open(opened, files[at], options, has_ids=batches[at] is not None)
-        _learn(opened, log, sources[at], done, again=again, rebuild=rebuild)
+        _learn(opened, log, sources[at], done, again, rebuild, accept_shift)
         _remember_columns(opened, log, named=options["context"] is not None)
         done.context = log.context
         done.notes += [n for n in (*log.notes, *_unoffered(opened, log)) if n not in done.notes]
     if isinstance(taught, LimitedLearner) and isinstance(opened.policy, LimitedLearner):
         taught.pacer.follow(opened.policy.objective.limits)
         opened.policy.pacer = taught.pacer  # what was spent stays spent, even after a rebuild
+    if not partial and options["missing_reward"] != DROP:
+        opened.ledger.refuse_lost_rows(earlier)
     if rebuild and not forget:
         lost = max(earlier.count_missing_from(opened.ledger), earlier_rows - done.rows)
         if lost > 0:
@@ -138,8 +144,9 @@ def _open(opened: ModelFile, source: object, options: dict[str, Any], has_ids: b
 
 
 def _learn(
-    opened: ModelFile, log: Log, source: str, done: Learned, *, again: bool, rebuild: bool
-) -> None:
+    opened: ModelFile, log: Log, source: str, done: Learned, again: bool, rebuild: bool,
+    accept_shift: bool,
+) -> None:  # fmt: skip
     learner = opened.policy
     assert isinstance(learner, Learner)
     learner.notes.dated = dated_columns(learner, next(log.chunks()).table)
@@ -157,6 +164,10 @@ def _learn(
     if log.advice is not None:
         log = _only(log, new, ids)
     bag, sequence = refuse_repeat(log, earlier, learner.objective.sign * learner.objective.margin)
+    sample = None if log.own_contexts else log.sample(SAMPLED_ROWS).table
+    if not accept_shift:
+        refuse_shift(learner.notes.profiles, sample, source)
+    learner.notes.profiles = profiles_of(sample, learner.notes.profiles)
     learner.learn_log(log)
     has_ids = log.advice is not None
     learner.notes.learned[-1].update({"bag": bag, "sequence": sequence, "has_ids": has_ids})

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import polars as pl
 
-from regretless.campaign.decision_ids import by_batch
+from regretless.campaign.decision_ids import by_batch, refuse_lost_rows
 from regretless.core.arrays import Floats, Ints
 from regretless.core.model_file import State
 
@@ -40,6 +40,12 @@ class Ledger:
             rows, first = np.unique(rows, return_index=True)
             packed = np.diff(rows, prepend=0).astype("<i8"), values[first].astype("<f8")
             self.batches[batch] = [np.frombuffer(zlib.compress(p.data), np.uint8) for p in packed]
+
+    def refuse_lost_rows(self, earlier: "Ledger") -> None:
+        """In any batch of which it has other rows than it had `earlier`."""
+        for batch, packed in self.batches.items():
+            if packed is not earlier.batches.get(batch):
+                refuse_lost_rows(batch, self._read(batch)[0])
 
     def count_missing_from(self, other: "Ledger") -> int:
         return sum(

@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from regretless.campaign.decision_ids import DECISION_ID, HOLDOUT, batch_in, read_ids
+from regretless.campaign.decision_ids import (
+    DECISION_ID,
+    HOLDOUT,
+    batch_in,
+    by_batch,
+    read_ids,
+    refuse_lost_rows,
+)
 from regretless.campaign.ledger import differ, first_copies
 from regretless.core.errors import InputError, shown
 from regretless.core.limits import MAX_MAGNITUDE
@@ -23,10 +30,12 @@ class Results(NamedTuple):
     notes: list[str]
 
 
-def read_results(sources: Sequence[str], options: ReadOptions) -> Results:
+def read_results(sources: Sequence[str], options: ReadOptions, partial: bool = False) -> Results:
     """Of the `options`, it reads those about the reward, the unit and the encoding."""
     rows = pl.concat(chunk for source in sources for chunk in _chunks(source, options))
     rows, notes = rows.sort("batch", maintain_order=True), []
+    for batch, own in () if partial else by_batch(rows.select("batch", "row")):
+        refuse_lost_rows(batch, own["row"].to_numpy())
     if blank := rows["reward"].null_count():
         held = rows.filter(pl.col("reward").is_null())["held"].sum()
         if options.missing_reward == DROP:

@@ -26,6 +26,9 @@ AtMost = Annotated[
     list[str] | None,
     typer.Option(metavar="OUTCOME=MEAN", help="The most that an outcome's mean may be."),
 ]
+AcceptShift = Annotated[
+    bool, typer.Option("--accept-shift", help="These rows are truly unlike the earlier ones.")
+]
 
 
 def limit_flags(budget: list[str] | None, at_most: list[str] | None) -> dict[str, Any]:
@@ -82,6 +85,7 @@ def decide(
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace assignments that still await results.")
     ] = False,
+    accept_shift: AcceptShift = False,
     encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
@@ -102,6 +106,7 @@ def decide(
             requested=Requested(holdout, baseline, unit, named_numbers("--max-share", max_share)),
             stated=Stated(**amounts, margin=margin, minimize=minimize),
             replace=replace,
+            accept_shift=accept_shift,
             encoding=encoding,
         )
     rows, settings, created = done.counts.total(), _settings(done), done.model.stamp is None

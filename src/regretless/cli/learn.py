@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
-from regretless.cli.decide import AtMost, Budget, limit_flags
+from regretless.cli.decide import AcceptShift, AtMost, Budget, limit_flags
 from regretless.cli.log_options import LogOptions, reads_log, split_names
 from regretless.cli.output import Json, print_json, print_wrapped, progress_bar
 from regretless.core.errors import listed
+
+Partial = Annotated[bool, typer.Option("--partial", help="The results lack rows on purpose.")]
 
 
 @reads_log
@@ -36,6 +38,8 @@ def learn(
     forget: Annotated[
         bool, typer.Option("--forget", help="Rebuild even if some learned rows are not given.")
     ] = False,
+    partial: Partial = False,
+    accept_shift: AcceptShift = False,
     as_json: Json = False,
 ) -> None:
     """Teach a model the results of past decisions, each once."""
@@ -52,6 +56,8 @@ def learn(
             again=again,
             rebuild=rebuild,
             forget=forget,
+            partial=partial,
+            accept_shift=accept_shift,
         )
     if as_json:
         found = {"rows": done.rows, "skipped": done.skipped, "context": done.context}

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from regretless.cli.learn import Partial
 from regretless.cli.log_options import Costs, Encoding, named_numbers, read_missing_reward
 from regretless.cli.output import Json, print_json, print_table, print_wrapped, progress_bar
 from regretless.core.errors import InputError
@@ -29,6 +30,7 @@ def report(
     unit: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The customer, if decide was not told.")
     ] = None,
+    partial: Partial = False,
     encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
@@ -51,7 +53,7 @@ def report(
         encoding=encoding,
     )
     with progress_bar("Reading"):
-        found = report_on(read_results(results, options))
+        found = report_on(read_results(results, options, partial))
     write_campaign_page(found, out)
     if as_json:
         print_json({**found.to_dict(), "report": str(out)})

@@ -33,6 +33,7 @@ class Notes(Stored):
     text: list[str] = field(default_factory=list)  # those to read as text, even if all digits
     mixed: list[str] = field(default_factory=list)  # those that held both text and numbers
     dated: dict[str, bool] = field(default_factory=dict)  # dates, or else numbers
+    profiles: State = field(default_factory=dict)  # of those columns: see `evaluation/shift.py`
     fitted: Fingerprint | None = None  # the log that `analyze` found it in
     learned: list[Fingerprint] = field(default_factory=list)
     sketch: Sketch | None = None  # of the rows in those logs
@@ -43,4 +44,4 @@ class Notes(Stored):
 
     _stored = stored_as(
         "columns", "text", "mixed", "dated", "fitted", "learned", "sketch", "served", "campaign"
-    ) | stored_as("experiment")
+    ) | stored_as("experiment", "profiles")

@@ -9,7 +9,7 @@ from regretless.core.arrays import Floats, Ints, Mask
 from regretless.core.prediction import Prediction
 from regretless.core.prices import find_prices, priced_probabilities
 
-_OPTIMISM, _SOFTNESS, _WIDEST = 0.8, 0.3, 3.0  # in standard deviations
+_OPTIMISM, _SOFTNESS, _WIDEST = 0.4, 0.2, 3.0  # in standard deviations
 _SHARPNESS = 1e-3  # of a row's range of scores
 
 

@@ -13,12 +13,14 @@ BUDGET, GUARDRAIL, CAP = "budget", "guardrail", "cap"
 PERIODS = {"per_decision": 0, "per_hour": 3_600, "per_day": 86_400}  # of a budget, in seconds
 
 # An account is these sums, and then a period's count of decisions in each of its slots of time.
-_DECISIONS, _ALLOWED, _CHARGED, _AWAITED, _RIPENED, _SUMS = range(6)
+_DECISIONS, _CHARGED, _AWAITED, _RIPENED, _SUMS = range(5)
 _SLOTS = 96
 _PERIODS_KEPT = 8
 _REMEMBERED = 2**21  # decisions, past which a mean's account is halved
 _REPAID_OVER, _SOONEST = 0.1, 100  # a share of the decisions so far, and a number more
-_LEEWAY = (-0.75, 0.25)  # of a limit, while a debt is repaid or a saving is spent
+_THRIFT = 0.75  # the share of a limit that may be held back to repay a debt
+# The share more that savings may buy. It narrows once prices have had time to settle.
+_LEEWAY, _SETTLED = (0.1, 1.0), 2_000
 _BUSIER = (0.2, 5.0)  # than earlier periods
 
 
@@ -36,13 +38,14 @@ class Limit(NamedTuple):
         """Those of its period, or 0 for a limit on a mean."""
         return PERIODS[self.name] if self.kind == BUDGET else 0
 
-    def period_at(self, time: float) -> int:
-        return int(time // self.seconds) if self.seconds else 0
+    def period_at(self, time: float) -> float:
+        """What names its account. A mean runs on, and starts afresh only with another limit."""
+        return time // self.seconds if self.seconds else self.most
 
 
 class Usage:
     def __init__(self) -> None:
-        self._accounts: dict[str, dict[int, Floats]] = {}  # by limit, and then by period
+        self._accounts: dict[str, dict[float, Floats]] = {}  # by limit, and then by period
         self.prices: State = {}  # for each limit, its latest price and whether it can be met
 
     @staticmethod
@@ -50,7 +53,7 @@ class Usage:
         usage = Usage()
         for period, rows in _by_period(limit, times):
             account, count = usage._open(limit, period), len(times[rows])
-            account[:_RIPENED] = count, count * limit.most, uses[rows].sum(), awaited[rows].sum()
+            account[:_RIPENED] = count, uses[rows].sum(), awaited[rows].sum()
             if limit.seconds:
                 slots = times[rows] % limit.seconds * _SLOTS // limit.seconds
                 account[_SUMS:] = np.bincount(slots.astype(np.int64), minlength=_SLOTS)
@@ -93,9 +96,9 @@ class Usage:
             coming = rows if is_whole else max(rows, self._still_to_come(limit, time))
             return max(limit.most - used, 0) / coming
         horizon = max(_REPAID_OVER * account[_DECISIONS] + _SOONEST, rows)
-        least, most = (abs(limit.most) * share for share in _LEEWAY)
-        saved = (account[_ALLOWED] - used) / horizon
-        return float(limit.most + min(max(saved, least), 0 if is_whole else most))
+        saved = (account[_DECISIONS] * limit.most - used) / horizon / (abs(limit.most) or 1)
+        leeway = 0 if is_whole else np.clip(_SETTLED / horizon, *_LEEWAY)
+        return float(limit.most + abs(limit.most) * np.clip(saved, -_THRIFT, leeway))
 
     def _still_to_come(self, limit: Limit, time: float) -> float:
         """The decisions expected in the rest of the period, by the cycle of those before it."""
@@ -114,11 +117,11 @@ class Usage:
         expected = np.where(is_known, usual, usual[is_known].mean()) * np.clip(busier, *_BUSIER)
         return float(expected[slot + 1 :].sum() + max(expected[slot] - counts[slot], 0))
 
-    def _account(self, limit: Limit, period: int) -> Floats:
+    def _account(self, limit: Limit, period: float) -> Floats:
         account = self._accounts.get(limit.key, {}).get(period)
         return np.zeros(_SUMS + _SLOTS * bool(limit.seconds)) if account is None else account
 
-    def _open(self, limit: Limit, period: int) -> Floats:
+    def _open(self, limit: Limit, period: float) -> Floats:
         return self._accounts.setdefault(limit.key, {}).setdefault(
             period, self._account(limit, period)
         )
@@ -172,10 +175,10 @@ def _digits(size: float) -> int:
     return max(2 - math.floor(math.log10(abs(size) or 1)), 0)
 
 
-def _by_period(limit: Limit, times: Floats) -> Iterator[tuple[int, Mask | slice]]:
+def _by_period(limit: Limit, times: Floats) -> Iterator[tuple[float, Mask | slice]]:
     if not limit.seconds:
-        yield 0, slice(None)
+        yield limit.most, slice(None)
         return
     periods = times // limit.seconds
     for period in np.unique(periods):
-        yield int(period), periods == period
+        yield float(period), periods == period

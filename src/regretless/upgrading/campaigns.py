@@ -8,7 +8,7 @@ from regretless.policies import Always
 
 def with_experiment(notes: State, learns: bool) -> None:
     """Changes `notes` in place. The settings' margin and direction go to the objective first."""
-    notes["experiment"] = None
+    notes["experiment"], notes["profiles"] = None, {}
     # Only a campaign gave a learner its columns, and at first campaigns held nothing out.
     if not notes["campaign"] and not (learns and notes["columns"] is not None):
         return

@@ -1,0 +1,93 @@
+"""Tables and results that were damaged on their way."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from command import regretless
+
+from regretless.evaluation.shift import profiles_of, refuse_shift, sampled
+
+CREATE = ["--actions", "none,gift", "--context", "town,spend"]
+TOWNS = ["Aarhus", "Bergen", "Cork"]
+
+
+def people(seed, rows=600):
+    rng = np.random.default_rng(seed)
+    return pl.DataFrame({"town": rng.choice(TOWNS, rows), "spend": rng.lognormal(3, 1, rows)})
+
+
+def decide(table, *more):
+    table.write_csv("customers.csv")
+    return regretless("decide", "m.rgl", "customers.csv", "--out", "out.csv", "--replace", *more)
+
+
+@pytest.fixture
+def results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert decide(people(0), *CREATE, "--holdout", "0.3").status == 0
+    return pl.read_csv("out.csv").with_columns(sales=np.random.default_rng(1).poisson(0.6, 600))
+
+
+@pytest.mark.parametrize("command", [["learn", "m.rgl"], ["report"]])
+def test_results_that_lost_rows_are_refused_unless_that_is_meant(results, command):
+    buyers = results.filter(pl.col("sales") > 0)
+    buyers.write_csv("buyers.csv")
+    results.filter(pl.col("sales") == 0).write_csv("others.csv")
+    before = Path("m.rgl").read_bytes()
+    ran = regretless(*command, "buyers.csv", "--reward", "sales")
+    assert (ran.status, f"have {len(buyers)} of at least" in ran.err) == (2, True), ran.err
+    assert Path("m.rgl").read_bytes() == before
+    assert regretless(*command, "buyers.csv", "others.csv", "--reward", "sales").status == 0
+    Path("m.rgl").write_bytes(before)
+    assert regretless(*command, "buyers.csv", "--reward", "sales", "--partial").status == 0
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (pl.col("town").str.to_uppercase(), "'town' has new values such as"),
+        (pl.col("town").replace("Aarhus", "Århus"), "such as 'Århus'"),
+        (pl.lit(None).alias("town"), "'town' is empty in 100%"),
+        (pl.when(pl.col("town") == "Cork").then("spend"), "'spend' is empty in"),
+        (pl.col("spend") * 100, "'spend' seems to be in another unit"),
+        (pl.col("spend") / 1000, "'spend' seems to be in another unit"),
+    ],
+)
+def test_a_damaged_column_is_refused_unless_it_is_accepted(results, damage, cause):
+    results.with_columns(damage).write_csv("results.csv")
+    before = {name: Path(name).read_bytes() for name in ("m.rgl", "out.csv")}
+    damaged = people(2).with_columns(damage)
+    for ran in decide(damaged), regretless("learn", "m.rgl", "results.csv", "--reward", "sales"):
+        assert (ran.status, cause in ran.err) == (2, True), ran.err
+    assert {name: Path(name).read_bytes() for name in before} == before
+    assert decide(damaged, "--accept-shift").status == 0
+    assert decide(people(3).with_columns(damage)).status == 0
+
+
+def test_ordinary_batches_pass():
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        profiles = {}
+        for month, rows in enumerate(rng.choice([1, 25, 100, 2000], 4)):
+            batch = people(rng, rows).with_columns(
+                id=np.arange(rows) + 100_000 * month,
+                month=pl.lit(f"month {month}"),
+                shop=pl.Series(rng.zipf(1.3, rows)).cast(pl.String),
+                mails=rng.poisson(0.2 + month, rows),
+                rare=np.where(rng.random(rows) < 0.03, rng.lognormal(0, 2, rows), np.nan),
+            )
+            if month == 2:  # one town, and then a new one as well
+                batch = batch.with_columns(town=pl.lit("Cork"))
+            if month == 3:
+                batch = batch.with_columns(town=rng.choice([*TOWNS, "Derry"], rows))
+            refuse_shift(profiles, batch, f"seed {seed}")
+            profiles = profiles_of(batch, profiles)
+
+
+def test_a_sorted_table_is_sampled_evenly():
+    sample = None
+    for start in range(0, 200_000, 50_000):
+        sample = sampled(sample, pl.DataFrame({"x": np.arange(start, start + 50_000)}), start)
+    assert (len(sample), sample["x"].mean()) == pytest.approx((20_000, 100_000), rel=0.02)
