@@ -1,11 +1,13 @@
 """What a policy expects of some rows: all that is needed to keep it within limits."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints, Mask
+from regretless.core.kernel import kernel
 from regretless.core.prediction import Prediction
 from regretless.core.prices import find_prices, priced_probabilities
 
@@ -25,14 +27,17 @@ class Outlook(NamedTuple):
         """Its probabilities at those prices, with 0 for the (rows, actions) that are `closed`."""
         if prices is None and closed is None:
             return self.probabilities
-        is_open = np.ones(self.scores.shape, bool) if closed is None else ~closed
         prices = np.zeros(len(self.uses)) if prices is None else prices
-        scores = np.where(is_open, self.scores, -np.inf)
+        scores, even = self.scores, 1 / self.scores.shape[1]
+        if closed is not None:
+            scores, even = np.where(closed, -np.inf, scores), ~closed / (~closed).sum(1)[:, None]
         priced = priced_probabilities(scores, self.uses, prices, self.temperatures)
-        return (1 - self.floor) * priced + self.floor * is_open / is_open.sum(axis=1)[:, None]  # type: ignore[no-any-return]
+        return (1 - self.floor) * priced + self.floor * even
 
     def also_limited(self, uses: Floats) -> "Outlook":
         """With more limits, whose (limits, 1, actions) `uses` are certain."""
+        if not len(uses):
+            return self
         if not len(self.uses):
             return self._replace(uses=uses, awaited=0 * uses)
         uses = np.broadcast_to(uses, (len(uses), *self.uses.shape[1:]))
@@ -111,13 +116,30 @@ def soft_bounds(payoffs: Prediction) -> tuple[Floats, Floats]:
 
     An action of which it knows nothing ties with the best.
     """
-    mean, sd = payoffs.mean, np.nan_to_num(payoffs.sd, posinf=0.0)
-    best = np.nan_to_num(np.fmax.reduce(mean, axis=1, keepdims=True))
-    sd = np.minimum(sd, _WIDEST * np.median(sd, axis=1, keepdims=True))
-    scores = np.where(np.isnan(mean), best, mean) + _OPTIMISM * sd
-    size = np.ptp(scores, axis=1)
-    size = np.where(size > 0, size, np.where(best[:, 0] != 0, np.abs(best[:, 0]), 1))
-    return scores, np.maximum(_SOFTNESS * sd.mean(axis=1), _SHARPNESS * size)
+    scores, temperatures = np.array(payoffs.mean, order="C"), np.empty(len(payoffs.mean))
+    _soften(scores, np.ascontiguousarray(payoffs.sd), _OPTIMISM, _SOFTNESS, temperatures)
+    return scores, temperatures
+
+
+@kernel
+def _soften(
+    scores: Floats, sd: Floats, optimism: float, softness: float, temperatures: Floats
+) -> None:
+    for row in range(len(scores)):
+        best, logs, unsure = -math.inf, 0.0, 0
+        for action in range(scores.shape[1]):
+            if scores[row, action] > best:
+                best = scores[row, action]
+            if 0 < sd[row, action] < math.inf:
+                logs, unsure = logs + math.log(sd[row, action]), unsure + 1
+        best = 0.0 if best == -math.inf else best
+        typical, size = math.exp(logs / unsure) if unsure else 0.0, 0.0
+        for action in range(scores.shape[1]):
+            mean = best if math.isnan(scores[row, action]) else scores[row, action]
+            doubt = sd[row, action] if sd[row, action] < _WIDEST * typical else _WIDEST * typical
+            scores[row, action], size = mean + optimism * doubt, max(size, best - mean)
+        size = size if size else abs(best) if best else 1.0
+        temperatures[row] = max(softness * typical, _SHARPNESS * size)
 
 
 def _widened(table: Floats, width: int, filler: float | None) -> Floats:

@@ -14,8 +14,9 @@ from regretless.core.outlook import Demand, Outlook
 from regretless.core.state import Stored, stored_as
 from regretless.core.usage import CAP, Limit, Usage
 
-_BLOCK_SHARE, _LONGEST_BLOCK = 0.05, 1024  # of the decisions so far, between two settings
-_BLOCKS_SEEN, _ROWS_SEEN, _CELLS_SEEN = 8, (32, 2048), 2**17
+# Prices stand for a share of the decisions so far, since a young model soon changes its mind.
+_BLOCK_SHARE, _BLOCK = 0.01, (8, 1024)
+_BLOCKS_SEEN, _FEWEST_SEEN, _CELLS_SEEN = 2, 48, 2**17
 
 
 class Pacer(Stored):
@@ -51,9 +52,10 @@ class Pacer(Stored):
         if self._due > 0 and all(a.period_at(time) == a.period_at(before) for a in self.limits):
             return self._due
         counts = [self.usage.decisions(limit, time) for limit in self.limits if limit.seconds]
-        self._due = int(np.clip(_BLOCK_SHARE * min(self._seen, *counts, np.inf), 1, _LONGEST_BLOCK))
+        seen = min(self._seen, *counts, np.inf)
+        self._due = int(min(np.clip(_BLOCK_SHARE * seen, *_BLOCK), seen + 1))
         if self._recent:
-            kept = np.clip(_BLOCKS_SEEN * _BLOCK_SHARE * self._seen, *_ROWS_SEEN)
+            kept = max(_BLOCKS_SEEN * min(_BLOCK_SHARE * self._seen, _BLOCK[1]), _FEWEST_SEEN, rows)
             kept = min(kept, 1 + _CELLS_SEEN / self._recent[-1].scores.shape[1] / len(self.limits))
             self._recent = [Demand.joined(self._recent, last=int(kept))]
             allowed = [self.usage.allowance(limit, time, rows) for limit in self.limits]

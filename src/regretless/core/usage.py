@@ -176,9 +176,8 @@ def _digits(size: float) -> int:
 
 
 def _by_period(limit: Limit, times: Floats) -> Iterator[tuple[float, Mask | slice]]:
-    if not limit.seconds:
-        yield limit.most, slice(None)
-        return
-    periods = times // limit.seconds
-    for period in np.unique(periods):
-        yield float(period), periods == period
+    if len(times) and (first := limit.period_at(times.min())) == limit.period_at(times.max()):
+        yield float(first), slice(None)
+    elif len(times):
+        periods = times // limit.seconds
+        yield from ((float(period), periods == period) for period in np.unique(periods))

@@ -33,6 +33,7 @@ class LimitedLearner(ModelBasedLearner):
     def __init__(self, actions: Actions, *, seed: int | None = None) -> None:
         super().__init__(actions, seed=seed)
         self.pacer = Pacer()
+        self._known: tuple[Objective, Offer, _Terms] | None = None
 
     def limits(self) -> list[LimitStatus]:
         """For the budget and each guardrail: what is used, and what more of it would earn."""
@@ -59,16 +60,10 @@ class LimitedLearner(ModelBasedLearner):
         self._objective = self._standing = objective
 
     def _forecast(self, contexts: Contexts, offer: Offer) -> "_Forecast":
-        payoffs, objective = self._payoffs(contexts, offer), self._objective
-        amounts, uses = objective.uses(offer.ids)
-        # A call's own costs are not known when its outcomes come, so they settle at the usual ones.
-        usual = (
-            self._standing.uses(offer.ids).amounts if objective is not self._standing else amounts
-        )
-        gains, awaited, errors = objective.terms(offer.ids).gains, np.zeros(uses.shape), []
-        for outcome in np.flatnonzero(
-            amounts.any(axis=(0, 2, 3)) | usual.any(axis=(0, 2, 3))
-        ).tolist():
+        payoffs, errors = self._payoffs(contexts, offer), []
+        gains, amounts, usual, uses, limited = self._terms_for(offer)
+        awaited = np.zeros(uses.shape)
+        for outcome in limited:
             mean, sd = self._model.predict(contexts, offer, outcome)
             if np.isnan(mean).any():  # it has never varied, and any decision may yet bring one
                 always, plays = self._model.active[outcome].model.unvaried(offer)
@@ -79,6 +74,17 @@ class LimitedLearner(ModelBasedLearner):
             errors.append(np.concatenate([gains[None, outcome] * sd, amounts[:, outcome] * sd]))
         outlook = Outlook(self._explore(payoffs), *payoffs, self._min_exploration, uses, awaited)
         return _Forecast(outlook, errors)
+
+    def _terms_for(self, offer: Offer) -> "_Terms":
+        objective, known = self._objective, self._known
+        if known is None or known[0] is not objective or known[1] is not offer:
+            amounts, certain = objective.uses(offer.ids)
+            usual = amounts if objective is self._standing else self._standing.uses(offer.ids)[0]
+            limited = np.flatnonzero(amounts.any(axis=(0, 2, 3)) | usual.any(axis=(0, 2, 3)))
+            gains = objective.terms(offer.ids).gains
+            terms = _Terms(gains, amounts, usual, certain, limited.tolist())
+            known = self._known = objective, offer, terms
+        return known[2]
 
     def _probabilities(self, contexts: Contexts, offer: Offer) -> Floats:
         if not self._objective.limits:
@@ -129,11 +135,19 @@ class LimitedLearner(ModelBasedLearner):
     def _settle(self, draw: Draw, outcomes: Floats) -> None:
         """What these decisions' outcomes used takes the place of what they were expected to."""
         times = np.full(len(outcomes), self.pacer.time) if draw.times is None else draw.times
-        amounts = self._objective.uses(draw.offer.ids).amounts[:, :, 0, draw.chosen]
+        amounts = self._terms_for(draw.offer).amounts[:, :, 0, draw.chosen]
         for limit, each in zip(self._objective.limits, amounts, strict=True):
             used = np.where(each == 0, 0, each * outcomes.T).sum(axis=0)
             is_measured = ~np.isnan(used)
             self.pacer.settle(limit, np.where(is_measured, used, 0), 1.0 * is_measured, times)
+
+
+class _Terms(NamedTuple):
+    gains: Floats
+    amounts: Floats
+    usual: Floats  # the amounts at which outcomes settle, since a call's own are forgotten by then
+    certain: Floats
+    limited: list[int]  # the outcomes that use some limit
 
 
 class _Forecast(NamedTuple):
@@ -149,7 +163,7 @@ class _Forecast(NamedTuple):
         """Doubt about a use is worth as much exploring as doubt about the payoff that it costs."""
         _, mean, sd, *_ = self.outlook
         variance = sd**2
-        if prices is not None:
+        if prices is not None and self.errors:
             # Bounded, or a higher price would bring more exploring, and that a higher price.
             most = _DOUBT * (np.ptp(mean, axis=1) + sd.mean(axis=1))[:, None]
             for each in self.errors:
