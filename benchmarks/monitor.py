@@ -14,8 +14,7 @@ import numpy as np
 import regretless as rl
 from regretless.core.decision import Decisions, Draw
 from regretless.experiment.design import BASELINE_HOLDOUT as HOLDOUT
-from regretless.service.learning.lift import GROUPS, Observations
-from regretless.service.learning.monitor import TOLERANCE, Monitor
+from regretless.service.learning.monitor import GROUPS, TOLERANCE, Monitor, Observations, Rules
 from regretless.service.settings import Settings
 
 BATCH, ROUNDS, HARM_FROM, LONGEST, USERS = 1_000, 20_000, 10_000, 150_000, 5_000
@@ -64,9 +63,9 @@ def run(kind: str, world: str, seed: int) -> Result:
         if not stuck:
             bandit.learn_many(Decisions(draw), rewards)
         weights = held / HOLDOUT if by_unit else (draw.chosen == 0) / draw.propensities
-        seen = Observations(weights, rewards, groups[who] if by_unit else None)
-        warm = np.full(BATCH, start >= Settings().warm_up)
-        monitor.add(seen, np.zeros(BATCH), warm, HOLDOUT, None, start)
+        ones, units = np.ones(BATCH), groups[who] if by_unit else None
+        seen = Observations(start * ones, weights, HOLDOUT * ones, rewards, ones, 0 * ones, units)
+        monitor.add(seen, ones > 0, Rules(HOLDOUT, watch_from=Settings().warm_up))
         lifts.append(size * np.mean((probabilities @ rates - rates[0]) * keenness[who]))
         if monitor.lift:
             covered &= monitor.lift.low <= np.mean(lifts) <= monitor.lift.high

@@ -6,7 +6,9 @@ import pytest
 from command import regretless
 from scipy import stats
 
+import regretless as rl
 from regretless.campaign.decision_ids import write_ids
+from regretless.campaign.objectives import terms_by_action
 
 
 @pytest.fixture(autouse=True)
@@ -100,3 +102,52 @@ def test_results_that_cannot_be_compared_are_refused():
         assert (ran.status, cause in ran.err) == (2, True), ran.err
     filled = report(rows.with_columns(bought=blank), more=["--missing-reward", "0", "--json"])
     assert filled.json["lift"] == report(rows, more=["--json"]).json["lift"]
+
+
+def priced(table, objective):
+    actions = ["none", "<b>mail"]
+    terms = dict(zip(actions, terms_by_action(objective, actions), strict=True))
+    return table.with_columns(payoff_terms=pl.col("action").replace(terms))
+
+
+def test_each_batch_is_net_of_the_costs_that_it_was_decided_under():
+    batches = [batch(number) for number in (1, 2, 3)]
+    gross = [each["lift"]["value"] for each in report(*batches, more=["--json"]).json["batches"]]
+    aims = (rl.Objective(costs={"<b>mail": cost}, margin=20, minimize=True) for cost in (1, 3))
+    tables = batches[0], *map(priced, batches[1:], aims)
+
+    def lifts(*more):
+        return [b["lift"]["value"] for b in report(*tables, more=[*more, "--json"]).json["batches"]]
+
+    assert lifts() == pytest.approx(20 * np.array(gross) + [0, 1, 3])
+    assert lifts("--margin", "20", "--cost", "<b>mail=2") == pytest.approx(20 * np.array(gross) + 2)
+    assert "did worse" in report(*tables).out
+    assert "contradicts" in report(*tables, more=["--margin", "5"]).err
+
+
+def test_named_outcomes_need_no_option():
+    rows = batch(1).with_columns(left=1 * (pl.int_range(pl.len()) % 50 == 0))
+    worth = {"bought": {"none": 40, "<b>mail": 36}, "left": -10}
+    objective = rl.Objective(worth, {"<b>mail": {"per_decision": 0.1, "bought": 5}})
+    priced(rows, objective).write_csv("results.csv")
+    found = regretless("report", "results.csv", "--json").json
+    mailed, held = (rows.filter(holdout=group).mean().row(0, named=True) for group in (False, True))
+    expected = (
+        31 * mailed["bought"] - 0.1 - 40 * held["bought"] - 10 * (mailed["left"] - held["left"])
+    )
+    assert found["lift"]["value"] == pytest.approx(expected)
+    assert found["outcomes"]["bought"]["value"] == pytest.approx(mailed["bought"] - held["bought"])
+    assert "Omit --reward" in regretless("report", "results.csv", "--reward", "bought").err
+    priced(rows, objective).drop("left").write_csv("results.csv")
+    assert "'left'" in regretless("report", "results.csv").err
+
+    rows.write_csv("results.csv")
+    flags = "--worth", "bought=40", "--worth", "left=-10", "--cost", "<b>mail:bought=9.0"
+    stated = regretless("report", "results.csv", *flags, "--json").json
+    assert stated["lift"]["value"] == pytest.approx(expected + 0.1)
+
+
+def test_batches_of_one_minute_are_told_apart():
+    again = batch(2).with_columns(pl.col("decision_id").str.replace("0102-090000", "0101-090030"))
+    out = " ".join(report(batch(1), again).out.split())
+    assert ("09:00 (1)" in out, "09:00 (2)" in out) == (True, True)

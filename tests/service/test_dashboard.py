@@ -142,7 +142,7 @@ def test_many_actions_and_an_old_pinned_version_are_all_shown(service):
 def test_charts_tell_close_values_apart_and_leave_a_gap_in_traffic_empty():
     series = TimeSeries()
     means = {0: 999.6, 2: 999.7, 40: 999.8, 42: 999.7}
-    series.add((time, Bucket(1, 1, mean, {'"a"': 1})) for time, mean in means.items())
+    series.add([(time, Bucket(1, 1, mean, {'"a"': 1})) for time, mean in means.items()], max(means))
     rewards = timeline(series, [], now=60).charts[1]
     assert rewards.labels == ["999.55", "999.70", "999.85"]
     assert [len(line) for line in rewards.lines] == [2, 2]
@@ -176,3 +176,50 @@ def test_traffic_is_charted_when_it_came_though_learning_had_paused(either):
     either.wait()
     buckets = status_of(either.database, "shop")[1].lifetime.buckets
     assert [bucket.decisions for bucket in buckets.values()] == [4, 4, 4]
+
+
+def test_it_shows_the_objective_each_outcome_and_every_event(service):
+    costs = {"b": {"per_decision": 0.5, "sale": 4}}
+    service.create(actions=["a", "b", "c"], worth={"sale": 40, "<i>": -1}, costs=costs)
+    service.create(actions=["a", "b", "c"], report_lag_seconds=0)
+    ranking, silent = service.decide(count=2), service.decide()
+    second = service.stored(ranking["id"])["ranking"][1]["action"]
+    service.reward(ranking["id"], 1, event="sale", action=second)
+    service.wait()
+    service.reward(silent["id"], 2, event="sale")
+    said = words(page(service))
+    assert "The highest total worth of the outcomes below, less the costs." in said
+    assert "<i> -1 0" in said
+    assert "sale 40 0.500" in said
+    assert "b 0.5 for each decision and 4 for each sale." in said
+    assert re.search(rf"sale of 1 for {second} at [\d-]+ [\d:]+ UTC", said)
+    assert re.search(
+        r"none came in time, so it counts as 0 sale of 2 at .*, too late to count", said
+    )
+
+
+def test_a_unit_s_list_says_when_it_is_cut_short(service):
+    service.create()
+    service.traffic([{}] * 70, lambda *_: 0, units=["ann"] * 70)
+    assert "the latest 50, and the unit has more" in words(
+        page(service, "/dashboard/shop?find=ann")
+    )
+
+
+def test_an_outage_of_rewards_is_listed_once_they_return(service):
+    service.create()
+    for pays in (1, 0, 1):
+        service.traffic([{}] * 150, lambda *_, pays=pays: pays)
+    said = words(page(service))
+    assert re.search(
+        r"Rewards returned, after 150 decisions with none since [\d-]+ [\d:]+ UTC", said
+    )
+
+
+def test_a_budget_is_shown_and_one_that_cannot_be_met_is_an_alert(service):
+    service.create(costs={"a": 1, "b": 2}, budget={"per_decision": 0.5})
+    service.traffic([{}] * 50, lambda _, action: 5 * (action == "b"))
+    (limit,), (warning,) = service.status()["limits"], service.status()["warnings"]
+    assert (limit["most"], limit["used"], limit["reachable"]) == (0.5, pytest.approx(1, 0.1), False)
+    assert "No policy can meet that" in warning
+    assert "Budget per decision: 1." in words(page(service))

@@ -3,17 +3,19 @@
 import numpy as np
 import pytest
 
-from regretless.service.learning.histogram import Histogram
-from regretless.service.learning.lift import GROUPS, Observations
-from regretless.service.learning.monitor import Monitor
+from regretless.service.learning.monitor import GROUPS, Monitor, Observations, Rules
+from regretless.service.learning.time_series import Bucket, TimeSeries
 
 HOLDOUT = 0.1
 
 
-def add(monitor, held, rewards, groups=None, costs=0.0, ends=None):
+def add(monitor, held, rewards, groups=None, costs=0.0, **rules):
     """The learner always plays another action than the baseline's."""
-    seen, rows = Observations(held / HOLDOUT, rewards * 1.0, groups), len(held)
-    monitor.add(seen, costs + np.zeros(rows), np.ones(rows, bool), HOLDOUT, ends)
+    ones = np.ones(len(held))
+    seen = Observations(
+        ones, held / HOLDOUT, HOLDOUT * ones, rewards * 1.0, ones, costs * ones, groups
+    )
+    monitor.add(seen, ones > 0, Rules(HOLDOUT, **rules))
     return monitor
 
 
@@ -45,32 +47,49 @@ def test_a_long_good_record_does_not_hide_new_harm():
     assert monitor.restarted(2).gained == monitor.gained
 
 
-@pytest.mark.parametrize(
-    ("rewards", "expected"),
-    [
-        ([0] * 500, None),
-        ([0] * 500 + [30] * 19, None),
-        ([0] * 80 + [1] * 20, (0, 1)),
-        ([0] * 80 + [10, 40] * 10, (0, 40)),
-        ([-1010, -1000, -990] * 40, (-1010, -990)),
-        ([999.6, 999.7, 999.8] * 40, (999.6, 999.8)),
-        ([1e4, -1e100, 1e9] + [0, 1] * 500, (0, 1)),
-        ([0] * 9000 + [1] * 500 + [50] * 20, (0, 50)),  # clicks, and sales that are no outliers
-    ],
-)
-def test_the_range_leaves_out_outliers_and_nothing_else(rewards, expected):
-    parts = np.array_split(np.array(rewards, float), [1, 50])
-    total = sum((Histogram.of(np.ones(len(part)), part) for part in parts), Histogram())
-    assert total.usual_range() == expected
+def clicks_and(monitor, rng, looks, extra, **rules):
+    """The learner gets a third fewer clicks than the baseline."""
+    for look in range(looks):
+        held = rng.random(2500) < HOLDOUT
+        clicks = rng.random(2500) < np.where(held, 0.3, 0.2)
+        yield add(monitor, held, clicks + extra(look, held), **rules)
 
 
-def test_a_histogram_stays_small_and_keeps_its_sums():
+def test_rare_large_sales_that_make_up_for_fewer_clicks_are_no_harm():
     rng = np.random.default_rng(0)
-    weights, rewards = rng.exponential(size=(20, 5000)), rng.lognormal(0, 2, (20, 5000))
-    w, r, counts = sum(map(Histogram.of, weights, rewards), Histogram()).columns
-    assert len(counts) < 2500
-    assert [w @ counts, r @ counts] == pytest.approx([weights.sum(), rewards.sum()])
-    assert (w * r) ** 2 @ counts == pytest.approx(((weights * rewards) ** 2).sum(), rel=0.1)
+    for _ in range(4):
+        monitor = Monitor()
+        runs = clicks_and(monitor, rng, 8, lambda _, held: 300 * (rng.random(2500) < 0.001) * ~held)
+        assert not any(m.harm for m in runs)
+        assert monitor.lift.low < 0.2 < monitor.lift.high
+
+
+@pytest.mark.parametrize(
+    ("looks", "side", "size", "harm"),
+    [
+        ([0], False, 1e9, True),
+        ([0, 1], False, 1e9, False),
+        ([0, 1], True, 1e9, True),
+        ([0, 1], False, 30, True),
+    ],
+    ids=["a single one", "two", "two for the baseline", "two that cannot reverse the sign"],
+)
+def test_outliers_stop_a_fall_back_only_if_two_could_reverse_the_sign(looks, side, size, harm):
+    def extra(look, held):
+        return size * (look in looks) * (np.arange(2500) == np.argmax(held == side))
+
+    monitor = Monitor()
+    assert any(m.harm for m in clicks_and(monitor, np.random.default_rng(1), 8, extra)) == harm
+    assert monitor.rests_on_outliers or harm
+    assert len(looks) > 1 or -0.2 < monitor.lift.low < -0.1 < monitor.lift.high < 0
+
+
+def test_one_unit_of_a_named_outcome_is_no_outlier():
+    def extra(look, held):
+        return 3000 * (look == 0) * (np.arange(2500) == np.argmin(held))
+
+    *_, last = clicks_and(Monitor(), np.random.default_rng(1), 4, extra, worths=(0, 3000))
+    assert (last.harm, last.lift.value > 0.1) == (None, True)
 
 
 def test_a_cost_is_not_taken_for_harm_before_rare_sales_have_shown():
@@ -95,6 +114,7 @@ def visits(rng, effect, shares, looks, with_units=True, users=3000):
         yield add(monitor, held[who], rewards, group[who] if with_units else None)
 
 
+@pytest.mark.slow
 def test_the_lift_holds_with_a_few_very_heavy_users():
     def misses(with_units):
         rng = np.random.default_rng(1)
@@ -114,5 +134,13 @@ def test_returning_users_still_show_a_lift_and_a_robot_hides_no_harm():
 
 def test_a_vanishing_holdout_does_not_stop_the_monitor():
     monitor, ones = Monitor(), np.ones(9)
-    monitor.add(Observations(ones, ones, None), 0 * ones, ones > 0, 1e-320, (0, 1))
+    seen = Observations(ones, ones, 1e-320 * ones, ones, ones, 0 * ones, None)
+    monitor.add(seen, ones > 0, Rules(1e-320, stated_range=(0, 1)))
     assert str(monitor.lift.value) == "0.0"
+
+
+def test_the_charts_go_on_after_the_clock_was_a_day_fast():
+    series = TimeSeries(widest=128)
+    for now in (1e6 + 86_400, 1e6, 1e6 + 500):
+        series.add([(now, Bucket(decisions=1))], now)
+    assert sum(bucket.decisions for bucket in series.buckets.values()) == 3

@@ -1,9 +1,14 @@
 """The baseline, the lift and falling back."""
 
+from itertools import compress
+
 import numpy as np
 import pytest
 
 import regretless as rl
+from regretless.evaluation.evidence import Evidence
+from regretless.service.engine import only
+from regretless.service.requests import AddressedReward, DecisionRequest
 
 
 def pays(best):
@@ -186,3 +191,76 @@ def test_it_warns_when_rewards_or_activations_stop(service):
     service.traffic([{}] * 100, lambda *_: 0, defer=True)
     (warning,) = service.status()["warnings"]
     assert "100 decisions were deferred and never activated (since" in warning
+
+
+def waiting_traffic(service, count, reward_of):
+    """Returns whether each was held out, and its reward. The wait does not end."""
+    requests = [DecisionRequest({}, unit=f"{service.clock.now} {at}") for at in range(count)]
+    made = [only([each]) for each in service.run(service.engine.decide("shop", requests))]
+    rewards = [AddressedReward(reward_of(each.held_out), id=each.id) for each in made]
+    service.run(service.engine.reward("shop", rewards))
+    return [(each.held_out, reward.value) for each, reward in zip(made, rewards, strict=True)]
+
+
+@pytest.mark.parametrize("minimize", [False, True])
+@pytest.mark.parametrize("change", ["fall back", "pin"])
+def test_decisions_that_wait_through_a_change_count_once(service, tmp_path, change, minimize):
+    rl.Always("b").save(path := tmp_path / "b.rgl")
+    settings = {"model": str(path), "baseline": "a", "holdout": 0.3, "minimize": minimize}
+    service.create(**settings, warm_up=0 if change == "fall back" else 10**6)
+    service.wait(3)
+    rng, seen, sign = np.random.default_rng(0), [], -1 if minimize else 1
+    for learner in (0.9, 0.9, 0.0, 0.0):
+        seen += waiting_traffic(
+            service,
+            100 if learner else 600,
+            lambda held, rate=learner: 1 + sign * (rng.random() < (0.7 if held else rate)),
+        )
+        service.wait(6)
+    if change == "pin":
+        service.ok("POST", "shop/pin", {"version": 1})
+    assert (service.status()["waiting"], service.status()["pinned"]) == (600, change == "pin")
+    assert (service.status()["state"] == "fallen back") == (change == "fall back")
+    service.wait()
+    held, rewards = np.transpose(seen)
+    lift = Evidence.of_holdout(held, rewards).lift().value
+    gained, played = service.status()["gained"], int(np.sum(held == 0))
+    assert (gained["value"], gained["decisions"]) == (pytest.approx(lift * played), played)
+    assert max(sign * gained["low"], sign * gained["high"]) < 0
+    assert 'class="bad"' in service.request("GET", "/dashboard/shop").text
+
+
+def test_the_monitor_runs_on_while_costs_and_worths_change(service, tmp_path):
+    rl.Always("b").save(path := tmp_path / "b.rgl")
+    service.create(model=str(path), baseline="a", holdout=0.3, worth={"sale": 10})
+    rng, held, payoffs = np.random.default_rng(0), [], []
+    for step in range(1, 5):
+        service.create(costs={"b": step / 10}, worth={"sale": 10 + step})
+        for out, sales in waiting_traffic(service, 100, lambda _: 1.0 * (rng.random() < 0.3)):
+            held.append(out)
+            payoffs.append((10 + step) * sales - step / 10 * (not out))
+        service.wait(4)
+    service.wait()
+    status, expected = service.status(), Evidence.of_holdout(held, payoffs).lift().value
+    assert (status["lift"]["value"], status["lift"]["decisions"]) == (pytest.approx(expected), 400)
+    sold = np.array(payoffs) > 0
+    means = {
+        "mean": sold.mean(),
+        "learner": sold[~np.array(held)].mean(),
+        "control": sold[held].mean(),
+    }
+    assert status["outcomes"] == {"sale": pytest.approx(means)}
+
+
+@pytest.mark.parametrize("slow", ["b", "ab"])
+def test_the_status_says_when_one_action_s_rewards_come_late(either, slow):
+    either.create(holdout=0.5, report_lag_seconds=0)
+    made = [either.decide() for _ in range(60)]
+    late = [each["action"] in slow and at % 3 > 0 for at, each in enumerate(made)]
+    for is_late in (False, True):
+        for each in compress(made, np.equal(late, is_late)):
+            either.reward(each["id"], 1)
+        either.wait()
+    (warning,) = either.status()["warnings"]
+    assert "arrived after the wait" in warning
+    assert ("for 'b' and 0% for 'a'" in warning) == (slow == "b")

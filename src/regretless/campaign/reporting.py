@@ -1,7 +1,9 @@
 """What a campaign earned over its holdout, in total and by batch."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ import polars as pl
 from regretless.campaign.decision_ids import batch_time, by_batch
 from regretless.campaign.results import Results
 from regretless.core.arrays import Ints
-from regretless.core.errors import InputError
+from regretless.core.errors import InputError, shown
 from regretless.core.options import Range
 from regretless.evaluation.betting import Estimate
 from regretless.evaluation.evidence import Evidence
@@ -46,6 +48,7 @@ class CampaignReport:
     overall: Gain
     lift: Estimate  # the overall one, which is never None
     batches: list[Gain]
+    outcomes: list[Gain]  # of each that has a name
     notes: list[str]
 
     @property
@@ -71,14 +74,20 @@ class CampaignReport:
             f"(95% interval {whole.changes(total)}) on the {rows - held:,} rows that it chose for.",
             f"That is {style.change(lift.value)} a row ({style.changes(lift)}): "
             f"{style.level(mean)}, against {style.level(holdout_mean)} on {held:,} held-out rows.",
+            *(
+                _outcome_in_words(each.name, each.mean, each.lift)
+                for each in self.outcomes
+                if each.lift
+            ),
         ]
 
     def table(self) -> list[list[str]]:
         """A header, a row for each batch, and one for all."""
         style, whole = self._styles
         table = [["Batch", "Rows", "Held out", "Mean", "Holdout", "Lift", "Interval", "Total"]]
-        for each in [*self.batches, self.overall]:
-            row = [batch_time(each.name) or each.name, f"{each.rows:,}", f"{each.holdout_rows:,}"]
+        gains = [*self.batches, self.overall]
+        for each, label in zip(gains, _batch_labels([each.name for each in gains]), strict=True):
+            row = [label, f"{each.rows:,}", f"{each.holdout_rows:,}"]
             row += ["" if math.isnan(m) else style.level(m) for m in (each.mean, each.holdout_mean)]
             if each.lift and each.total:
                 row += [style.number(each.lift.value, "+"), style.changes(each.lift)]
@@ -91,6 +100,7 @@ class CampaignReport:
             "rows": len(self.results.rows),
             "rows_compared": self.overall.rows,
             "batches": [{"batch": each.name, **each.to_dict()} for each in self.batches],
+            "outcomes": {each.name: each.lift and each.lift.to_dict() for each in self.outcomes},
             "notes": self.notes,
         }
 
@@ -101,6 +111,21 @@ class CampaignReport:
         widths = width * (100 if percent else 1), width * self.overall.rows
         mean, whole = (min(max(1 - math.floor(math.log10(w or 1)), 0), 12) for w in widths)
         return Style(percent, mean), Style(False, whole)
+
+
+def _outcome_in_words(name: str, mean: float, lift: Estimate) -> str:
+    style = Style.showing(False, lift)
+    return (
+        f"The mean of {shown(name)} changed by {style.change(lift.value)} ({style.changes(lift)}), "
+        f"to {style.level(mean)}."
+    )
+
+
+def _batch_labels(batches: list[str]) -> list[str]:
+    """When each was decided, and its number among any of the same minute."""
+    times = [batch_time(batch) or batch for batch in batches]
+    counts, seen = Counter(times), {time: count(1) for time in times}
+    return [f"{time} ({next(seen[time])})" if counts[time] > 1 else time for time in times]
 
 
 def report_on(results: Results) -> CampaignReport:
@@ -122,13 +147,19 @@ def report_on(results: Results) -> CampaignReport:
         raise InputError("The results need at least two units in the holdout, and two outside it.")
 
     batches = [_gain(name, own, ends) for name, own in by_batch(rows)]
+    outcomes = [
+        _gain(
+            name, rows.with_columns(reward=amounts).filter(strata >= 0), (0, 1), strata[strata >= 0]
+        )
+        for name, amounts in results.outcomes.items()
+    ]
     notes = list(results.notes)
     if overall.rows < len(rows):
         notes.append(
             f"The totals leave out {len(rows) - overall.rows:,} rows of batches in which none, or "
             "all, were held out."
         )
-    return CampaignReport(results, overall, overall.lift, batches, notes)
+    return CampaignReport(results, overall, overall.lift, batches, outcomes, notes)
 
 
 def _gain(name: str, rows: pl.DataFrame, ends: Range, strata: Ints | None = None) -> Gain:

@@ -1,6 +1,7 @@
 """Files of results, read for a report: each decision once, with its batch, group and unit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,97 +16,153 @@ from regretless.campaign.decision_ids import (
     refuse_lost_rows,
 )
 from regretless.campaign.ledger import differ, first_copies
-from regretless.core.errors import InputError, shown
+from regretless.campaign.objectives import PAYOFF_TERMS, read_terms
+from regretless.core.arrays import Floats
+from regretless.core.errors import InputError, listed, shown
 from regretless.core.limits import MAX_MAGNITUDE
-from regretless.logs.options import DROP, ReadOptions
+from regretless.core.objective import Costs, Objective
+from regretless.logs.options import DROP, ReadOptions, split_costs
 from regretless.tables import open_table, scan_table
 from regretless.tables.cells import cells_of
+from regretless.tables.table import Table
 
 
 class Results(NamedTuple):
-    rows: pl.DataFrame  # `batch`, `held`, `unit` and `reward`, in the order of the batches
+    # `batch`, `held`, `unit` and `reward`, in the order of the batches. The reward is the payoff
+    # in the user's own terms.
+    rows: pl.DataFrame
     measure: str  # the reward, in words
     binary: bool
     minimize: bool
     notes: list[str]
+    outcomes: Mapping[str, Floats] = {}  # those that have names
 
 
 def read_results(sources: Sequence[str], options: ReadOptions, partial: bool = False) -> Results:
-    """Of the `options`, it reads those about the reward, the unit and the encoding."""
-    rows = pl.concat(chunk for source in sources for chunk in _chunks(source, options))
-    rows, notes = rows.sort("batch", maintain_order=True), []
+    """Of the `options`, it reads those about the objective, the unit and the encoding."""
+    tables = {source: open_table(source, options.encoding, [HOLDOUT]) for source in sources}
+    rows = pl.concat(part for each in tables.items() for part in _decisions(*each, options))
     for batch, own in () if partial else by_batch(rows.select("batch", "row")):
         refuse_lost_rows(batch, own["row"].to_numpy())
-    if blank := rows["reward"].null_count():
-        held = rows.filter(pl.col("reward").is_null())["held"].sum()
+    latest = rows.drop_nulls("terms").sort("batch")["terms"].last()
+    recorded = replace(read_terms(str(latest), ""), costs={}) if latest else Objective()
+    costs = split_costs(options.costs) if recorded.worth else options.costs
+    stated = Objective(
+        options.worth or recorded.worth, costs or {}, options.margin, options.minimize
+    )
+    aim = recorded.completed_by(replace(stated, costs={}))
+    if aim.worth and options.reward and aim.outcomes != (options.reward,):
+        raise InputError(f"The outcomes are the columns {listed(aim.outcomes)}. Omit --reward.")
+    columns = list(aim.outcomes) if aim.worth else [options.reward or "reward"]
+    amounts = np.vstack(
+        [part for each in tables.items() for part in _amounts(*each, columns, options)]
+    )
+
+    rows, notes = rows.with_row_index("place").sort("batch", maintain_order=True), []
+    if (blank := np.isnan(amounts.sum(axis=1))[rows["place"]]).any():
+        count, held = blank.sum(), rows.filter(blank)["held"].sum()
         if options.missing_reward == DROP:
-            rows = rows.drop_nulls("reward")
-            notes.append(f"{blank:,} rows with no reward are left out; {held:,} were held out.")
+            rows = rows.filter(~blank)
+            notes.append(f"{count:,} rows with no reward are left out; {held:,} were held out.")
         else:
-            filled = options.missing_reward
-            rows = rows.with_columns(pl.col("reward").fill_null(filled))
-            notes.append(f"{blank:,} rows had no reward, and count as {filled:g}.")
-    once = _once(rows)
+            amounts[np.isnan(amounts)] = options.missing_reward
+            notes.append(f"{count:,} rows had no reward, and count as {options.missing_reward:g}.")
+    once = _once(rows, amounts[rows["place"]])
     if len(once) < len(rows):
         notes.append(f"{len(rows) - len(once):,} rows repeat a decision, which counts once.")
-
-    names = once["action"].unique().sort()
-    objective = options.objective
-    if problems := objective.mismatches(names.to_list()):
+    if problems := stated.mismatches(once["action"].unique().sort().to_list()):
         raise InputError(problems[0])
-    actions = once["action"].cast(pl.Enum(names)).to_physical().to_numpy()
-    rewards = objective.sign * objective.payoffs(
-        once["reward"].to_numpy(), names.to_list(), actions
-    )
-    measure = f"{options.margin:g} × " * (options.margin != 1) + shown(options.reward)
-    if options.costs:
-        measure += " plus costs" if options.minimize else " less costs"
-    else:
+
+    amounts = amounts[once["place"]]
+    payoffs, has_costs = _payoffs(once, amounts, aim, stated.costs)
+    measure = f"{aim.margin:g} × " * (aim.margin != 1) + shown(columns[0])
+    measure = f"the worth of {listed(columns)}" if aim.worth else measure
+    if not has_costs:
         notes.append("No cost of an action is counted. To count it, pass --cost ACTION=AMOUNT.")
-    own_unit = -1 - pl.int_range(pl.len())
+    elif (unrecorded := once["terms"].null_count()) and not stated.costs:
+        notes.append(f"{unrecorded:,} rows have no {PAYOFF_TERMS!r}, and so no costs.")
+    measure += (" plus costs" if aim.minimize else " less costs") * has_costs
+    own_unit, rewards = -1 - pl.int_range(pl.len()), aim.sign * payoffs
     once = once.select("batch", "held", pl.col("unit").fill_null(own_unit), reward=rewards)
-    return Results(once, measure, bool(np.isin(rewards, (0, 1)).all()), options.minimize, notes)
+    named = dict(zip(columns, amounts.T, strict=True)) if aim.worth else {}
+    return Results(once, measure, bool(np.isin(rewards, (0, 1)).all()), aim.minimize, notes, named)
 
 
-def _chunks(source: str, options: ReadOptions) -> Iterator[pl.DataFrame]:
-    """A file without the ids of `decide` is one batch."""
-    reward = options.reward or "reward"
-    table, done = open_table(source, options.encoding, [reward, HOLDOUT]), 0
-    has_ids = batch_in(table) is not None
-    text = [DECISION_ID] * has_ids + ["action"] * bool(options.costs)
-    text += [options.unit] if options.unit else []
-    for chunk in scan_table(table, text=text, numbers=[reward, HOLDOUT], columns=[]):
-        rewards, held = cells_of(chunk, reward), chunk[HOLDOUT]
-        faults = {
-            f"has neither true nor false in {HOLDOUT!r}.": ~held.is_in([0.0, 1.0]).fill_null(False),
-            "has a reward that is too large.": rewards.abs() > MAX_MAGNITUDE,
-        }
-        if options.missing_reward is None:
-            blank = "has no reward. If that means that nothing was earned, pass --missing-reward 0."
-            faults[blank] = rewards.is_null()
-        faults |= {f"has nothing in {shown(name)}.": chunk[name].is_null() for name in text}
-        for fault, rows in faults.items():
-            if rows.any():
-                raise InputError(f"In {source}, row {done + rows.arg_true()[0] + 1:,} {fault}")
-        if has_ids:
-            found = read_ids(chunk[DECISION_ID], source, done)
+def _payoffs(
+    rows: pl.DataFrame, amounts: Floats, aim: Objective, costs: Costs
+) -> tuple[Floats, bool]:
+    """Each row at the prices of its own time, and whether any had a cost.
+
+    A row that was decided before the campaign had an objective takes its action's latest worths.
+    """
+    payoffs, has_costs, latest = np.empty(len(rows)), False, dict[str, Objective]()
+    groups = rows.with_row_index("at").reverse().group_by("terms", "action", maintain_order=True)
+    for terms, action, at in groups.agg("at").iter_rows():
+        own = read_terms(terms, action) if terms else Objective()
+        if (own.worth or own.margin != 1) and own.outcomes == aim.outcomes:
+            latest.setdefault(action, own)
         else:
-            found = pl.DataFrame({"row": np.arange(len(chunk)) + done})
-            found = found.select(batch=pl.lit(source), row="row", unit=pl.lit(None, pl.Int64))
+            own = replace(latest.get(action, aim), costs=own.costs)
+        own = replace(own, minimize=aim.minimize).with_costs(costs)
+        payoffs[at] = own.payoffs(amounts[at], [action], np.zeros(len(at), np.int64))
+        has_costs |= any(own.costs.values())
+    return payoffs, has_costs
+
+
+def _decisions(source: str, table: Table, options: ReadOptions) -> Iterator[pl.DataFrame]:
+    """A file without the ids of `decide` is one batch."""
+    has_ids, has_terms, done = batch_in(table) is not None, PAYOFF_TERMS in table.names, 0
+    has_action = bool(options.costs or (has_terms and "action" in table.names))
+    needed = [DECISION_ID] * has_ids + ["action"] * has_action
+    needed += [options.unit] if options.unit else []
+    text = needed + [PAYOFF_TERMS] * has_terms
+    for chunk in scan_table(table, text=text, numbers=[HOLDOUT], columns=[]):
+        unclear = ~chunk[HOLDOUT].is_in([0.0, 1.0]).fill_null(False)
+        faults = {f"has nothing in {shown(name)}.": chunk[name].is_null() for name in needed}
+        _refuse(source, done, {f"has neither true nor false in {HOLDOUT!r}.": unclear, **faults})
+        if has_ids:
+            ids = read_ids(chunk[DECISION_ID], source, done)
+        else:
+            ids = pl.DataFrame({"row": np.arange(len(chunk)) + done})
+            ids = ids.select(batch=pl.lit(source), row="row", unit=pl.lit(None, pl.Int64))
         if options.unit:
-            found = found.with_columns(unit=(cells_of(chunk, options.unit).hash() // 2).cast(int))
-        action = chunk["action"] if options.costs else pl.lit("")
-        yield found.with_columns(held=held == 1, reward=rewards, action=action)
+            ids = ids.with_columns(unit=(cells_of(chunk, options.unit).hash() // 2).cast(int))
+        yield ids.with_columns(
+            held=chunk[HOLDOUT] == 1,
+            action=chunk["action"] if has_action else pl.lit(""),
+            terms=chunk[PAYOFF_TERMS] if has_terms else pl.lit(None, pl.String),
+        )
         done += len(chunk)
 
 
-def _once(rows: pl.DataFrame) -> pl.DataFrame:
-    first, rewards = first_copies(rows), rows["reward"].to_numpy()
-    if (changed := np.flatnonzero(differ(rewards, rewards[first]))).size:
-        row = int(changed[0])
+def _amounts(
+    source: str, table: Table, columns: list[str], options: ReadOptions
+) -> Iterator[Floats]:
+    done = 0
+    for chunk in scan_table(table, text=[], numbers=columns, columns=[]):
+        for name in columns:
+            cells = cells_of(chunk, name)
+            faults = {f"has too large a number in {shown(name)}.": cells.abs() > MAX_MAGNITUDE}
+            if options.missing_reward is None:
+                advice = "If that means that nothing was earned, pass --missing-reward 0."
+                faults[f"has no reward in {shown(name)}. {advice}"] = cells.is_null()
+            _refuse(source, done, faults)
+        yield np.column_stack([cells_of(chunk, name).cast(float).to_numpy() for name in columns])
+        done += len(chunk)
+
+
+def _refuse(source: str, rows_before: int, faults: dict[str, pl.Series]) -> None:
+    for fault, rows in faults.items():
+        if rows.any():
+            raise InputError(f"In {source}, row {rows_before + rows.arg_true()[0] + 1:,} {fault}")
+
+
+def _once(rows: pl.DataFrame, amounts: Floats) -> pl.DataFrame:
+    first = first_copies(rows)
+    for row, outcome in np.argwhere(differ(amounts, amounts[first]))[:1].tolist():
         raise InputError(
             f"Row {rows['row'][row]:,} of batch {rows['batch'][row]} is in the results twice, with "
-            f"the rewards {rewards[first[row]]:g} and {rewards[row]:g}. Give each decision one "
-            "row, with its latest and whole reward."
+            f"the rewards {amounts[first[row], outcome]:g} and {amounts[row, outcome]:g}. "
+            "Give each decision one row, with its latest and whole reward."
         )
     return rows.filter(first == np.arange(len(rows)))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from regretless.cli.learn import Partial
-from regretless.cli.log_options import Costs, Encoding, named_numbers, read_missing_reward
+from regretless.cli.log_options import Costs, Encoding, Worth, objective_flags, read_missing_reward
 from regretless.cli.output import Json, print_json, print_table, print_wrapped, progress_bar
 from regretless.core.errors import InputError
 
@@ -15,10 +15,14 @@ def report(
     results: Annotated[
         list[str], typer.Argument(metavar="RESULTS...", help="Assignments, with their rewards.")
     ],
-    reward: Annotated[str, typer.Option(metavar="COLUMN", help="What followed.")],
+    reward: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="What followed, unless outcomes have names."),
+    ] = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path(
         "campaign-report.html"
     ),
+    worth: Worth = None,
     cost: Costs = None,
     margin: Annotated[
         float, typer.Option(metavar="X", help="What one unit of the reward is worth, before costs.")
@@ -47,7 +51,7 @@ def report(
         reward=reward,
         unit=unit,
         missing_reward=read_missing_reward(missing_reward),
-        costs=named_numbers("--cost", cost),
+        **objective_flags(worth, cost),
         margin=margin,
         minimize=minimize,
         encoding=encoding,

@@ -63,7 +63,7 @@ class Evidence:
         )
         ends = reward_range and read_range(reward_range)
         earned = earned.clip(*ends) if ends else earned
-        comparison = Comparison(Side(first), Side(second), earned, _hashed(units, len(earned)))
+        comparison = Comparison(Side(first), Side(second), earned, hashed(units, len(earned)))
         histogram = Histogram.of(earned, first, second)
         return replace(Evidence.of_rows(comparison, earned), reward_range=ends, histogram=histogram)
 
@@ -85,7 +85,7 @@ class Evidence:
         residuals = earned - (np.bincount(strata, control * earned) / controls)[strata]
         if (freedom := controls.sum() - len(controls)) > 0:  # each stratum's mean took up one row
             residuals[control > 0] *= math.sqrt((controls.sum() - 1) / freedom)
-        comparison = Comparison(Side(first), Side(second), residuals, _hashed(units, len(earned)))
+        comparison = Comparison(Side(first), Side(second), residuals, hashed(units, len(earned)))
         histogram = Histogram.of(earned, first, second)
         return replace(Evidence.of_rows(comparison, earned), histogram=histogram)
 
@@ -172,14 +172,15 @@ class Evidence:
         return around(value, max(low, -span), min(high, span))
 
 
-def _hashed(units: ArrayLike | None, rows: int) -> Ints | None:
+def hashed(units: ArrayLike | None, rows: int) -> Ints | None:
+    """Whole numbers stay as they are."""
     if units is None:
         return None
     if (names := np.asarray(units)).shape != (rows,):
         raise InputError("Give one unit for each row.")
     if names.dtype.kind in "iu":
         return names.astype(np.int64)
-    return np.array([xxh3_64_intdigest(str(name).encode()) >> 1 for name in names], np.int64)
+    return np.array([xxh3_64_intdigest(str(name).encode()) >> 1 for name in names.tolist()], int)
 
 
 def as_array(_: type, saved: object) -> Floats:

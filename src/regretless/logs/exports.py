@@ -78,24 +78,29 @@ def with_defaults(
     return given, export, Objective(worth, own.costs, margin, minimize).with_costs(stated.costs)
 
 
-def late_notes(counts: Mapping[str, Ints]) -> list[str]:
-    """From each action's rows with a late reward, and with any. It takes Pearson's test."""
+def late_shares(counts: Mapping[str, Ints]) -> str | None:
+    """The two most unlike, if Pearson's test tells them apart. From each action's count of late
+    rewards, and of all."""
     names = [name for name in sorted(counts) if counts[name][1]]
     late, rewarded = np.array([counts[name] for name in names]).reshape(-1, 2).T
     if len(names) < 2 or late.sum() in (0, rewarded.sum()):
-        return []
+        return None
     from scipy.special import chdtrc
 
     shares, usual = late / rewarded, late.sum() / rewarded.sum()
     if chdtrc(len(names) - 1, rewarded @ (shares - usual) ** 2 / usual / (1 - usual)) > 0.01:
-        return []
+        return None
     gaps = (shares - usual) * np.sqrt(rewarded)
-    most, least = (
-        f"{shares[at]:.0%} for {shown(names[at])}" for at in (gaps.argmax(), gaps.argmin())
-    )
+    ends = gaps.argmax(), gaps.argmin()
+    return " and ".join(f"{shares[at]:.0%} for {shown(names[at])}" for at in ends)
+
+
+def late_notes(counts: Mapping[str, Ints]) -> list[str]:
+    if not (shares := late_shares(counts)):
+        return []
     return [
-        f"The share of rewards that came late, after the wait, differs by action: {most} and "
-        f"{least}. Late rewards are not counted, so these figures favour the quicker action. If "
+        f"The share of rewards that came late, after the wait, differs by action: {shares}. "
+        "Late rewards are not counted, so these figures favour the quicker action. If "
         "they should count, give the bandit a longer wait_seconds."
     ]
 

@@ -1,24 +1,34 @@
 """What is wrong with a bandit, since when, and what to do about it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+import numpy as np
+from msgspec import json
+
+from regretless.logs.exports import late_shares
 from regretless.service.learning.progress import Progress
 from regretless.service.status_fields import Alert, PastChange, Status
 from regretless.service.store.schema import Row
-from regretless.service.times import iso
+from regretless.service.times import iso, moment
 
 _BEHIND_SECONDS = 60
 _NEWS_SECONDS = 86_400  # for which a replaced model, or harm that has passed, is mentioned
-_MISSING_REWARDS = 20  # expected, and none came: not luck
+_LATE = _UNMATCHED = 10  # rewards, below which nothing is made of them
 _UNACTIVATED = 100  # in a row
 
 
 def alerts_of(
-    status: Status, row: Row, progress: Progress, changes: list[PastChange], too_new: bool
+    status: Status,
+    row: Row,
+    progress: Progress,
+    changes: list[PastChange],
+    lateness: Sequence[Row],
+    too_new: bool,
 ) -> list[Alert]:
-    """The worst first. `changes` are the latest, newest first."""
+    """The worst first. `changes` are the latest, newest first; see `history.late_by_action` too."""
     found = [*_harm(status, changes), *_rewards(status, progress)]
+    found += (*_lateness(status, lateness), *_limits(status))
     found += _learning(status, row, progress, changes, too_new)
     return sorted(found, key=lambda alert: alert.level != "critical")
 
@@ -45,15 +55,21 @@ def _harm(status: Status, changes: list[PastChange]) -> Iterator[Alert]:
         advice = f"Set a baseline to fall back to, or roll back: {route}/rollback."
         yield Alert("critical", problem, advice, found.time if found else None)
     elif found and found.kind == "harm found" and _is_news(found):
-        problem = f"The learner was found to do worse than uniform play at {found.time}"
+        problem = f"The learner was found to do worse than uniform play at {moment(found.time)}"
         yield Alert("warning", problem, "That no longer shows. Keep an eye on the recent lift.")
+
+
+def _limits(status: Status) -> Iterator[Alert]:
+    for limit in status.limits:
+        if not limit.reachable:
+            advice = "Loosen the limit, or offer an action that meets it."
+            yield Alert("warning", limit.words.removesuffix("."), advice)
 
 
 def _rewards(status: Status, progress: Progress) -> Iterator[Alert]:
     ended, late = status.decisions - status.waiting, status.late_rewards
     silent, unshown = progress.unrewarded, progress.unactivated
-    rate = min(status.rewards / max(ended - silent.decisions, 1), 1)
-    if silent.decisions >= 100 and rate * silent.decisions >= _MISSING_REWARDS:
+    if progress.is_outage(silent):
         problem = f"No reward has arrived for the {silent.decisions:,} latest finished decisions"
         advice = "Check that rewards are still sent."
         yield Alert("critical", problem, advice, iso(silent.since or 0))
@@ -65,15 +81,30 @@ def _rewards(status: Status, progress: Progress) -> Iterator[Alert]:
         advice = "Check that rewards are sent, with the decision's id."
         since = iso(silent.since) if silent.since else None
         yield Alert("warning", "No reward has ever arrived", advice, since)
-    if late > 0.01 * status.rewards:
-        problem = f"{late:,} rewards arrived after the wait and were not learned from"
-        yield Alert("warning", problem, "Raise reward_wait_seconds.")
+    if (unmatched := status.unmatched_rewards) > max(status.rewards + late, _UNMATCHED):
+        problem = f"Most rewards ({unmatched:,}) name a unit that had no decision within the wait"
+        yield Alert("warning", problem, "Check that decisions and rewards spell units alike.")
     if status.unanswered > ended / 2:
         problem = f"Most decisions ({status.unanswered:,}) got no reward and were not learned from"
         yield Alert("warning", problem, "If silence means failure, set default_reward.")
     if status.lift and (share := progress.monitor.share_cut) > 0.01:
         problem = f"{share:.0%} of rewards fall outside the reward range"
-        yield Alert("warning", problem, "The lift counts them as its ends. Set reward_range.")
+        yield Alert("warning", problem, "The lift counts them as its ends. Widen reward_range.")
+    if progress.monitor.rests_on_outliers and status.lift and not status.harm:
+        problem = "The learner does worse than the control, but for a few very large rewards"
+        yield Alert("warning", problem, "If they are mistakes, set reward_range to cut them.")
+
+
+def _lateness(status: Status, lateness: Sequence[Row]) -> Iterator[Alert]:
+    advice = "Raise reward_wait_seconds, or report_lag_seconds if they were only reported late."
+    if status.settings.reward_wait_seconds is None:
+        advice = f"The wait grows by itself, and is now {status.wait_seconds:,.0f} seconds."
+    problem = f"{status.late_rewards:,} rewards arrived after the wait and were not learned from"
+    counts = {str(json.decode(action)): np.array(sums, int) for action, *sums in lateness}
+    if shares := sum(late for late, _ in counts.values()) >= _LATE and late_shares(counts):
+        problem += f". Their share differs by action: {shares}, which favours the quicker"
+    if shares or status.late_rewards > 0.01 * status.rewards:
+        yield Alert("warning", problem, advice)
 
 
 def _learning(

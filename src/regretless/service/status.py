@@ -11,19 +11,15 @@ from regretless.service.learning.monitoring import compares_with_baseline
 from regretless.service.learning.progress import Progress, progress_from
 from regretless.service.learning.training import LONGEST_SECONDS
 from regretless.service.models import format_of
-from regretless.service.status_fields import PastChange, Status, Version
+from regretless.service.status_fields import LimitUse, OutcomeMeans, PastChange, Status, Version
 from regretless.service.store import bandits as store
-from regretless.service.store import versions
+from regretless.service.store import history, usage, versions
 from regretless.service.store.closing import next_due
 from regretless.service.store.database import Database
-from regretless.service.store.schema import (
-    WAITING,
-    Connection,
-    Row,
-)
+from regretless.service.store.schema import WAITING, Connection, Row
 from regretless.service.times import iso
 
-_CHANGES_RECALLED = 100
+_CHANGES_RECALLED, _REWARDS_RECALLED = 100, 4_000
 
 
 def names(database: Database) -> list[str]:
@@ -35,13 +31,15 @@ def status_of(database: Database, name: str) -> tuple[Status, Progress]:
     """It reads a few rows, however long the log is."""
     with database.reading() as connection:
         row = store.find(connection, name)
-        made, rewards, late, _ = store.counts_of(connection, row)
+        made, rewards, late, unmatched = store.counts_of(connection, row)
+        lateness = history.late_by_action(connection, row.key, _REWARDS_RECALLED) if late else []
+        limits = usage.statuses(connection, row, time.time())
         behind = _seconds_behind(connection, row)
         version = versions.served_version(connection, row)
         findings, _, start = versions.summary_of(connection, row, version) or (None, 0, b"")
         past = _changes(connection, row, _CHANGES_RECALLED)
     settings, progress = store.settings_of(row), progress_from(row.progress)
-    monitor = progress.monitor
+    monitor, named = progress.monitor, settings.objective.outcomes if settings.worth else ()
     current = monitor if monitor.epoch == row.epoch or row.fell_back else None
     ended = progress.finished + progress.unanswered + progress.never_activated + row.erased
     status = Status(
@@ -50,6 +48,9 @@ def status_of(database: Database, name: str) -> tuple[Status, Progress]:
         decisions=made,
         rewards=rewards,
         late_rewards=late,
+        unmatched_rewards=unmatched,
+        wait_seconds=row.wait,
+        report_lag_seconds=row.lag,
         waiting=made - ended,
         unanswered=progress.unanswered,
         never_activated=progress.never_activated,
@@ -67,6 +68,8 @@ def status_of(database: Database, name: str) -> tuple[Status, Progress]:
         lift_against="baseline" if compares_with_baseline(row, progress) else "uniform play",
         reward_range=settings.reward_range or (current.reward_range if current else None),
         harm=current.harm if current else None,
+        outcomes={name: _means(progress, name) for name in named},
+        limits=[LimitUse(*limit, words=str(limit)) for limit in limits],
         alerts=[],
         warnings=[],
         rule=progress.rule,
@@ -77,9 +80,14 @@ def status_of(database: Database, name: str) -> tuple[Status, Progress]:
     if row.fell_back or row.holdout == 1:
         status.state = "fallen back" if row.fell_back else "shadow"
     too_new = version != (row.pinned or row.latest) or format_of(start) > FORMAT_VERSION
-    status.alerts = alerts_of(status, row, progress, past, too_new)
+    status.alerts = alerts_of(status, row, progress, past, lateness, too_new)
     status.warnings = list(map(str, status.alerts))
     return status, progress
+
+
+def _means(progress: Progress, outcome: str) -> OutcomeMeans:
+    sides = zip(*progress.outcomes.get(outcome, [[0.0] * 3] * 2), strict=True)
+    return OutcomeMeans(*(total / weight if weight else None for weight, total in sides))
 
 
 def _seconds_behind(connection: Connection, row: Row) -> float:
@@ -112,3 +120,10 @@ def versions_of(
         row = store.find(connection, name)
         kept = versions.listed(connection, row, most, before or row.latest + 1)
     return [Version(v, iso(at), n, origin) for v, at, n, origin in kept]
+
+
+def last_good(database: Database, name: str) -> Version | None:
+    """The newest from before the latest harm began."""
+    with database.reading() as connection:
+        good = versions.last_good(connection, store.find(connection, name))
+    return Version(good.version, iso(good.created), good.learned, "") if good else None

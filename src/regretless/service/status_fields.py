@@ -4,10 +4,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from regretless.service.learning.lift import Lift
+from regretless.service.learning.monitor import Lift
 from regretless.service.learning.progress import PresentRule
 from regretless.service.settings import Settings
 from regretless.service.store import bandits as store
+from regretless.service.times import moment
 
 
 class Alert(Struct):
@@ -17,7 +18,8 @@ class Alert(Struct):
     since: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.problem}{f' (since {self.since})' if self.since else ''}. {self.advice}"
+        since = f" (since {moment(self.since)})" if self.since else ""
+        return f"{self.problem}{since}. {self.advice}"
 
 
 class Version(Struct):
@@ -27,12 +29,35 @@ class Version(Struct):
     origin: str
 
 
+class OutcomeMeans(Struct):
+    """For each decision, since the lift last started afresh."""
+
+    mean: float | None
+    learner: float | None
+    control: float | None
+
+
+class LimitUse(Struct):
+    """A `core.usage.LimitStatus`, and the same as a sentence."""
+
+    kind: str
+    name: str
+    most: float
+    used: float
+    price: float
+    reachable: bool
+    words: str
+
+
 class Status(Struct):
     name: str
     state: Literal["warming up", "live", "shadow", "fallen back"]
     decisions: int
     rewards: int
     late_rewards: int
+    unmatched_rewards: int  # sent by unit, and of no decision
+    wait_seconds: float
+    report_lag_seconds: float
     waiting: int
     unanswered: int
     never_activated: int
@@ -50,6 +75,8 @@ class Status(Struct):
     lift_against: Literal["baseline", "uniform play"]
     reward_range: tuple[float, float] | None
     harm: Lift | None
+    outcomes: dict[str, OutcomeMeans]  # those that have names
+    limits: list[LimitUse]
     alerts: list[Alert]  # the worst first
     warnings: list[str]  # the same, each as one text
     rule: PresentRule | None

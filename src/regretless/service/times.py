@@ -23,3 +23,8 @@ def seconds_of(name: str, text: str | float | None) -> float | None:
             f"{name} must be like 2026-03-01 or 2026-03-01T12:00:00Z, not {shown(text)}. A time "
             "with no zone is UTC, and in a URL a + is written %2B."
         ) from None
+
+
+def moment(text: str) -> str:
+    """What `iso` gave, for people to read."""
+    return f"{text[:19].replace('T', ' ')} UTC"

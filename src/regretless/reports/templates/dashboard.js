@@ -12,6 +12,14 @@ function patch(old, fresh) {
     if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const {name, value} of fresh.attributes)
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  // While a row is open the list stands still, or newer decisions would push it out.
+  if (old.nodeName === "TBODY" && old.querySelector("details[open]")) {
+    for (const row of old.children) {
+      const twin = row.id && [...fresh.children].find(own => own.id === row.id);
+      if (twin) patch(row, twin);
+    }
+    return;
+  }
   // A node with an id is kept for that id alone, so a button never turns into another.
   const wanted = new Set([...fresh.children].map(child => child.id));
   for (const child of [...old.children]) if (child.id && !wanted.has(child.id)) child.remove();

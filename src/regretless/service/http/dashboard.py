@@ -67,7 +67,7 @@ def _bandit(database: Database, name: str, find: str) -> dict[str, Any]:
         versions += status.versions_of(database, name, 1, before=bandit.model_version + 1)
     rollbacks = [each.time for each in past if each.kind == "rolled back"]
     undone = bandit.fell_back and rollbacks and rollbacks[0] >= bandit.fell_back
-    harm_began = iso(progress.monitor.harm_since or 0) if bandit.harm and not undone else ""
+    decisions = _decisions(database, name, find)
     return {
         "template": "dashboard_bandit.html",
         "bandit": bandit,
@@ -77,11 +77,12 @@ def _bandit(database: Database, name: str, find: str) -> dict[str, Any]:
             if series.buckets
         },
         "changes": changes,
-        "restarted": past[0] if progress.finished and len(past) > 1 else None,
+        "restarted": past[0] if progress.finished and bandit.gained else None,
         "versions": versions,
-        "before_harm": next((each for each in versions if each.created <= harm_began), None),
+        "before_harm": status.last_good(database, name) if bandit.harm and not undone else None,
         "find": find,
-        "decisions": _decisions(database, name, find),
+        "decisions": decisions[:_FOUND],
+        "has_more": len(decisions) > _FOUND,
     }
 
 
@@ -90,7 +91,7 @@ def _decisions(database: Database, name: str, find: str) -> list[listing.StoredD
     if find and not re.fullmatch(ID_PATTERN, find):
         return []
     wanted = listing.DecisionFilter(
-        find or None, limit=_FOUND if find else _DECISIONS, order="newest"
+        find or None, limit=_FOUND + 1 if find else _DECISIONS, order="newest"
     )
     found = listing.page(database, name, wanted).decisions
     with suppress(NotFoundError):

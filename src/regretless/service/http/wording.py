@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 
 from msgspec import convert, json
 
-from regretless.service.learning.lift import Lift
+from regretless.core.objective import PER_DECISION
+from regretless.service.learning.monitor import Lift
 from regretless.service.status_fields import PastChange
+from regretless.service.times import iso
+from regretless.service.times import moment as moment
 
 _AGES = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
@@ -51,8 +54,17 @@ def _width(lift: Lift) -> float:
     return lift.high - lift.low
 
 
-def moment(text: str) -> str:
-    return f"{text[:19].replace('T', ' ')} UTC"
+def amount(value: float | dict[str, float] | None) -> str:
+    """A number, or a worth for each action."""
+    if isinstance(value, dict):
+        return ", ".join(f"{amount(each)} for {action}" for action, each in value.items())
+    return "unknown" if value is None else f"{value:,.10g}"
+
+
+def cost(value: float | dict[str, float]) -> str:
+    parts = value if isinstance(value, dict) else {PER_DECISION: value}
+    per = {PER_DECISION: "decision"}
+    return " and ".join(f"{amount(x)} for each {per.get(name, name)}" for name, x in parts.items())
 
 
 def age(text: str) -> str:
@@ -60,7 +72,7 @@ def age(text: str) -> str:
     for unit, length in _AGES:
         if seconds >= 2 * length:
             return f"{seconds // length:,.0f} {unit}s ago"
-    return f"{max(seconds, 0):.0f} seconds ago"
+    return f"{seconds // 1:.0f} seconds ago" if seconds >= 2 else "a moment ago"
 
 
 def shown_changes(changes: Sequence[PastChange]) -> list[ShownChange]:
@@ -79,7 +91,10 @@ def shown_changes(changes: Sequence[PastChange]) -> list[ShownChange]:
 
 
 def _change_in_words(kind: str, detail: dict[str, Any]) -> str:
-    if kind == "settings changed":
+    if kind == "rewards returned":
+        since = moment(iso(detail["since"]))
+        return f"Rewards returned, after {detail['decisions']:,} decisions with none since {since}"
+    if kind in ("settings changed", "wait grew"):
         ends = {name: map(_setting, values) for name, values in detail.items()}
         return "; ".join(f"{name} from {' to '.join(values)}" for name, values in ends.items())
     if detail.get("harm"):

@@ -11,13 +11,12 @@ from regretless.core.errors import InputError
 from regretless.core.frames import read_contexts
 from regretless.experiment.asking import can_choose_from, ranker_of
 from regretless.policies.present_rule import present_rule
-from regretless.service.learning.progress import PresentRule, RuleCase, progress_from
+from regretless.service.learning.progress import PresentRule, RuleCase, progress_from, progress_text
 from regretless.service.models import tuned, unpack
 from regretless.service.store import bandits as store
 from regretless.service.store import history, versions
 from regretless.service.store.catalogues import OFFER_COLUMNS, OfferReader
 from regretless.service.store.database import Database
-from regretless.service.store.records import text_of
 from regretless.service.store.schema import Connection, Row
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 2_000
@@ -39,7 +38,7 @@ def describe_policy(database: Database, name: str) -> None:
         progress = progress_from(current.progress)
         if (current.key, current.revision) == (row.key, row.revision) and progress.rule != rule:
             progress.rule, progress.rule_since = rule, since
-            store.update(connection, row, progress=text_of(progress))
+            store.update(connection, row, progress=progress_text(progress))
 
 
 def _rule(connection: Connection, row: Row) -> PresentRule | None:

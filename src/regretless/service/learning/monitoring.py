@@ -2,21 +2,24 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress, groupby
 from operator import attrgetter
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
+from msgspec import structs
 
+from regretless.core.objective import Objective
+from regretless.core.options import Range
+from regretless.evaluation.evidence import hashed
 from regretless.service import events
-from regretless.service.learning.lift import GROUPS, Observations
-from regretless.service.learning.progress import Progress, Streak, progress_from
+from regretless.service.learning.monitor import Observations, Rules
+from regretless.service.learning.progress import Progress, Streak, progress_from, progress_text
 from regretless.service.learning.time_series import Bucket
 from regretless.service.store import bandits as store
 from regretless.service.store import history
 from regretless.service.store.closed import ClosedBatches, ClosedDecision, next_batches
 from regretless.service.store.database import Database
-from regretless.service.store.records import text_of
 from regretless.service.store.schema import Row
 
 _TAKE_UP_SECONDS = 2.0  # for a model that is warm to reach every replica
@@ -36,12 +39,13 @@ def monitor_batches(database: Database, name: str, now: float) -> ClosedBatches:
         traffic = history.traffic(connection, row.key, made - progress.charted)
     progress.charted = made
     was_harmed = progress.monitor.harm is not None and progress.monitor.epoch == row.epoch
-    _monitor(progress, row, _count(progress, closed, traffic), now)
+    finished, outages = _count(progress, closed, traffic, now)
+    _monitor(progress, row, finished, now)
     monitor = progress.monitor
     harmed = monitor.harm is not None and row.fell_back is None
     falls_back = harmed and compares_with_baseline(row, progress)
     changes = {"fell_back": now, "revision": row.revision + 1} if falls_back else {}
-    stored = text_of(progress)
+    stored = progress_text(progress)
     with database.writing() as connection:
         current = store.find(connection, name, lock=True)
         if (current.key, current.monitored, current.revision) != (
@@ -51,6 +55,8 @@ def monitor_batches(database: Database, name: str, now: float) -> ClosedBatches:
         ):
             return read  # the next turn starts from what has changed
         store.update(connection, row, progress=stored, monitored=read.last, **changes)
+        for outage in outages:
+            store.note_change(connection, row, "rewards returned", **structs.asdict(outage))
         if falls_back or (harmed and not was_harmed):
             kind: store.ChangeKind = "fell back" if falls_back else "harm found"
             store.note_change(connection, row, kind, harm=monitor.harm, since=monitor.harm_since)
@@ -65,17 +71,18 @@ def compares_with_baseline(row: Row, progress: Progress) -> bool:
 
 
 def _count(
-    progress: Progress, closed: Sequence[ClosedDecision], traffic: Sequence[Row]
-) -> list[ClosedDecision]:
-    """Returns the decisions that were shown and have a reward."""
+    progress: Progress, closed: Sequence[ClosedDecision], traffic: Sequence[Row], now: float
+) -> tuple[list[ClosedDecision], list[Streak]]:
+    """Returns the decisions that were shown and have a reward, and the outages that they end."""
     active = [each for each in closed if each.active]
     finished = [each for each in active if each.reward is not None]
     progress.never_activated += len(closed) - len(active)
     progress.unanswered += len(active) - len(finished)
     progress.finished += len(finished)
     progress.repeats += sum(each.repeats is not None for each in finished)
-    _extend(progress.unactivated, closed, [not each.active for each in closed])
-    _extend(progress.unrewarded, active, [each.received is None for each in active])
+    progress.rewarded += sum(each.received is not None for each in finished)
+    _extend(progress.unactivated, closed, lambda each: not each.active)
+    silences = _extend(progress.unrewarded, active, lambda each: each.received is None)
 
     seconds: dict[float, Bucket] = defaultdict(Bucket)
     for each in finished:
@@ -86,43 +93,76 @@ def _count(
     for second, count in traffic:
         seconds[second].decisions = count
     for series in (progress.lifetime, progress.recent):
-        series.add(seconds.items())
-    return finished
+        series.add(seconds.items(), now)
+    return finished, list(filter(progress.is_outage, silences))
 
 
-def _extend(streak: Streak, closed: Sequence[ClosedDecision], of_kind: list[bool]) -> None:
-    start = len(of_kind) - of_kind[::-1].index(False) if False in of_kind else 0
-    if start:
-        streak.decisions, streak.since = 0, None
-    if start < len(closed):
-        streak.decisions += len(closed) - start
-        streak.since = streak.since or closed[start].time
+def _extend(
+    streak: Streak, closed: Sequence[ClosedDecision], of_kind: Callable[[ClosedDecision], bool]
+) -> list[Streak]:
+    """Returns the streaks that have ended."""
+    ended = []
+    for goes_on, (first, *others) in groupby(closed, of_kind):
+        if goes_on:
+            streak.decisions += 1 + len(others)
+            streak.since = streak.since or first.time
+        else:
+            ended.append(structs.replace(streak))
+            streak.decisions, streak.since = 0, None
+    return ended
 
 
 def _monitor(progress: Progress, row: Row, finished: Sequence[ClosedDecision], now: float) -> None:
     settings = store.settings_of(row)
-    # Nothing moves the monitor while the baseline serves, so that the reason for that stays.
+    # Nothing moves the lifts while the baseline serves, so that the reason for that stays.
     if row.fell_back is None and progress.monitor.epoch != row.epoch:
-        progress.monitor, progress.baseline_missed = progress.monitor.restarted(row.epoch), 0
+        progress.monitor = progress.monitor.restarted(row.epoch)
+        progress.baseline_missed, progress.outcomes = 0, {}
+    if progress.watch_from is not None:  # the clock may have been fast when it was set
+        progress.watch_from = min(progress.watch_from, now + _TAKE_UP_SECONDS)
     progress.baseline_missed += sum(each.weight is None for each in finished)
-    own = [each for each in finished if each.epoch == row.epoch and each.weight is not None]
-    if row.fell_back is None and own:
-        monitor = progress.monitor
-        times, weights, rewards, costs = (
-            np.fromiter(map(attrgetter(name), own), np.float64, len(own))
-            for name in ("time", "weight", "reward", "cost")
-        )
-        groups = None
-        if monitor.overall.by_group or any(each.unit for each in own):
-            names = (each.unit or str(progress.finished + at) for at, each in enumerate(own))
-            groups = np.array([xxh3_64_intdigest(name.encode()) % GROUPS for name in names])
-        warm = times >= (np.inf if progress.watch_from is None else progress.watch_from)
-        monitor.with_baseline += sum(each.baseline is not None for each in own)
-        seen = Observations(weights, rewards, groups)
-        monitor.add(seen, costs, warm, row.holdout, settings.reward_range, float(times.min()))
+    monitor, objective = progress.monitor, settings.objective
+    # In epoch 0 the baseline served everyone, so nothing was gained or lost.
+    if compared := [each for each in finished if each.epoch and each.weight is not None]:
+        names = ("time", "weight", "holdout", "reward", "scale", "cost")
+        columns = np.array(list(map(attrgetter(*names), compared))).T.copy()
+        units = None
+        if monitor.has_units or any(each.unit for each in compared):
+            units = hashed([each.unit or each.id for each in compared], len(compared))
+        current = [each.epoch == row.epoch and row.fell_back is None for each in compared]
+        monitor.with_baseline += sum(e.baseline is not None for e in compress(compared, current))
+        watch_from = np.inf if progress.watch_from is None else progress.watch_from
+        ranges = settings.reward_range, _worths(objective)
+        rules = Rules(row.holdout, objective.sign, *ranges, watch_from)
+        monitor.add(Observations._make([*columns, units]), np.array(current), rules)
+    if objective.worth and finished:
+        _add_outcomes(progress, finished, row.epoch)
     # In shadow mode the learner sees only the baseline's actions, and has yet to explore.
     progress.practised += sum(each.epoch != 0 and each.repeats is None for each in finished)
     if progress.practised < settings.warm_up:
         progress.watch_from = None
     elif progress.watch_from is None:
         progress.watch_from = now + _TAKE_UP_SECONDS
+
+
+def _worths(objective: Objective) -> Range | None:
+    """One unit of a named outcome is no outlier, however rare it is."""
+    by_action = (w.values() if isinstance(w, dict) else [w] for w in objective.worth.values())
+    worths = [amount for amounts in by_action for amount in amounts]
+    return (min(0, *worths), max(0, *worths)) if worths else None
+
+
+def _add_outcomes(progress: Progress, finished: Sequence[ClosedDecision], epoch: int) -> None:
+    weights = np.array(
+        [
+            (1, max(1 - each.holdout * each.weight, 0), each.weight)
+            if each.epoch == epoch and each.weight is not None
+            else (1, 0, 0)
+            for each in finished
+        ]
+    )
+    for name in {name for each in finished for name in each.outcomes}:
+        amounts = np.array([each.outcomes.get(name, np.nan) for each in finished])
+        known = ~np.isnan(amounts)
+        sums = np.array([known @ weights, amounts[known] @ weights[known]])
+        progress.outcomes[name] = (sums + progress.outcomes.get(name, 0)).tolist()

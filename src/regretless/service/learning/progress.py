@@ -4,10 +4,14 @@ It is stored as JSON under these fields' names, and so are the records inside it
 a default, and rename one only with a migration.
 """
 
+import numpy as np
 from msgspec import Struct, field, json
 
+from regretless.evaluation.evidence import as_array
 from regretless.service.learning.monitor import Monitor
 from regretless.service.learning.time_series import TimeSeries
+
+_MISSING_REWARDS = 20  # expected at the usual rate
 
 
 class Streak(Struct):
@@ -36,6 +40,7 @@ class PresentRule(Struct):
 class Progress(Struct):
     charted: int = 0  # decisions counted into the time series
     finished: int = 0  # with a reward, or the default one
+    rewarded: int = 0  # with a reward of their own
     unanswered: int = 0
     never_activated: int = 0
     repeats: int = 0  # finished, and no fresh draw
@@ -44,12 +49,23 @@ class Progress(Struct):
     unrewarded: Streak = field(default_factory=Streak)
     unactivated: Streak = field(default_factory=Streak)
     baseline_missed: int = 0  # decisions that did not offer it, since the monitor last started
+    # Since then too: each named outcome's weight and weighted sum, for all and for each side.
+    outcomes: dict[str, list[list[float]]] = {}
     rule: PresentRule | None = None  # `store.deleting` clears it
     rule_since: float = 0.0  # the time of the oldest decision that it may have been fitted to
     monitor: Monitor = field(default_factory=Monitor)
     lifetime: TimeSeries = field(default_factory=TimeSeries)
     recent: TimeSeries = field(default_factory=lambda: TimeSeries(widest=128))
 
+    def is_outage(self, silence: Streak) -> bool:
+        """Whether so many decisions with no reward are more than bad luck."""
+        rate = self.rewarded / max(self.finished + self.unanswered - silence.decisions, 1)
+        return silence.decisions >= 100 and rate * silence.decisions >= _MISSING_REWARDS
+
 
 def progress_from(stored: str) -> Progress:
-    return json.decode(stored, type=Progress)
+    return json.decode(stored, type=Progress, dec_hook=as_array)
+
+
+def progress_text(progress: Progress) -> str:
+    return json.encode(progress, enc_hook=np.ndarray.tolist).decode()

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 BUCKETS = 60
 _NAMED_ACTIONS = 24  # in a bucket; the rest are counted only in `finished`
+_SKEW_SECONDS = 3600
 
 
 class Bucket(Struct, array_like=True):
@@ -31,8 +32,10 @@ class TimeSeries(Struct):
     widest: int = 2**40
     buckets: dict[int, Bucket] = field(default_factory=dict)  # by time // width
 
-    def add(self, entries: Iterable[tuple[float, Bucket]]) -> None:
-        for time, bucket in entries:
+    def add(self, entries: Iterable[tuple[float, Bucket]], now: float) -> None:
+        """What a fast clock put in the future counts as now, or it would push all else out."""
+        ahead = [index for index in self.buckets if index * self.width > now + _SKEW_SECONDS]
+        for time, bucket in (*entries, *((now, self.buckets.pop(index)) for index in ahead)):
             self.buckets.setdefault(int(time // self.width), Bucket()).absorb(bucket)
         while self.buckets and max(self.buckets) - min(self.buckets) >= BUCKETS:
             if self.width >= self.widest:

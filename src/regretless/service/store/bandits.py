@@ -28,6 +28,7 @@ ChangeKind = Literal[
     "fell back",
     "resumed",
     "wait grew",
+    "rewards returned",
 ]
 
 EXISTING = bandits.c.deleted.is_(None)

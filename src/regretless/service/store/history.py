@@ -37,6 +37,19 @@ def traffic(connection: Connection, bandit: int, count: int) -> Sequence[Row]:
     return connection.execute(sa.select(second, sa.func.count()).group_by(second)).all()
 
 
+def late_by_action(connection: Connection, bandit: int, count: int) -> Sequence[Row]:
+    """Of the latest `count` rewards: each action, how many of its own were late, and how many."""
+    own = rewards.c.bandit == bandit, rewards.c.arrived.is_not(None)
+    newest = rewards.select().where(*own).order_by(rewards.c.arrived.desc()).limit(unseen(count))
+    event = newest.subquery().c
+    its = _OWN.bandit == bandit, _OWN.id == event.decision, _OWN.ranking.is_(None)
+    action = sa.select(_OWN.action).where(*its).scalar_subquery().label("action")
+    late = sa.case((event.status == "late", 1), else_=0).label("late")
+    each = sa.select(action, late).where(event.status.in_(["accepted", "late"])).subquery().c
+    query = sa.select(each.action, sa.func.sum(each.late), sa.func.count()).group_by(each.action)
+    return [row for row in connection.execute(query) if row.action]
+
+
 def _latest(bandit: int, count: int, *columns: Any) -> sa.Select[Any]:
     own = sa.select(*columns).where(_OWN.bandit == bandit)
     return own.order_by(_OWN.time.desc()).limit(unseen(count))

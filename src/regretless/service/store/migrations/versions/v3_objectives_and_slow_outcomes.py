@@ -11,6 +11,7 @@ from alembic import op
 from regretless.core.errors import InputError
 from regretless.core.learner import Learner
 from regretless.loading import load
+from regretless.service.store.migrations.v3_monitor import upgraded_progress
 
 revision = "3"
 down_revision = "2"
@@ -92,7 +93,11 @@ def _upgrade_bandit(row: Any) -> None:
     if not row.holdout and (settings.get("holdout") or isinstance(policy, Learner)):
         settings["holdout"] = 0  # it began before a holdout was the default
     _run("INSERT INTO regretless_usage VALUES (:key, NULL, 0)", key=row.key)
+    tally = _run("SELECT sum(rewards) FROM regretless_tallies WHERE bandit = :key", key=row.key)
+    progress = upgraded_progress(json.loads(row.progress), row.holdout, int(tally.scalar() or 0))
     values = {
+        "progress": json.dumps(progress),
+        "epoch": row.epoch + bool(brought),  # the lift so far is in other terms
         "settings": json.dumps(settings | brought),
         "brought": json.dumps(brought),
         "wait": wait,
