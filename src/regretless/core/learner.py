@@ -42,7 +42,6 @@ class Learner(Policy):
     full_information: ClassVar[bool] = False  # it is told every action's reward
     learns_rankings: ClassVar[bool] = True  # `_learn` allows for `Draw.positions`
     learns_early: ClassVar[bool] = False  # `_learn` allows for `Draw.during`
-    keeps_contexts: ClassVar[bool] = False  # even after `compact`, it holds values of contexts
 
     def learn(self, decision: Decision | Ranking, reward: Any, *, during: Any = None) -> None:
         """Learn from the reward that followed a decision, or from a dict of named outcomes.

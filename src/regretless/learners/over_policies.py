@@ -36,7 +36,6 @@ class ClassLearner(ProvenLearner):
 
     against = Against.POLICY
     takes_new_actions = learns_rankings = False
-    keeps_contexts = True  # in its class of policies
 
     def __init__(
         self,

@@ -14,7 +14,6 @@ class PerContext(TabularLearner):
     name = "per-context"
     against = Against.PER_CONTEXT
     needs_iid_contexts = False
-    keeps_contexts = True  # as hashes
     _share_of_delta = 1.0
 
     def regret_bound(self, rounds: int, contexts: int | None = None) -> Bound | None:
