@@ -1,6 +1,7 @@
 """Speed and memory on large logs, each beside a peer in the same run.
 
 python benchmarks/large_logs.py stream [ROWS]   # evaluate, against a bare DuckDB scan
+python benchmarks/large_logs.py join [ROWS]     # a table of events, against DuckDB's as-of join
 python benchmarks/large_logs.py tree            # the exact tree, against a greedy one
 python benchmarks/large_logs.py boosting        # our boosted trees, against scikit-learn's
 python benchmarks/large_logs.py analyze [ROWS]  # the whole command, from CSV
@@ -60,6 +61,34 @@ def stream(folder, rows=100_000_000):
         print(
             f"evaluate {took:.1f} s, {memory:.2f} GB; DuckDB {bare:.1f} s; {took / bare:.1f} times"
         )
+
+
+def join(folder, rows=10_000_000):
+    """As many events as decisions, of a third as many users. Both sides are timed as processes."""
+    rng, paths = np.random.default_rng(0), [folder / "decisions.parquet", folder / "events.parquet"]
+    own = [{"a": ACTIONS.gather(rng.integers(4, size=rows))}, {"sale": rng.integers(1, 9, rows)}]
+    for path, columns in zip(paths, own, strict=True):
+        at = (1_772_000_000_000 + rng.integers(90 * 86_400_000, size=rows)).astype("datetime64[ms]")
+        pl.DataFrame(
+            {"user": rng.integers(rows // 3, size=rows), "at": at, **columns}
+        ).write_parquet(path)
+    query = f"""
+        SET enable_progress_bar = false;
+        SELECT count(*), sum(sale) FROM (
+            SELECT d.user, d.at, sum(e.sale) AS sale FROM '{paths[1]}' e
+            ASOF JOIN '{paths[0]}' d ON e.user = d.user AND e.at >= d.at
+            WHERE e.at <= d.at + INTERVAL 14 DAY GROUP BY ALL)"""
+    options = {"action": "a", "reward": "sale", "randomized": True, "unit": "user", "time": "at"}
+    options |= {"events": str(paths[1]), "wait": "14d"}
+    programs = {
+        "DuckDB": f"import duckdb; duckdb.sql({query!r}).fetchall()",
+        "read_log": f"import regretless as r; r.read_log('{paths[0]}', **{options})",
+    }
+    for name, program in programs.items():
+        with subprocess.Popen([sys.executable, "-c", program]) as child:
+            usage = os.wait4(child.pid, 0)[2]
+        took = usage.ru_utime + usage.ru_stime
+        print(f"{name}: {took:.1f} processor seconds, {usage.ru_maxrss / 1e6:.2f} GB")
 
 
 def wide_log(rows):
@@ -137,5 +166,5 @@ def analyze(folder, rows=1_000_000):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        studies = {"stream": stream, "tree": tree, "boosting": boosting, "analyze": analyze}
+        studies = {each.__name__: each for each in (stream, join, tree, boosting, analyze)}
         studies[sys.argv[1]](Path(scratch), *map(int, sys.argv[2:]))

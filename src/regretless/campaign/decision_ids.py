@@ -44,6 +44,13 @@ def decided_at(batches: pl.Series) -> Floats:
     return times.cast(pl.Float64).to_numpy()
 
 
+def times_of_ids(ids: pl.Series) -> Floats:
+    """To the millisecond, so that batches of one second have an order."""
+    batches = _split(ids)["batch"]
+    fractions = batches.str.slice(16, 3).cast(pl.Float64, strict=False).fill_null(0) / 1000
+    return decided_at(batches) + fractions.to_numpy()  # type: ignore[no-any-return]
+
+
 def write_ids(batch: str, rows_before: int, rows: int, units: Ints | None) -> pl.Series:
     ids = f"{batch}-" + pl.Series(np.arange(1, rows + 1) + rows_before).cast(pl.String)
     return ids if units is None else ids + "-u" + pl.Series(units % _UNIT_HASHES).cast(pl.String)

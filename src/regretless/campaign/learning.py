@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from regretless.campaign.decision_ids import ADDED, DECISION_ID, batch_in, decided_at, read_ids
+from regretless.campaign.decision_ids import (
+    ADDED,
+    DECISION_ID,
+    batch_in,
+    decided_at,
+    read_ids,
+    times_of_ids,
+)
 from regretless.campaign.ledger import Ledger, differ, first_copies
 from regretless.campaign.model import ModelFile
 from regretless.campaign.objectives import REBUILD, Stated, restate
@@ -20,8 +27,9 @@ from regretless.core.learner import Learner
 from regretless.evaluation.remembered import columns_read_by, dated_columns
 from regretless.evaluation.shift import SAMPLED_ROWS, profiles_of, refuse_shift
 from regretless.learners.limited import LimitedLearner
+from regretless.logs.events import with_events
 from regretless.logs.log import Log
-from regretless.logs.options import DROP
+from regretless.logs.options import DROP, ReadOptions
 from regretless.logs.reading import open_log
 from regretless.logs.row_reader import RowReader
 from regretless.logs.rows import Rows
@@ -80,8 +88,13 @@ def learn_files(
     wanted = [options["reward"]] if options["reward"] else list(named or ())
     files = [open_table(s, options["encoding"], wanted) if is_table else s for s in sources]
     batches = [batch_in(file) if is_table else None for file in files]
+    if options["events"] is not None:
+        asked = ReadOptions(**{**options, "unit": options["unit"] or opened.unit})
+        files = [*with_events(files, asked, times_of_ids if all(batches) else None)]  # type: ignore[arg-type]
+        options |= asked.after_joining
     done = Learned(opened.stamp is None)
-    for at in sorted(range(len(files)), key=lambda at: batches[at] or ""):  # oldest first
+    ripe = [at for at, file in enumerate(files) if getattr(file, "has_rows", True)]
+    for at in sorted(ripe, key=lambda at: batches[at] or ""):  # oldest first
         log = _open(opened, files[at], options, has_ids=batches[at] is not None)
         _learn(opened, log, sources[at], done, again, rebuild, accept_shift)
         _remember_columns(opened, log, named=options["context"] is not None)

@@ -14,6 +14,7 @@ from regretless.campaign.decision_ids import (
     by_batch,
     read_ids,
     refuse_lost_rows,
+    times_of_ids,
 )
 from regretless.campaign.ledger import differ, first_copies
 from regretless.campaign.objectives import PAYOFF_TERMS, read_terms
@@ -21,6 +22,7 @@ from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.limits import MAX_MAGNITUDE
 from regretless.core.objective import Costs, Objective
+from regretless.logs.events import with_events
 from regretless.logs.options import DROP, ReadOptions, split_costs
 from regretless.tables import open_table, scan_table
 from regretless.tables.cells import cells_of
@@ -39,7 +41,7 @@ class Results(NamedTuple):
 
 
 def read_results(sources: Sequence[str], options: ReadOptions, partial: bool = False) -> Results:
-    """Of the `options`, it reads those about the objective, the unit and the encoding."""
+    """Of the `options`, it reads those about the objective, the unit, events and the encoding."""
     tables = {source: open_table(source, options.encoding, [HOLDOUT]) for source in sources}
     rows = pl.concat(part for each in tables.items() for part in _decisions(*each, options))
     for batch, own in () if partial else by_batch(rows.select("batch", "row")):
@@ -54,11 +56,18 @@ def read_results(sources: Sequence[str], options: ReadOptions, partial: bool = F
     if aim.worth and options.reward and aim.outcomes != (options.reward,):
         raise InputError(f"The outcomes are the columns {listed(aim.outcomes)}. Omit --reward.")
     columns = list(aim.outcomes) if aim.worth else [options.reward or "reward"]
+    notes: list[str] = []
+    if options.events is not None:
+        decided_at = times_of_ids if all(map(batch_in, tables.values())) else None
+        asked = replace(options, worth_if_unnamed=aim.worth or None)
+        joined = with_events([*tables.values()], asked, decided_at)
+        tables = {name: table for name, table in zip(tables, joined, strict=True) if table.has_rows}
+        rows, notes = rows.filter(joined[0].ripe), [*joined[0].notes]
     amounts = np.vstack(
         [part for each in tables.items() for part in _amounts(*each, columns, options)]
     )
 
-    rows, notes = rows.with_row_index("place").sort("batch", maintain_order=True), []
+    rows = rows.with_row_index("place").sort("batch", maintain_order=True)
     if (blank := np.isnan(amounts.sum(axis=1))[rows["place"]]).any():
         count, held = blank.sum(), rows.filter(blank)["held"].sum()
         if options.missing_reward == DROP:

@@ -30,6 +30,13 @@ _WORTH = "In place of --reward: an outcome's column, and what one is worth. Repe
 Worth = Annotated[list[str] | None, typer.Option(metavar="OUTCOME=AMOUNT", help=_WORTH)]
 Costs = Annotated[list[str] | None, typer.Option(metavar="ACTION=AMOUNT", help=_COST)]
 
+_EVENTS = "A table of the outcomes, by decision_id, or by --unit and --time."
+_WAIT = "How long after a decision its events count. Younger decisions are left out."
+_AS_OF = "When the table of events ends. By default, at its latest time."
+Events = Annotated[str | None, typer.Option(metavar="TABLE", help=_EVENTS)]
+Wait = Annotated[str | None, typer.Option(metavar="14d", help=_WAIT)]
+AsOf = Annotated[str | None, typer.Option(metavar="TIME", help=_AS_OF)]
+
 _OPTIONS: list[tuple[str, Any, Any, str | None, str]] = [
     ("action", str | None, None, "COLUMN", "The action that was taken."),
     ("reward", str | None, None, "COLUMN", "What followed. Higher is better, unless --minimize."),
@@ -59,6 +66,9 @@ _OPTIONS: list[tuple[str, Any, Any, str | None, str]] = [
     ("unit", str | None, None, "COLUMN", "The customer or household, if rows share one."),
     ("per_unit", str | None, None, "HOW", 'Compare each unit\'s sum, or any; or "" for its rows.'),
     ("time", str | None, None, "COLUMN", "When each decision was made."),
+    ("events", str | None, None, "TABLE", _EVENTS),
+    ("wait", str | None, None, "14d", _WAIT),
+    ("as_of", str | None, None, "TIME", _AS_OF),
     ("format", str, "table", "NAME", "table, vw (Vowpal Wabbit text) or dsjson."),
     ("encoding", str | None, None, "NAME", _ENCODING),
     ("seed", int, 0, "N", "Fixes which rows are held out."),

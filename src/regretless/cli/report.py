@@ -6,7 +6,16 @@ from typing import Annotated
 import typer
 
 from regretless.cli.learn import Partial
-from regretless.cli.log_options import Costs, Encoding, Worth, objective_flags, read_missing_reward
+from regretless.cli.log_options import (
+    AsOf,
+    Costs,
+    Encoding,
+    Events,
+    Wait,
+    Worth,
+    objective_flags,
+    read_missing_reward,
+)
 from regretless.cli.output import Json, print_json, print_table, print_wrapped, progress_bar
 from regretless.core.errors import InputError
 
@@ -34,6 +43,9 @@ def report(
     unit: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The customer, if decide was not told.")
     ] = None,
+    events: Events = None,
+    wait: Wait = None,
+    as_of: AsOf = None,
     partial: Partial = False,
     encoding: Encoding = None,
     as_json: Json = False,
@@ -50,6 +62,9 @@ def report(
     options = ReadOptions(
         reward=reward,
         unit=unit,
+        events=events,
+        wait=wait,
+        as_of=as_of,
         missing_reward=read_missing_reward(missing_reward),
         **objective_flags(worth, cost),
         margin=margin,

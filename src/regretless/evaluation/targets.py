@@ -70,6 +70,8 @@ def target_of(log: Log, policy: Any, column: str | None, by_fold: bool = False) 
         return Target(choose, _with_spare_columns(log, choose), True, ones, trusted_context=False)
     if needed and not log.own_contexts and not log.has_columns(needed, text):
         log = log.reopen(context=(*(log.context or ()), *needed), text=text)
+    elif needed and log.own_contexts and {*needed} & {*log.spare} - {*(log.context or ())}:
+        log = log.reopen(columns_if_unnamed=needed, text=text)  # they may be joined onto an export
     return Target(choose, log, True, ones)
 
 

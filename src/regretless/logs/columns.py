@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from xxhash import xxh3_64_intdigest
 
 from regretless.core.actions import ActionLookup, action_text
 from regretless.core.arrays import Floats, Ints
-from regretless.core.contexts import token
+from regretless.core.contexts import SPARE_BITS, token
 from regretless.core.errors import InputError, shown
 from regretless.core.kernel import kernel
 from regretless.logs.design import ROW, Design
@@ -54,7 +55,7 @@ class _TablePart:
 
     def scan(self, context: bool) -> Iterator[pl.DataFrame]:
         given, export = self.options, self.exported or Export(())
-        fields = (given.context or ()) if context and not self.exported else ()
+        fields = (export.joined if self.exported else given.context or ()) if context else ()
         text = [given.action, given.unit, given.advice, given.offered, *export.text]
         numbers = [*self.outcomes, given.propensity, given.trials, given.over, given.weight]
         numbers += [*export.numbers, *(name for name, numeric in given.extra.items() if numeric)]
@@ -96,7 +97,7 @@ class _TablePart:
             return read_times_column(cells[name], name) if named else nearest_times(cells[name])
 
         if design.time:
-            marks[_TIME] = times(design.time, bool(given.time))
+            marks[_TIME] = times(design.time, bool(given.time) and not self.exported)
         if design.assigned != ROW:
             units = np.arange(done, done + len(chunk)) + int(token(self.label))  # each its own
             if design.unit:
@@ -247,8 +248,7 @@ def _renumber(physical: np.ndarray, known: Ints, codes: Ints, firsts: Ints) -> i
 
 
 def _hashed(cells: pl.Series) -> Ints:
-    """The same on every machine and in every release of Polars, unlike its own hash."""
-    texts = as_text(cells).fill_null("")
-    distinct = texts.unique()
-    hashes = np.fromiter(map(token, distinct.to_list()), np.float64, len(distinct)).astype(np.int64)
-    return texts.replace_strict(distinct, hashes).to_numpy()
+    """Each cell's `token`, which unlike Polars' hash is the same in every release."""
+    texts = as_text(cells).fill_null("").str.normalize("NFC").cast(pl.Binary).to_list()
+    hashes = np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
+    return (hashes >> SPARE_BITS).astype(np.int64)

@@ -18,11 +18,13 @@ from regretless.logs.rows import Offered, Rows
 from regretless.tables import scan_table
 from regretless.tables.json_values import only_fields
 from regretless.tables.names import loose
+from regretless.tables.reading import first_rows
 from regretless.tables.table import Table
 
 JSON_COLUMNS = ("offered", "offered_probabilities", "offered_features", "context_json")
 OUTCOME_PREFIX, _PREFIX = "outcome.", "context."
 _LATE, _COSTS = "late_reward", ("cost", "outcome_cost")
+_OWN_COLUMNS = {"action", "probability", "reward", "id", "unit", "time", _LATE, *_COSTS}
 
 
 class Export(NamedTuple):
@@ -32,6 +34,7 @@ class Export(NamedTuple):
     numbers: tuple[str, ...] = ()
     objective: Objective = Objective()  # the bandit's, when it was exported
     bandit: str | None = None
+    joined: tuple[str, ...] = ()  # columns of the user's own, which are part of the context
 
 
 def export_in(table: Table, names: Collection[str]) -> Export | None:
@@ -50,6 +53,19 @@ def export_in(table: Table, names: Collection[str]) -> Export | None:
         raise InputError(f"In {table.label}, 'objective' is not as the service wrote it.") from None
     numbers = tuple(name for name in (_LATE, *_COSTS) if name in has)
     return Export((*text, *{"state"} & has), numbers, objective, first["bandit"][0])
+
+
+def with_joined(export: Export, table: Table, given: ReadOptions, has_events: bool) -> Export:
+    """Events take the place of the rewards, and so of the costs and marks that went with those."""
+    asked = (*(given.context or ()), *(given.columns_if_unnamed or ()))
+    columns = [n for n in dict.fromkeys(asked) if n in table.names and not n.startswith(_PREFIX)]
+    joined = [name for name in columns if name not in _OWN_COLUMNS]
+    if joined:  # a field of the context has a column too, for people to query
+        sent = first_rows(table, ["context_json"], 1000).to_series().str.join().item()
+        joined = [
+            n for n in joined if json.dumps(n.split(".")[0], ensure_ascii=False) + ":" not in sent
+        ]
+    return export._replace(joined=tuple(joined), numbers=() if has_events else export.numbers)
 
 
 def with_defaults(
@@ -130,6 +146,10 @@ class ExportReader:
                 f"In {self._label}, row {done + len(offers) + 1:,} has an offer or a context that "
                 f"cannot be read: {str(error).rstrip('.')}."
             ) from None
+        if context and (joined := self._export.joined):
+            added = pl.DataFrame([chunk.get_column(name) for name in joined]).to_dicts()
+            for at, (record, more) in enumerate(zip(records, added, strict=True)):
+                records[at] = more | record if isinstance(record, dict) else record or more
         amounts = {name: chunk[name].fill_null(0).to_numpy() for name in self._export.numbers}
         costs = [amounts[name] for name in _COSTS if name in amounts]
         rows = replace(rows, offers=offers, records=records if context else None)

@@ -8,11 +8,13 @@ from regretless.core.errors import InputError, listed, shown
 from regretless.logs import exports
 from regretless.logs.columns import table_parts
 from regretless.logs.design import DAY, ROW, UNIT, Design, Periods
+from regretless.logs.event_outcomes import JoinedTable
+from regretless.logs.events import with_events
 from regretless.logs.options import ReadOptions
 from regretless.logs.source import LogSource
 from regretless.logs.vw.opening import open_events
 from regretless.tables import column_names, open_table
-from regretless.tables.names import loose
+from regretless.tables.names import column_named
 from regretless.tables.reading import first_rows
 from regretless.tables.table import Table
 from regretless.tables.times import holds_times
@@ -20,8 +22,17 @@ from regretless.tables.times import holds_times
 
 def _open_table(source: object, given: ReadOptions) -> LogSource:
     table = open_table(source, given.encoding, [n for n in (given.action, given.reward) if n])
+    exported = exports.export_in(table, column_names(table))
+    if given.events is not None:
+        if exported and "position" in exported.text:
+            raise InputError("--events cannot be joined to rankings, whose items earn apart.")
+        worth = (exported and exported.objective.before_costs.worth) or given.worth_if_unnamed
+        given = replace(given, worth_if_unnamed=worth)
+        table, given = with_events([table], given)[0], replace(given, **given.after_joining)
     names = column_names(table)
-    if exported := exports.export_in(table, names):
+    joined, notes = (table.joined, table.notes) if isinstance(table, JoinedTable) else ([], ())
+    if exported:
+        exported = exports.with_joined(exported, table, given, has_events=bool(joined))
         given, exported, objective = exports.with_defaults(given, exported, names)
     else:
         context = given.columns_if_unnamed if given.context is None else given.context
@@ -43,10 +54,10 @@ def _open_table(source: object, given: ReadOptions) -> LogSource:
             "A/B test; or pass --estimate-propensity, whose results are observational and not "
             f"certified. The columns are {listed(names, 100)}."
         )
-    exact, alike = set(names), {loose(name): name for name in reversed(names)}
+    exact = set(names)
 
     def actual(name: str) -> str:
-        return name if name in exact else alike.get(loose(name), name)
+        return name if name in exact else column_named(name, names) or name
 
     outcomes = [given.reward] if given.reward else list(objective.outcomes)
     if exported and exported.objective.worth and objective.worth:
@@ -55,7 +66,10 @@ def _open_table(source: object, given: ReadOptions) -> LogSource:
                 f"There is no outcome {listed(absent)}: the export has "
                 f"{listed(exported.objective.outcomes)}."
             )
-        outcomes = [own if (own := exports.OUTCOME_PREFIX + n) in exact else n for n in outcomes]
+        outcomes = [
+            own if (own := exports.OUTCOME_PREFIX + n) in exact and n not in joined else n
+            for n in outcomes
+        ]
     roles: list[tuple[str, str | None]] = [("action", given.action)]
     roles += [("reward", name) for name in outcomes]
     roles += [("propensity", given.propensity), ("count of trials", given.trials)]
@@ -71,9 +85,10 @@ def _open_table(source: object, given: ReadOptions) -> LogSource:
             )
     given = replace(given, design=(design := given.design or _stated_design(table, given)))
     unit = design.unit if design.assigned == UNIT else None
-    spare = tuple(name for name in names if name not in (*used, actual(unit or "")))
-    parts, bandit = table_parts(table, given, outcomes, exported), exported and exported.bandit
-    return LogSource(table, table.label, given, parts, objective, bool(exported), (), spare, bandit)
+    spare = tuple(name for name in names if name not in (*used, *joined, actual(unit or "")))
+    parts = table_parts(table, given, outcomes, exported)
+    opened = LogSource(table, table.label, given, parts, objective, bool(exported), notes, spare)
+    return opened._replace(bandit=exported.bandit, joined=exported.joined) if exported else opened
 
 
 def _stated_design(table: Table, given: ReadOptions) -> Design:

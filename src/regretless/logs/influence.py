@@ -44,6 +44,13 @@ def refuse_influenced(log: Log, name: str) -> None:
         raise refusal([name], log)
 
 
+def refuse_joined(log: Log, columns: tuple[str, ...]) -> None:
+    """An export's own context came first for certain, unlike what was joined onto it."""
+    rows = tested_rows(log)
+    if late := [name for name in influenced(rows, rows.contexts) if name in columns]:
+        raise refusal(late, log)
+
+
 def influenced(rows: Rows, contexts: Contexts) -> list[str]:
     """The names of the columns that the action predicts better than its propensities allow."""
     actions = np.unique(rows.actions, return_inverse=True)[1]

@@ -43,6 +43,9 @@ class ReadOptions:
     unit: str | None = None
     per_unit: str | None = None
     time: str | None = None
+    events: Any = None
+    wait: Any = None
+    as_of: Any = None
     format: str = "table"
     encoding: str | None = None
     seed: int = 0
@@ -72,6 +75,10 @@ class ReadOptions:
             )
         if self.strata and self.estimate_propensity:
             raise InputError("With --estimate-propensity, give the column of --strata as context.")
+        if self.events is None and not (self.wait is self.as_of is None):
+            raise InputError("--wait and --as-of go with --events, which names their table.")
+        if self.events is not None and (self.trials or self.format != "table"):
+            raise InputError("--events are joined to a table that has a row for each decision.")
         if self.per_unit not in (None, "", SUM, ANY):
             raise InputError(f'per_unit is "sum", "any" or "", not {shown(self.per_unit)}.')
         if self.over and (self.trials or self.per_unit or self.costs or self.estimate_propensity):
@@ -100,6 +107,14 @@ class ReadOptions:
     def objective(self) -> Objective:
         """As far as these options state it."""
         return Objective(self.worth, self.costs, self.margin, self.minimize)  # type: ignore[arg-type]
+
+    @property
+    def after_joining(self) -> dict[str, Any]:
+        """What changes once `with_events` has made the outcomes columns."""
+        unnamed = not (self.reward or self.worth or self.worth_if_unnamed)
+        return dict.fromkeys(("events", "wait", "as_of")) | (
+            {"reward": "reward"} if unnamed else {}
+        )
 
     @property
     def needs_propensity(self) -> bool:

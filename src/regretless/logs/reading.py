@@ -66,6 +66,9 @@ def read_log(
     unit: str | None = None,
     per_unit: Literal["sum", "any", ""] | None = None,
     time: str | None = None,
+    events: Any = None,
+    wait: Any = None,
+    as_of: Any = None,
     format: str = "table",
     encoding: str | None = None,
     seed: int = 0,
@@ -104,6 +107,11 @@ def read_log(
         per_unit: Compare each unit's `"sum"`, or whether it had `"any"` reward, or with `""` the
             rows as written. The default is rows, unless the action changes a unit's number of them.
         time: The column of when each decision was made. It too is found, unless it is `""`.
+        events: Another table, which holds the outcomes. Each of its rows has a `decision_id`, or
+            the `unit` and the `time`, and then goes to that unit's latest decision before it.
+        wait: How long after a decision its events count, such as `"14d"`. Decisions whose wait is
+            not over are left out.
+        as_of: When the table of events ends. By default, at its latest time.
         format: `table`, or Vowpal Wabbit's `vw` or `dsjson`. Those two, and a table from
             `regretless export`, need no columns named.
         encoding: That of a text file, if it is not UTF-8.
@@ -120,6 +128,8 @@ def open_log(source: Any, *, cluster: Any = None, run: Run = map, **keywords: An
     options = ReadOptions(**keywords)
     if options.format not in FORMATS:
         raise InputError(f"The formats are {listed(FORMATS)}, not {shown(options.format)}.")
+    if cluster is not None and options.events is not None:
+        raise InputError("--events are joined on one machine, so leave out --cluster.")
     if cluster is not None:
         run = OnCluster.for_source(cluster, source, options.format)
     checks, is_new = options.check_influence, options.design is None
@@ -155,6 +165,8 @@ def open_log(source: Any, *, cluster: Any = None, run: Run = map, **keywords: An
                 "--per-unit, --over, --weight and --offered are for tables of your own, and this "
                 "log records its decisions itself."
             )
+        if checks and opened.joined:
+            influence.refuse_joined(log, opened.joined)
         return log
     if is_new:
         _check_columns(log)

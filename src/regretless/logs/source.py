@@ -18,3 +18,4 @@ class LogSource(NamedTuple):
     notes: tuple[str, ...] = ()
     spare: tuple[str, ...] = ()  # columns that have no role
     bandit: str | None = None  # the id of the served bandit that made it
+    joined: tuple[str, ...] = ()  # the columns that are added to its own contexts

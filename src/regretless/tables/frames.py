@@ -8,7 +8,7 @@ import polars as pl
 
 from regretless.core.errors import InputError, shown
 from regretless.tables.json_values import JSON_TYPE, dtype_for, from_json, types_in
-from regretless.tables.names import Selection, check_names
+from regretless.tables.names import ColumnSelection, check_names
 from regretless.tables.table import Table
 
 
@@ -29,7 +29,7 @@ class FrameTable(Table):
         check_names(names := self._frame.collect_schema().names())
         return names
 
-    def blocks(self, selection: Selection, rows: int) -> Iterator[pl.DataFrame]:
+    def blocks(self, selection: ColumnSelection, rows: int) -> Iterator[pl.DataFrame]:
         return lazy_blocks(self._frame, selection, rows)
 
 
@@ -38,7 +38,9 @@ def allow_fixed_offsets() -> None:
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
-def lazy_blocks(frame: pl.LazyFrame, selection: Selection, rows: int) -> Iterator[pl.DataFrame]:
+def lazy_blocks(
+    frame: pl.LazyFrame, selection: ColumnSelection, rows: int
+) -> Iterator[pl.DataFrame]:
     frame = frame.select(pl.selectors.by_name(selection.columns))
     schema = frame.collect_schema()
     coded = [name for name in selection.coded if schema.get(name) in (pl.String, pl.Enum)]

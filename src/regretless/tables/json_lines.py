@@ -11,7 +11,7 @@ from regretless.core.errors import InputError, shown
 from regretless.tables.files import File
 from regretless.tables.json_values import dtype_for, types_in
 from regretless.tables.limits import CELLS_PER_BLOCK, CHARACTERS_PER_BLOCK, MAX_NESTING, check_width
-from regretless.tables.names import Selection
+from regretless.tables.names import ColumnSelection
 from regretless.tables.spool import Spool
 from regretless.tables.table import Table, within
 
@@ -36,7 +36,7 @@ class JsonLinesTable(Table):
     def names(self) -> list[str]:
         return list(self._types)
 
-    def blocks(self, selection: Selection, rows: int) -> Iterator[pl.DataFrame]:
+    def blocks(self, selection: ColumnSelection, rows: int) -> Iterator[pl.DataFrame]:
         dtypes = {name: dtype_for(self._types[name]) for name in selection.columns}
         for height, stored in self._stored:
             columns = {

@@ -18,6 +18,11 @@ def loose(name: str) -> str:
     return tidy(name).casefold()
 
 
+def column_named(name: str, names: Sequence[str]) -> str | None:
+    """The one of `names` that it means, whatever its case and spacing."""
+    return name if name in names else next((n for n in names if loose(n) == loose(name)), None)
+
+
 def check_names(names: Sequence[str]) -> None:
     check_width(len(names))
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -25,7 +30,7 @@ def check_names(names: Sequence[str]) -> None:
 
 
 @dataclass(frozen=True)
-class Selection:
+class ColumnSelection:
     """The columns to read, by the table's own names and in its order."""
 
     new_names: dict[str, str]  # the caller's name for each column, and then for each field
@@ -51,7 +56,7 @@ class Request:
     def named(self) -> tuple[str, ...]:
         return (*self.text, *self.verbatim, *self.numbers, *(self.columns or ()))
 
-    def select_from(self, names: Sequence[str]) -> Selection:
+    def select_from(self, names: Sequence[str]) -> ColumnSelection:
         if both := [name for name in self.text if name in self.numbers]:
             raise InputError(f"{listed(both)} cannot be read both as text and as numbers")
         if self.columns is not None and not self.named:
@@ -69,7 +74,7 @@ class Request:
         kept = [name for name in names if self.columns is None or name in given]
         verbatim = [name for name in self.verbatim if name not in self.text]
         kinds = (*self.text, *verbatim), self.numbers, self.coded, verbatim
-        return Selection(
+        return ColumnSelection(
             {name: given.get(name, name) for name in (*kept, *fields)},
             fields,
             list(dict.fromkeys([*kept, *(column for column, _ in fields.values())])),

@@ -12,7 +12,7 @@ from regretless.core.errors import InputError, listed
 from regretless.tables.cells import as_text
 from regretless.tables.files import File
 from regretless.tables.frames import allow_fixed_offsets, lazy_blocks
-from regretless.tables.names import Selection, check_names
+from regretless.tables.names import ColumnSelection, check_names
 from regretless.tables.table import Table, within
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -29,7 +29,7 @@ class ParquetFile(Table):
         check_names(names := self._scan(frozenset()).collect_schema().names())
         return names
 
-    def blocks(self, selection: Selection, rows: int) -> Iterator[pl.DataFrame]:
+    def blocks(self, selection: ColumnSelection, rows: int) -> Iterator[pl.DataFrame]:
         for block in lazy_blocks(self._scan(selection.text), selection, rows):
             self.files[0].check_unchanged()
             yield block
@@ -65,7 +65,7 @@ class ParquetTable(Table):
     def names(self) -> list[str]:
         return self.parts[0].names
 
-    def blocks(self, selection: Selection, rows: int) -> Iterator[pl.DataFrame]:
+    def blocks(self, selection: ColumnSelection, rows: int) -> Iterator[pl.DataFrame]:
         schema = None
         for part in self.parts:
             with within(part.files[0], self.files):

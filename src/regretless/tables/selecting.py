@@ -11,13 +11,13 @@ from regretless.core.errors import InputError, shown
 from regretless.tables.cells import as_text, cells_of, trimmed
 from regretless.tables.inference import ColumnType, TypeInference
 from regretless.tables.json_values import dtype_for, field_of, splits, types_in
-from regretless.tables.names import Selection, no_column
+from regretless.tables.names import ColumnSelection, no_column
 from regretless.tables.table import Table
 
 _TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum, pl.Object)
 
 
-def selected(table: Table, selection: Selection, rows: int) -> Iterator[pl.DataFrame]:
+def selected(table: Table, selection: ColumnSelection, rows: int) -> Iterator[pl.DataFrame]:
     def own() -> Iterator[pl.DataFrame]:
         return (_with_fields(block, selection) for block in table.blocks(selection, rows))
 
@@ -49,7 +49,7 @@ def selected(table: Table, selection: Selection, rows: int) -> Iterator[pl.DataF
         yield pl.DataFrame(columns)
 
 
-def _with_fields(block: pl.DataFrame, selection: Selection) -> pl.DataFrame:
+def _with_fields(block: pl.DataFrame, selection: ColumnSelection) -> pl.DataFrame:
     fields = selection.fields.items()
     return block.hstack([_field(cells_of(block, c), path).alias(n) for n, (c, path) in fields])
 
@@ -80,7 +80,7 @@ def _inspected(
     return {n: dtype_for(types[n]) for n in fields}, inference.types("row {}".format, None)
 
 
-def _as_asked(values: pl.Series, name: str, selection: Selection) -> pl.Series:
+def _as_asked(values: pl.Series, name: str, selection: ColumnSelection) -> pl.Series:
     dtype = values.dtype
     if name in selection.numbers:
         if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):

@@ -8,7 +8,7 @@ import polars as pl
 
 from regretless.core.errors import InputError
 from regretless.tables.files import File
-from regretless.tables.names import Selection
+from regretless.tables.names import ColumnSelection
 
 
 class Table(ABC):
@@ -23,7 +23,7 @@ class Table(ABC):
     def names(self) -> list[str]: ...
 
     @abstractmethod
-    def blocks(self, selection: Selection, rows: int) -> Iterator[pl.DataFrame]:
+    def blocks(self, selection: ColumnSelection, rows: int) -> Iterator[pl.DataFrame]:
         """The selected columns under their own names, in blocks of about that many rows."""
 
 

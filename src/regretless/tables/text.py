@@ -13,7 +13,7 @@ from regretless.tables.cells import trimmed, unguarded
 from regretless.tables.files import File
 from regretless.tables.grid import CellGrid
 from regretless.tables.inference import ColumnType, TypeInference
-from regretless.tables.names import Selection
+from regretless.tables.names import ColumnSelection
 from regretless.tables.spool import Spool
 from regretless.tables.table import Table, within
 
@@ -65,7 +65,7 @@ class TextTable(Table):
                     stored.append(_Block(grid.names, places, frame))
         return stored
 
-    def blocks(self, selection: Selection, rows: int) -> Iterator[pl.DataFrame]:
+    def blocks(self, selection: ColumnSelection, rows: int) -> Iterator[pl.DataFrame]:
         """Two passes: one to see what each column holds, and one to convert it."""
         inferred = [name for name in selection.columns if name not in selection.text]
         inference = TypeInference(inferred, selection.numbers)

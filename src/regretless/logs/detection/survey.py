@@ -105,7 +105,8 @@ def _sampled(share: float, rows: Rows) -> list[Rows]:
 
 def _telling_columns(log: Log) -> list[str]:
     """Times first, then what may be an id or a label. A large log's first rows rule most out."""
-    if not (spare := [name for name in log.spare if loose(name) != loose(log.advice or "")]):
+    known = {loose(name or "") for name in (log.advice, log.options.time)}
+    if not (spare := [name for name in log.spare if loose(name) not in known]):
         return []
     large, action = len(log) > _MOST_ROWS and not log.options.trials, str(log.options.action)
     head = log.first_rows([action, *spare], _ROWS_PREVIEWED if large else 200)
