@@ -107,6 +107,22 @@ def test_a_cap_holds_before_anything_is_learned(learner):
     assert 0 < (decide()["action"] == "mail").sum() <= 1200
 
 
+def test_a_row_gets_only_what_it_is_offered(customers):
+    may = pl.when(pl.col("kind") == "keen").then(pl.lit("none|call")).otherwise(pl.lit("mail|none"))
+    customers.with_columns(may=may).write_csv("customers.csv")
+    more = ["--actions", "none,mail,call", "--offered", "may", "--unit", "customer"]
+    first = decide(*more, "--max-share", "mail=0.1")
+    assert rl.load("m.rgl").notes.columns == ["kind"]
+    keen = first.filter(pl.col("kind") == "keen")
+    assert keen["probability"].to_numpy() == pytest.approx(0.5)
+    teach(first)
+    for assigned in (first, decide()):
+        assert all(action in may for action, may in assigned.select("action", "may").iter_rows())
+        assert 300 < (assigned["action"] == "mail").sum() <= 600
+    customers.with_columns(may=pl.lit("none|male")).write_csv("customers.csv")
+    assert "'male' is not" in regretless("decide", "m.rgl", "customers.csv", "--out", "x.csv").err
+
+
 class Leaning(rl.Policy):
     def _probabilities(self, contexts, offer):
         odds = contexts.cells[:, :1] ** np.arange(4)

@@ -11,6 +11,7 @@ from regretless.core.learner import Learner
 from regretless.core.policy import Policy
 from regretless.evaluation.remembered import columns_read_by
 from regretless.evaluation.shift import sampled
+from regretless.logs.offers import listed_ids
 from regretless.tables import column_names, open_table, scan_table
 from regretless.tables.cells import as_text, cells_of
 from regretless.tables.names import Request, loose
@@ -25,6 +26,7 @@ class Customers(NamedTuple):
     cells: pl.DataFrame  # to write back
     contexts: pl.DataFrame  # by the model's names; it has no rows if there is no context
     units: list[str] | None
+    offered: list[tuple[str, ...]] | None
 
 
 class CustomerTable:
@@ -35,6 +37,7 @@ class CustomerTable:
         policy: Policy,
         context: list[str] | None,
         unit: str | None,
+        offered: str | None,
     ) -> None:
         # Opened once, so that every pass reads the same rows even if the file is replaced.
         self._source, self._table = source, open_table(source, encoding)
@@ -44,13 +47,14 @@ class CustomerTable:
             raise InputError(
                 f"{source} already has the column {listed(taken)}. Rename or remove it."
             )
-        self._unit = None
-        if unit is not None:
-            (self._unit,) = self._find([unit], f"The unit is {shown(unit)}", "")
+        self._unit, self._offered = (
+            name and next(iter(self._find([name], f"{role} {shown(name)}", "")))
+            for role, name in (("The unit is", unit), ("The actions on offer are in", offered))
+        )
         needed, text = columns_read_by(policy)
         learns = isinstance(policy, Learner)
         if needed is None or (learns and context is not None):
-            others = [name for name in self._names if name != self._unit]
+            others = [name for name in self._names if name not in (self._unit, self._offered)]
             needed = tuple(others if context is None else context)
         hint = " To use other columns from now on, name them with --context." * learns
         self.context = self._find(list(needed), f"The model reads {listed(needed)}", hint)
@@ -63,7 +67,7 @@ class CustomerTable:
 
     def chunks(self, as_written: bool) -> Iterator[Customers]:
         """`as_written` keeps each cell's own spelling, for output that is text too."""
-        written, done = None, 0
+        written, done, roles = None, 0, list(filter(None, [self._unit, self._offered]))
         if as_written and not self._table.typed:
             written = scan_table(self._table, text=self._names, rows_per_chunk=_ROWS_AT_ONCE)
         for chunk in scan_table(
@@ -71,7 +75,7 @@ class CustomerTable:
             text=self._text,
             verbatim=self._verbatim,
             # Those that the table does not have are fields within a column, such as user.age.
-            columns=dict.fromkeys([*self._names, *self.context, *filter(None, [self._unit])]),
+            columns=dict.fromkeys([*self._names, *self.context, *roles]),
             rows_per_chunk=_ROWS_AT_ONCE,
         ):
             own = chunk[:, : len(self._names)]
@@ -84,7 +88,8 @@ class CustomerTable:
                 done,
                 own if written is None else _as_written(own, next(written)),
                 contexts,
-                None if self._unit is None else self._units(cells_of(chunk, self._unit), done),
+                self._units(chunk, self._unit, done) if self._unit else None,
+                self._offers(chunk, self._offered, done) if self._offered else None,
             )
             done += len(chunk)
 
@@ -97,15 +102,24 @@ class CustomerTable:
         except InputError as error:
             raise InputError(f"{why}, but in {self._source} {error}.{hint}") from None
 
-    def _units(self, cells: pl.Series, rows_before: int) -> list[str]:
+    def _units(self, chunk: pl.DataFrame, name: str, rows_before: int) -> list[str]:
         """Customer 17 is one unit whether a file holds it as 17, 17.0 or text."""
-        ids = as_text(cells).str.strip_chars().str.replace(r"^(\d+)\.0+$", "$1")
-        if (empty := ids.fill_null("") == "").any():
+        ids = self._filled(chunk, name, rows_before, "is the unit")
+        return ids.str.replace(r"^(\d+)\.0+$", "$1").to_list()
+
+    def _offers(self, chunk: pl.DataFrame, name: str, rows_before: int) -> list[tuple[str, ...]]:
+        cells = self._filled(chunk, name, rows_before, "lists the actions on offer")
+        offers = {text: tuple(listed_ids(text)) for text in cells.unique()}
+        return [offers[text] for text in cells]
+
+    def _filled(self, chunk: pl.DataFrame, name: str, rows_before: int, role: str) -> pl.Series:
+        cells = as_text(cells_of(chunk, name)).str.strip_chars()
+        if (empty := cells.fill_null("") == "").any():
             raise InputError(
                 f"In {self._source}, row {rows_before + empty.arg_true()[0] + 1:,} has nothing in "
-                f"column {shown(self._unit)}, which is the unit."
+                f"column {shown(name)}, which {role}."
             )
-        return ids.to_list()
+        return cells
 
 
 def _as_written(typed: pl.DataFrame, text: pl.DataFrame) -> pl.DataFrame:

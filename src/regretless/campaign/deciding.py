@@ -13,7 +13,7 @@ from regretless.campaign.customers import Customers, CustomerTable
 from regretless.campaign.decision_ids import ADDED, decided_at, new_batch, write_ids
 from regretless.campaign.earlier_output import keep_copy, refuse_pending
 from regretless.campaign.model import ModelFile, stamp_of
-from regretless.campaign.objectives import PAYOFF_TERMS, Stated, restate, terms_by_action
+from regretless.campaign.objectives import PAYOFF_TERMS, Stated, on_offer, restate, terms_by_action
 from regretless.campaign.settings import Requested
 from regretless.core.actions import Offer, action_text, read_offer
 from regretless.core.contexts import Contexts
@@ -71,9 +71,10 @@ def decide_file(
     offer = read_offer(policy.actions if actions is None else actions)
     opened.experiment = requested.applied_to(opened.experiment, offer)
     opened.unit = opened.unit if requested.unit is None else requested.unit or None
+    opened.offered = opened.offered if requested.offered is None else requested.offered or None
     restate(policy, stated, offer, with_results=False)
 
-    table = CustomerTable(source, encoding, policy, context, opened.unit)
+    table = CustomerTable(source, encoding, policy, context, opened.unit, opened.offered)
     if target in [as_path(path).resolve() for path in (model, *table.paths)]:
         raise InputError("--out would overwrite the model or the contexts. Give another name.")
     chunks = table.chunks(as_written=extension(target) in SEPARATORS)
@@ -109,7 +110,8 @@ def decide_file(
 
 def _remembered(opened: ModelFile) -> object:
     notes, experiment = opened.policy.notes, encode(opened.experiment.state())
-    return notes.columns, notes.text, notes.dated, opened.unit, experiment, opened.policy.objective
+    columns = notes.columns, notes.text, notes.dated, opened.unit, opened.offered
+    return columns, experiment, opened.policy.objective
 
 
 def _with_decisions(
@@ -124,8 +126,11 @@ def _with_decisions(
     is_whole = assigner.is_limited or model.unit is not None
     for together in [list(chunks)] if is_whole else ([chunk] for chunk in chunks):
         units = [unit for chunk in together for unit in chunk.units or ()] or None
+        offered = [ids for chunk in together for ids in chunk.offered or ()]
+        for action in {action for ids in set(offered) for action in ids}:
+            on_offer(offer, action, "The offered action")
         rows = sum(len(chunk.cells) for chunk in together)
-        assigned = assigner.assign(partial(_contexts, together), rows, units)
+        assigned = assigner.assign(partial(_contexts, together), rows, units, offered)
         for chunk in together:
             start = chunk.rows_before - together[0].rows_before
             actions, probabilities, held = assigned.take(slice(start, start + len(chunk.cells)))

@@ -137,8 +137,9 @@ def _open(opened: ModelFile, source: object, options: dict[str, Any], has_ids: b
         options["action"] = options["action"] or "action"
         if not (options["propensity"] or options["randomized"] or options["estimate_propensity"]):
             options["propensity"] = "probability"
-    if opened.unit and loose(opened.unit) in names:
-        options["unit"] = options["unit"] or opened.unit
+    for role, name in (("unit", opened.unit), ("offered", opened.offered)):
+        if name and loose(name) in names:
+            options[role] = options[role] or name
     if has_ids:
         options["time"] = options["time"] or ""  # the ids tell it
     if has_ids and opened.unit and opened.experiment.share(opened.policy):

@@ -22,11 +22,13 @@ class ModelFile:
     stamp: Stamp  # of the file as it was read
     experiment: Experiment = field(init=False)
     unit: str | None = field(init=False)  # the column
+    offered: str | None = field(init=False)  # likewise
     ledger: Ledger = field(init=False)
 
     def __post_init__(self) -> None:
-        campaign = self.policy.notes.campaign or {"unit": None, "learned": {}}
-        self.unit, self.ledger = campaign["unit"], Ledger(dict(campaign["learned"]))
+        campaign = self.policy.notes.campaign or {"unit": None, "offered": None, "learned": {}}
+        self.unit, self.offered = campaign["unit"], campaign["offered"]
+        self.ledger = Ledger(dict(campaign["learned"]))
         # A fixed policy's file is never written, so it cannot remember a salt of its own.
         first = Experiment() if isinstance(self.policy, Learner) else Experiment(salt=0)
         self.experiment = Experiment.of(self.policy) or first
@@ -47,7 +49,8 @@ class ModelFile:
         self.policy, self.ledger = self.policy.untrained(), Ledger({})
 
     def save(self) -> None:
-        self.policy.notes.campaign = {"unit": self.unit, "learned": self.ledger.batches}
+        columns = {"unit": self.unit, "offered": self.offered}
+        self.policy.notes.campaign = columns | {"learned": self.ledger.batches}
         self.experiment.save_in(self.policy)
         with replacing(self.path) as file:
             file.write(self.policy.to_bytes())

@@ -17,6 +17,7 @@ class Requested(NamedTuple):
     baseline: str | None = None
     unit: str | None = None
     max_share: dict[str, float] | None = None
+    offered: str | None = None
 
     def applied_to(self, experiment: Experiment, offer: Offer) -> Experiment:
         control, holdout = experiment.control, experiment.holdout

@@ -67,6 +67,10 @@ def decide(
         str | None,
         typer.Option(metavar="COLUMN", help="The customer, who stays in or out of the holdout."),
     ] = None,
+    offered: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The actions that each row may get, as a|b."),
+    ] = None,
     worth: Annotated[
         list[str] | None,
         typer.Option(metavar="OUTCOME=AMOUNT", help="What one is worth. Repeat it for each."),
@@ -103,7 +107,9 @@ def decide(
             out,
             actions=split_names(actions),
             context=split_names(context),
-            requested=Requested(holdout, baseline, unit, named_numbers("--max-share", max_share)),
+            requested=Requested(
+                holdout, baseline, unit, named_numbers("--max-share", max_share), offered
+            ),
             stated=Stated(**amounts, margin=margin, minimize=minimize),
             replace=replace,
             accept_shift=accept_shift,
@@ -132,7 +138,7 @@ def decide(
 def _settings(done: "DecidedBatch") -> dict[str, Any]:
     experiment, policy = done.model.experiment, done.model.policy
     held = {"holdout": experiment.share(policy), "baseline": experiment.baseline}
-    held |= {"unit": done.model.unit, "max_share": experiment.caps}
+    held |= {"unit": done.model.unit, "offered": done.model.offered, "max_share": experiment.caps}
     return held | asdict(policy.objective) | {"limits": [each._asdict() for each in done.limits]}
 
 

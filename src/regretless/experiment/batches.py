@@ -6,11 +6,12 @@ for the rest the policy's, at prices that keep it within its limits. The mixture
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from regretless.core.actions import Offer
+from regretless.core.actions import Action, ActionLookup, Offer
 from regretless.core.arrays import Floats, Ints, Mask
 from regretless.core.contexts import Contexts
 from regretless.core.errors import InputError, listed, shown
@@ -38,6 +39,14 @@ class Assignments(NamedTuple):
         return Assignments(self.actions[rows], self.probabilities[rows], self.held_out[rows])
 
 
+class _Group(NamedTuple):
+    """Rows that have one offer."""
+
+    contexts: Contexts
+    offer: Offer
+    places: Ints  # in the batch
+
+
 class _Candidates(NamedTuple):
     """All that is needed of some rows, however many actions there are.
 
@@ -62,15 +71,23 @@ class BatchAssigner:
         self._experiment, self._policy, self.offer = experiment, policy, offer
         self._share, self._rng = experiment.share(policy), np.random.default_rng(settle_seed(None))
         self._caps = {a: cap for a, cap in experiment.caps.items() if a in offer.position}
-        self._capped = offer.position.indices(self._caps)
-        self._uncapped = np.setdiff1d(np.arange(len(offer)), self._capped)
         self._rows_at_once = max(_CELLS_AT_ONCE // len(offer), 1)
         self.is_limited = bool(self._caps or self._pacer.limits)  # so it takes a batch in one call
-        if self._caps and not len(self._uncapped):
-            raise InputError("Every action on offer has a cap. Leave one without, for the rest.")
 
-    def assign(self, parts: Parts, rows: int, units: Sequence[str] | None = None) -> Assignments:
-        """A unit gets the draw of its first row."""
+    def assign(
+        self,
+        parts: Parts,
+        rows: int,
+        units: Sequence[str] | None = None,
+        offered: Sequence[tuple[Action, ...]] | None = None,
+    ) -> Assignments:
+        """A unit gets the draw of its first row. `offered` has the ids that each row may get."""
+        kinds: dict[tuple[Action, ...], int] = {}
+        kind_of = np.array(
+            [kinds.setdefault(ids, len(kinds)) for ids in offered or ()] or [0] * rows
+        )
+        offers = list(map(self._narrowed, kinds or [self.offer.ids]))
+        groups = partial(self._groups, parts, offers, kind_of)
         weights, held = np.ones(rows, np.int64), np.full(rows, self._share)
         draw_of = np.arange(rows)
         if units is not None:
@@ -78,21 +95,42 @@ class BatchAssigner:
             weights[:], weights[first] = 0, sizes
             held = 1.0 * (self._experiment.unit_draws(units) < self._share)
             draw_of = (np.cumsum(weights > 0) - 1)[first][unit_of]
+            if (unlike := np.flatnonzero(kind_of != kind_of[first][unit_of])).size:
+                raise InputError(
+                    f"The rows of unit {shown(units[unlike[0]])} get one action, so they need the "
+                    "same actions on offer."
+                )
         drawn = weights > 0
         counts = self._most_rows(weights)
-        prices = self._prices(parts, weights, held, counts) if self.is_limited else None
-        each = (self._candidates(contexts, prices) for contexts, _ in self._rows(parts, drawn))
-        candidates = _Candidates(*map(np.concatenate, zip(*each, strict=True)))
+        prices = self._prices(groups, weights, held, counts) if self.is_limited else None
+        each = ((group.places, *self._candidates(group, prices)) for group in groups(drawn))
+        places, *columns = map(np.concatenate, zip(*each, strict=True))
+        order = slice(None) if len(offers) == 1 else np.argsort(places)
+        candidates = _Candidates._make(column[order] for column in columns)
         assignments, used = self._draw(candidates, weights[drawn], held[drawn], counts)
         self._pacer.charge(used[draw_of].transpose(1, 2, 0), self._pacer.time)
         return assignments.take(draw_of)
 
-    def _rows(self, parts: Parts, wanted: Mask) -> Iterator[tuple[Contexts, Ints]]:
-        """The rows wanted, with their places in the batch."""
+    def _narrowed(self, ids: tuple[Action, ...]) -> Offer:
+        wanted = ActionLookup(ids)
+        kept = [action for action in self.offer.ids if action in wanted]
+        if len(kept) == sum(action in wanted for action in self._caps):
+            raise InputError(
+                f"Some rows are offered only {listed(ids)}, and each of those has a cap or a spent "
+                "budget. Leave one without, for the rows that are left over."
+            )
+        return self.offer if len(kept) == len(self.offer) else self.offer.only(kept)
+
+    def _groups(
+        self, parts: Parts, offers: list[Offer], kind_of: Ints, wanted: Mask
+    ) -> Iterator[_Group]:
         done = 0
         for contexts in parts(self._rows_at_once):
-            if len(rows := np.flatnonzero(wanted[done : done + len(contexts)])):
-                yield contexts if len(rows) == len(contexts) else contexts.take(rows), done + rows
+            places = done + np.flatnonzero(wanted[done : done + len(contexts)])
+            for kind in np.unique(kind_of[places]):
+                own = places[kind_of[places] == kind]
+                taken = contexts if len(own) == len(contexts) else contexts.take(own - done)
+                yield _Group(taken, offers[kind], own)
             done += len(contexts)
 
     def _most_rows(self, weights: Ints) -> Floats:
@@ -101,13 +139,19 @@ class BatchAssigner:
         most = [math.floor(cap * weights.sum() + _ROUNDING) - room for cap in self._caps.values()]
         return np.maximum(most, 0)
 
-    def _prices(self, parts: Parts, weights: Ints, held: Floats, counts: Floats) -> Floats | None:
+    def _prices(
+        self,
+        groups: Callable[[Mask], Iterator[_Group]],
+        weights: Ints,
+        held: Floats,
+        counts: Floats,
+    ) -> Floats | None:
         """From all the rows, or from a sample if their scores would take too much memory."""
         sampled = np.zeros(len(weights), bool)
         sampled[self._rng.permutation(np.flatnonzero(weights))[: self._rows_at_once]] = True
         demands = [
-            Demand.of(self._outlook(part), held[at, None] * self._control(part), weights[at])
-            for part, at in self._rows(parts, sampled)
+            Demand.of(self._outlook(g), held[g.places, None] * self._control(g), weights[g.places])
+            for g in groups(sampled)
         ]
         demand, pacer, rows = Demand.joined(demands), self._pacer, int(weights.sum())
         allowed = [pacer.usage.allowance(limit, pacer.time, rows, True) for limit in pacer.limits]
@@ -120,11 +164,11 @@ class BatchAssigner:
                 )
         return pacer.set_prices(demand, np.append(allowed, counts / rows))
 
-    def _outlook(self, contexts: Contexts) -> Outlook:
-        return outlook_of(self._policy, contexts, self.offer, self._caps, self._earlier_prices)
+    def _outlook(self, group: _Group) -> Outlook:
+        return outlook_of(self._policy, *group[:2], self._caps, self._earlier_prices)
 
-    def _control(self, contexts: Contexts) -> Floats:
-        control, offer, rows = self._experiment.control, self.offer, len(contexts)
+    def _control(self, group: _Group) -> Floats:
+        (contexts, offer, _), control, rows = group, self._experiment.control, len(group.places)
         if control is None or not self._share:
             return np.broadcast_to(1 / len(offer), (rows, len(offer)))
         odds = ranker_of(control, contexts, offer, 1)(np.empty((rows, 0), np.int64))
@@ -135,24 +179,26 @@ class BatchAssigner:
             )
         return odds
 
-    def _candidates(self, contexts: Contexts, prices: Floats | None) -> _Candidates:
-        outlook = self._outlook(contexts) if self.is_limited else None
-        own = outlook.at(prices) if outlook else self._policy.probabilities(contexts, self.offer)
-        columns, among, picks = [], [], np.empty((2, len(own)), np.int64)
-        for odds, picked in zip((own, self._control(contexts)), picks, strict=True):
-            rest = np.ascontiguousarray(odds[:, self._uncapped]) if self._caps else odds.copy()
+    def _candidates(self, group: _Group, prices: Floats | None) -> _Candidates:
+        outlook, rows = self._outlook(group) if self.is_limited else None, len(group.places)
+        own = outlook.at(prices) if outlook else self._policy.probabilities(*group[:2])
+        capped = group.offer.position.indices(self._caps)  # -1 where it is not on offer
+        uncapped = np.setdiff1d(np.arange(len(group.offer)), capped)
+        columns, among, picks = [], [], np.empty((2, rows), np.int64)
+        for odds, picked in zip((own, self._control(group)), picks, strict=True):
+            rest = np.ascontiguousarray(odds[:, uncapped]) if self._caps else odds.copy()
             total = rest.sum(axis=1, keepdims=True)
-            columns.append(np.column_stack([odds[:, self._capped], total]))
+            columns.append(np.column_stack([odds[:, capped] * (capped >= 0), total]))
             rest[total[:, 0] == 0] = 1.0
             rest /= rest.sum(axis=1, keepdims=True)
             pick_rows(rest, int(self._rng.integers(2**63)), 0, picked)
             among.append(rest)
         shares = [np.take_along_axis(rest, picks.T, axis=1) for rest in among]
-        picks = self._uncapped[picks]
-        used = np.empty((len(own), len(self._caps) + 2, 2, len(self._pacer.limits)))
+        used = np.empty((rows, len(capped) + 2, 2, len(self._pacer.limits)))
         if outlook and used.size:
-            for at, actions in enumerate([*(np.full(len(own), a) for a in self._capped), *picks]):
+            for at, actions in enumerate([*capped[:, None].repeat(rows, 1), *uncapped[picks]]):
                 used[:, at] = outlook.used_by(actions)[:, : used.shape[3]].transpose(2, 0, 1)
+        picks = self.offer.position.indices(group.offer.ids)[uncapped[picks]]
         return _Candidates(np.stack(columns, 1), picks.T, np.stack(shares, 1), used)
 
     def _draw(
@@ -168,7 +214,7 @@ class BatchAssigner:
         is_held = self._rng.random(len(rows)) * mixture[rows, column] < holdout[rows, column]
 
         is_capped, pick = column < len(self._caps), 1 * is_held
-        capped = np.append(self._capped, 0)[column]
+        capped = np.append(self.offer.position.indices(self._caps), 0)[column]
         actions = np.where(is_capped, capped, candidates.picks[rows, pick])
         shares = np.where(is_capped[:, None], 1, candidates.shares[rows, :, pick])
         logged = (candidates.columns[rows, :, column] * shares) @ [1 - self._share, self._share]
