@@ -174,3 +174,16 @@ def test_segments_and_guardrails_on_the_command_line(tmp_path):
     ]:
         ran = regretless(*words, *more)
         assert (ran.status, cause in ran.err) == (2, True), ran.err
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_skewed_earlier_measurement_adjusts_as_a_regression_does(seed):
+    rng, rows = np.random.default_rng(seed), 2000
+    before, treated = rng.lognormal(3, 1.4, rows), rng.integers(2, size=rows)
+    after = 0.9 * before + treated + rng.normal(0, 6, rows)
+    table = pl.DataFrame({"before": before, "action": treated, "reward": after})
+    result = rl.analyze(read(table, randomized=True, context=["before"]), control="0")
+    slopes, (squares,), *_ = np.linalg.lstsq(np.c_[treated, before, np.ones(rows)], after)
+    margin = 1.96 * 2 * squares**0.5 / rows
+    regression = slopes[0] + np.array([0, -margin, margin])
+    assert result.against_control["1"] == pytest.approx(regression, abs=margin / 5)

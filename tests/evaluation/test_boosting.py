@@ -32,7 +32,7 @@ def test_cross_fitting_finds_the_truth_and_not_a_row_s_own_noise():
     rows = next(read(table, context=["age", "device", "noise"]).chunks())
     bins = choose_bins(rows.contexts)
     codes = binned(bins, rows.contexts)
-    predicted = CrossFit.fit(bins, codes, rows, None).predict(codes, rows.folds)
+    predicted = CrossFit.fit(bins, codes, rows, None).predict(codes, rows)
     errors, at = predicted - means(table), (np.arange(8000), rows.actions)
     assert np.abs(errors).mean() < 0.04
     assert np.corrcoef(errors[at], rows.rewards - means(table)[at])[0, 1] < 0.02

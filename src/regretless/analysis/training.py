@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from regretless.analysis.emphasis import emphasis_for
 from regretless.analysis.request import AnalysisRequest
@@ -11,6 +12,7 @@ from regretless.core.errors import InputError, shown
 from regretless.evaluation.estimator import Estimator
 from regretless.evaluation.predicted import Predictor
 from regretless.features.column_bins import Codes, binned, choose_bins
+from regretless.features.covariates import Covariates
 from regretless.logs.overlap import luck, sketched_columns
 from regretless.logs.rows import Rows
 
@@ -22,7 +24,7 @@ _FEWEST_ROWS = 16
 
 class Training(NamedTuple):
     estimator: Estimator
-    rows: Rows  # that the model was fitted to, without their contexts
+    rows: Rows  # that the model was fitted to, with only the covariates of their contexts
     codes: Codes
     examples: Rows  # some of them, from which the bins came
     held_out_from: float  # 0, unless rows were held out for a proof
@@ -53,12 +55,16 @@ def train(request: AnalysisRequest) -> Training:
         else rows.take(slice(0, None, len(rows) // _EXAMPLES + 1))
     )
     bins = choose_bins(examples.contexts) if log.context else []
-    columns, coded, lucks = sketched_columns(log.context), [], []
+    covariates = Covariates.of(bins, examples.contexts, examples.rewards).columns
+    columns, coded, numbers, lucks = sketched_columns(log.context), [], [], []
     for at in range(0, len(rows), _EXAMPLES):  # contexts take eight times the memory of their codes
         part = rows.take(slice(at, at + _EXAMPLES))
         coded.append(binned(bins, part.contexts))
+        numbers.append(part.contexts.columns(covariates))
         lucks.append(luck(columns, part))
-    codes, rows = np.vstack(coded), replace(rows, table=None, records=None, flattened=None)
+    names = [column.name for column in covariates]
+    table = pl.DataFrame(np.vstack(numbers), names, orient="row") if names else None
+    codes, rows = np.vstack(coded), replace(rows, table=table, records=None, flattened=None)
     if bins:
         predictor = predictor.with_model(bins, codes, rows)
     held = predictor(rows, codes) if len(rows) == len(log) else None

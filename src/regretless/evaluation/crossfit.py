@@ -8,12 +8,14 @@ Effects"). Only the second can change which action is best.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints
 from regretless.features.bin_features import BinFeatures, Shapes
 from regretless.features.column_bins import Bins, Codes
+from regretless.features.covariates import Covariates
 from regretless.logs.rows import FOLDS, Rows
 from regretless.models.action_effects import ActionEffects
 from regretless.models.boosting import Forest, Growth, average, boost
@@ -31,6 +33,8 @@ _SURE = 2.0  # standard errors by which trees must improve on the linear effects
 class CrossFit:
     means: Floats  # of each action, over all folds
     linear: list[LinearEffects]  # for each fold, what all actions share
+    covariates: Covariates
+    slopes: Floats  # (folds, covariates)
     forests: list[Forest]
     effects: list[ActionEffects]  # for each fold, and last from them all
 
@@ -46,8 +50,10 @@ class CrossFit:
         targets = (rows.rewards - level - means[actions]) / scale
 
         shapes = [Shapes.of(each, codes[:, column]) for column, each in enumerate(bins)]
-        linear = _ridge(shapes, codes, targets, weights, folds)
-        start = np.array([each.predict(codes)[:, 0] for each in linear])
+        covariates = Covariates.of(bins, rows.contexts, rows.rewards)
+        numbers = covariates.values(rows.contexts)
+        linear, slopes = _ridge(shapes, codes, numbers, targets, weights, folds)
+        start = np.array([each.predict(codes)[:, 0] for each in linear]) + slopes @ numbers.T
         rate = float(np.clip(len(rows) / 100_000, 0.15, 0.4))  # many rows can bear long steps
         forests = boost(
             bins, codes, targets, start, folds, Growth(4, rate, round(12 / rate)), weights=weights
@@ -76,36 +82,50 @@ class CrossFit:
             effects.append(ActionEffects(part, forest.scaled(scale)))
         linear = [LinearEffects(scale * a, features, scale * b) for a, features, b in linear]
         forests = [forest.scaled(scale) for forest in forests]
-        return CrossFit(level + means + scale * fitted[-1].intercepts, linear, forests, effects)
+        means = level + means + scale * fitted[-1].intercepts
+        return CrossFit(means, linear, covariates, scale * slopes, forests, effects)
 
-    def predict(self, codes: Codes, folds: Ints) -> Floats:
+    def predict(self, codes: Codes, rows: Rows) -> Floats:
         """(rows, actions): what the context adds comes from the model that did not see the fold."""
         predicted = np.empty((len(codes), len(self.means)))
+        folds = rows.folds
         for fold in range(FOLDS):
             own, effects = codes[at := np.flatnonzero(folds == fold)], self.effects[fold]
             shared = self.linear[fold].predict(own) + self.forests[fold].predict(own)
             predicted[at] = effects.predict(own) + shared + (self.means - effects.linear.intercepts)
+        if self.covariates.columns:
+            numbers = self.covariates.values(rows.contexts)
+            predicted += np.einsum("rc,rc->r", numbers, self.slopes[folds])[:, None]
         return predicted
 
 
 def _ridge(
-    shapes: Sequence[Shapes], codes: Codes, targets: Floats, weights: Floats, folds: Ints
-) -> list[LinearEffects]:
-    """For each fold, a ridge regression on the others. The left-out rows choose its penalty."""
+    shapes: Sequence[Shapes],
+    codes: Codes,
+    numbers: Floats,
+    targets: Floats,
+    weights: Floats,
+    folds: Ints,
+) -> tuple[list[LinearEffects], Floats]:
+    """For each fold, a ridge regression on the others: its part for the bins, and its slopes on
+    `numbers`. The left-out rows choose the penalty, and whether the numbers count at all."""
     factors = [[(column, each)] for column, own in enumerate(shapes) for each in own.trends]
     factors += [[(column, each)] for column, own in enumerate(shapes) for each in own.groups]
-    features = BinFeatures.of(factors[:_MOST_LINEAR])
+    features, table = BinFeatures.of(factors[:_MOST_LINEAR]), np.column_stack([numbers, targets])
     groups = [np.flatnonzero(folds == fold) for fold in range(FOLDS)]
-    sums = np.array([features.products(codes[at], targets[at], weights[at]) for at in groups])
-    others, identity = sums.sum(axis=0) - sums, np.eye(len(features.columns))
+    sums = np.array([features.products(codes[at], table[at], weights[at]) for at in groups])
+    others, sizes = sums.sum(axis=0) - sums, [len(features.columns), numbers.shape[1]]
+
+    def fit(penalties: tuple[float, float]) -> Floats:
+        ridge = np.diag(np.repeat(penalties, sizes))
+        return np.linalg.solve(others[:, :-1, :-1] + ridge, others[:, :-1, -1:])  # type: ignore[return-value]
 
     def error(slopes: Floats) -> float:
-        return float(np.sum(slopes * (sums[:, :-2, :-2] @ slopes - 2 * sums[:, :-2, -1:])))
+        return float(np.sum(slopes * (sums[:, :-1, :-1] @ slopes - 2 * sums[:, :-1, -1:])))
 
-    fits = (
-        np.linalg.solve(others[:, :-2, :-2] + p * identity, others[:, :-2, -1:]) for p in _PENALTIES
-    )
-    return [LinearEffects(np.zeros(1), features, slopes) for slopes in min(fits, key=error)]
+    best = min(map(fit, product(_PENALTIES, (_PENALTIES[0], _PENALTIES[-1]))), key=error)
+    of_bins, of_numbers = np.split(best, sizes[:1], axis=1)
+    return [LinearEffects(np.zeros(1), features, each) for each in of_bins], of_numbers[:, :, 0]
 
 
 def _dependence(rows: Rows, errors: Floats) -> float:

@@ -67,8 +67,11 @@ class Estimator:
         if spread.lowest == spread.highest and (known := self._known_range()):
             spread = spread._replace(lowest=known[0], highest=known[1])
         found = dict(first["totals"])
+        unexplained = _unexplained(spread, first["residuals"])
         for key, evidence in first["evidence"].items():
-            found[key] = evidence.measurement(spread, origin, self.fixed_odds)
+            found[key] = measured = evidence.measurement(spread, origin, self.fixed_odds)
+            if measured.second is not None:
+                found[key] = replace(measured, spread=unexplained)
         if check:
             check(found)
         proven = self.guaranteed or self.monitoring
@@ -140,7 +143,17 @@ def _first_pass(questions: Questions, stated: Range | None, chunk: PredictedRows
             found["evidence"][key] = Evidence.of_rows(asked, chunk.rewards, removed)
         else:
             found["totals"][key] = asked
-    return {**found, "rewards": RewardSums.of(chunk.rewards), "cut": cut}
+    residuals = None if chunk.predicted is None else RewardSums.of(chunk.residuals)
+    return {**found, "rewards": RewardSums.of(chunk.rewards), "residuals": residuals, "cut": cut}
+
+
+def _unexplained(rewards: Spread, residuals: RewardSums | None) -> Spread:
+    """A large reward that the context foretold does not move a difference between policies."""
+    if residuals is None or rewards.two_valued > 0.999:
+        return rewards
+    lowest, highest, _, variance = residuals.spread
+    left = Spread(rewards.mean + lowest, rewards.mean + highest, rewards.mean, variance)
+    return left if variance < rewards.variance / 2 else rewards
 
 
 def _second_pass(

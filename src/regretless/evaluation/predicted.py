@@ -54,7 +54,7 @@ class Predictor:
     def __call__(self, rows: Rows, codes: Codes | None = None) -> "PredictedRows":
         if codes is None:
             codes = binned(self.bins, rows.contexts) if self.bins else np.empty((len(rows), 0), "B")
-        predicted = self.model.predict(codes, rows.folds) if self.model else None
+        predicted = self.model.predict(codes, rows) if self.model else None
         emphasis = self.emphasis(rows) if self.emphasis else None
         return PredictedRows(rows, self.rewards(rows), self.least, codes, predicted, emphasis)
 

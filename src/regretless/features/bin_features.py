@@ -80,13 +80,12 @@ class BinFeatures(NamedTuple):
             result[rows] = self.values(codes[rows]) @ coefficients
         return result
 
-    def products(self, codes: Codes, targets: Floats, weights: Floats) -> Floats:
-        """Weighted sums of squares and products: of the features, then of 1 and the target."""
-        total = np.zeros((len(self.columns) + 2,) * 2)
+    def products(self, codes: Codes, others: Floats, weights: Floats) -> Floats:
+        """Weighted sums of squares and products: of the features, then of (rows, any) `others`."""
+        total = np.zeros((len(self.columns) + others.shape[1],) * 2)
         for start in range(0, len(codes), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            ones = np.ones(len(targets[rows]))
-            table = np.column_stack([self.values(codes[rows]), ones, targets[rows]])
+            table = np.hstack([self.values(codes[rows]), others[rows]])
             table *= np.sqrt(weights[rows, None])
             total += table.T @ table
         return total

@@ -53,7 +53,8 @@ def fit_effects(
 
     order = np.argsort(cells, kind="stable")
     groups = np.split(order, np.cumsum(np.bincount(cells, minlength=count))[:-1])
-    products = np.array([features.products(codes[at], targets[at], weights[at]) for at in groups])
+    others = np.column_stack([np.ones(len(targets)), targets])
+    products = np.array([features.products(codes[at], others[at], weights[at]) for at in groups])
     products = products.reshape(-1, width, *products.shape[1:])
     models = []
     for index, training in enumerate(trainings):
