@@ -22,10 +22,8 @@ def test_a_rule_states_each_column_once(second, conditions):
     rule = short_rule(CONTEXTS, np.eye(2)[1 * second], ["no", "yes"])
     (leaf,) = (leaf for leaf in rule.description.leaves if leaf.action == "yes")
     assert sorted(each.words for each in leaf.conditions) == conditions
-    assert (rule.agreement, rule.captured, leaf.share) == (1, 1, second.mean())
+    assert leaf.share == second.mean()
 
 
-def test_a_rule_says_how_far_it_falls_short():
-    rule = short_rule(CONTEXTS, np.eye(2)[AGE // 5 % 2 ^ (CITY < "e")], ["no", "yes"])
-    assert rule.agreement < 0.7
+def test_scores_that_never_differ_give_one_action():
     assert short_rule(CONTEXTS, np.tile([0.2, 0.8], (3000, 1)), [1, 2])[1].words == ["Always: 2"]

@@ -6,7 +6,7 @@ from regretless.analysis.actions import measure_actions
 from regretless.analysis.comparing import Comparisons
 from regretless.analysis.findings import ActionResult, Contender, Uplift
 from regretless.analysis.notes import notes_on
-from regretless.analysis.personalizing import fit_policies, single_policy
+from regretless.analysis.personalizing import fit_policies
 from regretless.analysis.request import checked
 from regretless.analysis.result import Analysis
 from regretless.analysis.training import train
@@ -69,6 +69,11 @@ def _in_users_terms(compared: Comparisons) -> Analysis:
     def name(code: int | None) -> str | None:
         return None if code is None else names[code]
 
+    def single(code: int) -> ActionResult:
+        measured, rows = actions.values[code], int(log.counts[code])
+        value = measured.estimate(request.alpha).times(sign)
+        return ActionResult(rows, value, sign * measured.uncut, code not in actions.partial)
+
     over_control, needed = compared.policy_over_control(), None
     if compared.verdict == INCONCLUSIVE:
         needed = rows_needed(len(log), compared.open_leads())
@@ -79,15 +84,15 @@ def _in_users_terms(compared: Comparisons) -> Analysis:
     low, high = estimator.reward_range(actions.answers)
     columns = candidates(log) if log.context is None else None
     shares = policies.best_guess.probabilities(training.examples.contexts).mean(axis=0)
-    rule = _rule(compared)
+    rule = policies.rule
     logged = actions.answers.rewards.mean
     if estimator.predictor.emphasis:
         logged = actions.values[best].value - actions.lifts[best].value
     return Analysis(
-        rows=len(log),
+        log=log,
         verdict=compared.verdict,
         best_action=names[best],
-        singles={names[code]: _action(compared, code) for code in actions.ranked},
+        singles={names[code]: single(code) for code in actions.ranked},
         leads={names[code]: lead.times(sign) for code, lead in compared.leads.items()},
         losers=[names[code] for code in compared.losers],
         control=name(request.control),
@@ -115,12 +120,10 @@ def _in_users_terms(compared: Comparisons) -> Analysis:
         reference=name(compared.reference),
         by=request.by,
         segments={label: lift.times(sign) for label, lift in compared.segments().items()},
-        guardrails=compared.guardrails(),
+        outcomes=compared.effects(log.objective.outcomes if log.objective.worth else ()),
+        guardrails=compared.effects(request.guardrails),
         usable_context=columns.usable if columns else [],
         logged=sign * logged,
-        reward_name=log.reward_name,
-        net=log.is_net,
-        minimize=sign < 0,
         reward_range=Estimate(low, low, high).times(sign)[1:],
         capped_share=actions.answers.rows_cut / len(log),
         interval=PROVEN if any(each.method == PROVEN for each in deciding) else CALIBRATED,
@@ -136,17 +139,6 @@ def _in_users_terms(compared: Comparisons) -> Analysis:
     )
 
 
-def _action(compared: Comparisons, code: int) -> ActionResult:
-    actions, log, alpha = compared.actions, compared.request.log, compared.request.alpha
-    return ActionResult(
-        int(log.counts[code]),
-        actions.values[code].estimate(alpha).times(log.objective.sign),
-        actions.lifts[code].estimate(alpha / len(actions.lifts)).times(log.objective.sign),
-        log.objective.sign * actions.values[code].uncut,
-        code not in actions.partial,
-    )
-
-
 def _contender(compared: Comparisons, kind: str) -> Contender:
     policy, sign = compared.policies.personalized[kind], compared.request.log.objective.sign
     return Contender(
@@ -159,17 +151,3 @@ def _contender(compared: Comparisons, kind: str) -> Contender:
         else None,
         compared.policies.varies[kind],
     )
-
-
-def _rule(compared: Comparisons) -> Cases:
-    """The policy itself if it is a short rule, and else the best that is one."""
-    policies, request = compared.policies, compared.request
-    short = (
-        policies.personalized[policies.short]
-        if policies.used and policies.short
-        else policies.single
-    )
-    if isinstance(short, Cases) and short.rationing is None:
-        return short
-    free = next(code for code in compared.actions.ranked if request.caps[code] == 1)
-    return single_policy(request, compared.actions, free)

@@ -1,8 +1,6 @@
 """The policies that a reward model suggests, and the simplest that does nearly as well as it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +15,7 @@ SEGMENTS, TREE, FLEXIBLE = "segments", "tree", "flexible"
 _RULES = {SEGMENTS: best_segments, TREE: policy_tree}
 # A rule may lose half a standard error of the model's gain over one action, within these shares.
 _AFFORDABLE = (0.01, 0.05)
-_RULE_ROWS, _DISCOUNTS = 20_000, 7
+RULE_ROWS = 20_000
 _NEVER = 1000.0  # times the spread of the scores: the penalty on an action with too few rows
 
 
@@ -64,15 +62,19 @@ class Candidates:
 
     def fit(self, effects: ActionEffects) -> dict[str, ScoringPolicy]:
         scores = effects.predict(self.codes)
-        penalties = _NEVER * (float(np.ptp(scores)) or 1.0) * ~self._is_known
+        is_known = np.isin(np.arange(len(self.actions)), self.known)
+        penalties = _NEVER * (float(np.ptp(scores)) or 1.0) * ~is_known
         linear = effects.linear._replace(intercepts=effects.linear.intercepts - penalties)
         flexible = Boosted(self.actions, self.bins, effects._replace(linear=linear))
-        usable = self.offered & self._is_known
+        usable = self.offered & is_known
         usable = usable | self.offered & ~usable.any(axis=1, keepdims=True)
         flexible.rationing = rationing_for(np.where(usable, scores, -np.inf), self.caps)
         prices = flexible.rationing.prices if flexible.rationing else np.zeros(len(self.actions))
-        own = (scores - penalties)[:_RULE_ROWS], prices, effects.columns.tolist()
-        rules = {name: self._within_caps(fit, *own) for name, fit in _RULES.items()}
+        priced, columns = (scores - penalties - prices)[:RULE_ROWS], effects.columns.tolist()
+        own = self.bins, self.codes[:RULE_ROWS], priced, columns
+        rules = {name: Cases(self.actions, self.bins, fit(*own)) for name, fit in _RULES.items()}
+        for rule in rules.values():
+            rule.rationing = rationing_for(case_scores(rule.cases, self.codes), self.caps)
         return {**rules, FLEXIBLE: flexible}
 
     def gains(
@@ -89,39 +91,6 @@ class Candidates:
 
     def probabilities(self, policy: ScoringPolicy) -> Floats:
         return probabilities_of(policy, self.bins, self.codes, self.offered)
-
-    def take(self, rows: int) -> "Candidates":
-        return Candidates(
-            self.actions, self.bins, self.codes[:rows], self.offered[:rows], self.known, self.caps
-        )
-
-    @cached_property
-    def _is_known(self) -> np.ndarray:
-        return np.isin(np.arange(len(self.actions)), self.known)
-
-    def _within_caps(
-        self, fit: Callable[..., list[Case]], scores: Floats, prices: Floats, columns: list[int]
-    ) -> Cases:
-        """A rule cannot split a case, so prices move until it fills the caps as well as it can."""
-
-        def priced(prices: Floats) -> tuple[list[Case], np.ndarray]:
-            """A rule, and the actions that it overuses."""
-            cases = fit(self.bins, self.codes[: len(scores)], scores - prices, columns)
-            chosen = case_scores(cases, self.codes).argmax(axis=1)
-            return cases, np.bincount(chosen, minlength=len(prices)) > self.caps * len(chosen)
-
-        step = 0.02 * float(scores.std(axis=0).max()) or 1e-9
-        cases, over = priced(prices)
-        cheaper, rise = 0.0 if over.any() else step, step
-        while over.any():
-            prices, rise = prices + rise * over, 2 * rise
-            cases, over = priced(prices)
-        for _ in range(_DISCOUNTS if cheaper and prices.any() else 0):
-            fuller, over = priced(np.maximum(prices - cheaper, 0))
-            if over.any():
-                break
-            cases, cheaper = fuller, 2 * cheaper
-        return Cases(self.actions, self.bins, cases)
 
 
 def simplest(

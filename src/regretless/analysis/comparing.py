@@ -1,6 +1,7 @@
 """The second pass of an analysis: actions against each other, and policies against actions."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,10 +9,10 @@ import numpy as np
 
 from regretless.analysis import verdict
 from regretless.analysis.actions import ActionValues, between_actions
-from regretless.analysis.breakdowns import Breakdown, Segments, guardrail_lift
-from regretless.analysis.lifts import OVER_CONTROL, PolicyQuestions, Scorer, Together
+from regretless.analysis.breakdowns import GAIN, GainQuestions, Segments, measure_outcome
 from regretless.analysis.personalizing import Policies, single_policy
 from regretless.analysis.profit_curve import SHARES, CurveQuestions
+from regretless.analysis.questions import Scorer, together
 from regretless.analysis.request import AnalysisRequest
 from regretless.analysis.training import Training
 from regretless.evaluation.betting import Estimate
@@ -34,13 +35,10 @@ class Comparisons:
         pairs += [(code, control) for code in self._treated if control is not None]
         tested = {kind: p for kind, p in policies.personalized.items() if policies.varies[kind]}
         tested[verdict.SINGLE_ACTION] = policies.single
-        parts: list[Any] = [
-            partial(between_actions, list(dict.fromkeys(pairs))),
-            PolicyQuestions(self._scorer, tested, dict(policies.rivals), self.used, control),
-            self._curve,
-            self._segments and self._breakdown(self._segments),
-        ]
-        return self.training.estimator.measure(Together([p for p in parts if p])).found
+        between = partial(between_actions, list(dict.fromkeys(pairs)))
+        rivals = partial(self._scorer.against_rivals, tested, policies.rivals)
+        parts = [between, rivals, self._curve, self._gain]
+        return self.training.estimator.measure(partial(together, parts)).found
 
     @property
     def used(self) -> str:
@@ -123,7 +121,9 @@ class Comparisons:
     def policy_over_control(self) -> Estimate | None:
         if self.request.control is None:
             return None
-        return self.found[OVER_CONTROL].estimate(self.request.alpha / self._picks)
+        if self.reference is None:  # the policy is the control
+            return Estimate(0.0, 0.0, 0.0)
+        return self.found[GAIN].estimate(self.request.alpha / self._picks)
 
     def curve(self) -> dict[float, Estimate]:
         if self._curve is None:
@@ -140,14 +140,16 @@ class Comparisons:
         return control if control != best or self.policies.single.rationing else None
 
     def segments(self) -> dict[str, Estimate]:
-        labels = self._segments.labels if self._segments else []
+        labels = self._gain.segments.labels if self._gain.segments else {}
         alpha = self.request.alpha / max(len(labels), 1) / self._picks
         return {label: self.found["segment", label].estimate(alpha) for label in labels}
 
-    def guardrails(self) -> dict[str, Estimate]:
-        names, estimator = self.request.guardrails, self.training.estimator
-        alpha = self.request.alpha / max(len(names), 1)
-        return {name: guardrail_lift(estimator, self._breakdown(), name, alpha) for name in names}
+    def effects(self, names: Sequence[str]) -> dict[str, Estimate]:
+        """The policy's, on those outcomes or columns."""
+        measure = partial(
+            measure_outcome, self.training.estimator, replace(self._gain, segments=None)
+        )
+        return {n: measure(n).found[GAIN].estimate(self.request.alpha / len(names)) for n in names}
 
     @property
     def _picks(self) -> int:
@@ -166,22 +168,18 @@ class Comparisons:
         return Scorer(bins, playable, self.training.held_out_from)
 
     @cached_property
-    def _segments(self) -> Segments | None:
-        by = self.request.by
-        return None if by is None else Segments.of(by, self.training.examples)
-
-    @cached_property
     def _curve(self) -> CurveQuestions | None:
         model, untreated = self.training.estimator.predictor.model, self.request.untreated
         offers_change = self.request.log.summary.offered is not None
         if not model or untreated is None or self.policies.playable == [untreated] or offers_change:
             return None
         models = model.effects[-1:] if self.training.held_out_from else model.effects[:-1]
-        return CurveQuestions.of(self._scorer, untreated, models, self.policies.codes)
+        return CurveQuestions(self._scorer, untreated, models, self.policies.codes)
 
-    def _breakdown(self, segments: Segments | None = None) -> Breakdown:
-        against = None
+    @cached_property
+    def _gain(self) -> GainQuestions:
+        request, against = self.request, None
         if self.reference is not None:
-            capped = self.request.control is None
-            against = single_policy(self.request, self.actions, self.reference, capped)
-        return Breakdown(self._scorer, self.policies.best_guess, against, segments)
+            against = single_policy(request, self.actions, self.reference, request.control is None)
+        segments = None if request.by is None else Segments.of(request.by, self.training.examples)
+        return GainQuestions(self._scorer, self.policies.best_guess, against, segments)

@@ -65,12 +65,12 @@ def _stated(found: Findings, change: Estimate) -> str:
 
 def _margin(found: Findings, lead: Estimate) -> str:
     """A lead is positive, whichever way is better."""
-    return _stated(found, lead.times(-1 if found.minimize else 1))
+    return _stated(found, lead.times(found.log.objective.sign))
 
 
 def _actions(found: Findings) -> list[str]:
     name, best = found.best_action, found.singles[found.best_action]
-    reward = f"{found.reward_name!r}" + " net of margin and costs" * found.net
+    reward = f"{found.log.reward_name!r}" + " net of margin and costs" * found.log.is_net
     reward += " (lower is better)" * found.minimize
     where = "" if best.everywhere else " in the contexts where it was tried"
     lines = [

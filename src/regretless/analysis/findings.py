@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from regretless.core.arrays import Floats
 from regretless.evaluation.betting import Estimate
 from regretless.evaluation.wording import Style
+from regretless.logs.log import Log
 from regretless.policies.description import Description
 from regretless.policies.scoring import ScoringPolicy
 
@@ -15,7 +16,6 @@ class ActionResult(NamedTuple):
 
     rows: int  # in which it was chosen
     value: Estimate
-    lift: Estimate  # over the logger; the intervals of all actions hold together
     uncut: float
     everywhere: bool  # the logger could choose it in every context, as far as the log shows
 
@@ -44,7 +44,7 @@ class Uplift(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Findings:
-    rows: int
+    log: Log
     verdict: str
     best_action: str
     singles: dict[str, ActionResult]  # the best first, and those with too few rows last
@@ -69,12 +69,10 @@ class Findings:
     reference: str | None  # what segments and guardrails are measured against; None is the logger
     by: str | None
     segments: dict[str, Estimate]
+    outcomes: dict[str, Estimate]  # the effect on each named one
     guardrails: dict[str, Estimate]
     usable_context: list[str]  # columns that could serve, if none was named
     logged: float
-    reward_name: str
-    net: bool  # of a margin or costs
-    minimize: bool
     reward_range: tuple[float, float]
     capped_share: float
     interval: str  # "calibrated" or "proven": the kind that the verdict rests on
@@ -87,6 +85,14 @@ class Findings:
     rows_needed_is_more: bool  # the lead is so small that even those would not do
     notes: list[str]
     style: Style
+
+    @property
+    def rows(self) -> int:
+        return len(self.log)
+
+    @property
+    def minimize(self) -> bool:
+        return self.log.objective.minimize
 
     @property
     def actions(self) -> dict[str, Estimate]:

@@ -4,11 +4,11 @@ It is the Qini curve (Radcliffe 2007, "Using Control Groups to Target on Predict
 costs. Each row is ranked by a model that did not see it.
 """
 
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass, field
 
 import numpy as np
 
-from regretless.analysis.lifts import Asked, Scorer
+from regretless.analysis.questions import Asked, Scorer
 from regretless.core.arrays import Floats, Ints
 from regretless.evaluation.predicted import PredictedRows
 from regretless.features.column_bins import Codes
@@ -17,25 +17,19 @@ from regretless.models.action_effects import ActionEffects
 SHARES = tuple(tenths / 10 for tenths in range(1, 11))
 
 
-@dataclass(frozen=True)
+@dataclass
 class CurveQuestions:
     scorer: Scorer
     control: int
     models: list[ActionEffects]  # one for each fold, or one for all
-    thresholds: Floats  # (models, shares)
+    thresholds: Floats = field(init=False)  # (models, shares)
+    codes: InitVar[Codes]  # of rows in random order
 
-    @staticmethod
-    def of(
-        scorer: Scorer, control: int, models: list[ActionEffects], codes: Codes
-    ) -> "CurveQuestions":
-        unset, luck = (
-            CurveQuestions(scorer, control, models, np.empty(0)),
-            np.linspace(0, 1, len(codes)),
-        )
-        uplifts = [unset._uplift(model, codes, luck)[0] for model in models]
-        thresholds = np.quantile(uplifts, 1 - np.array(SHARES), axis=1).T
-        thresholds[:, -1] = -np.inf
-        return CurveQuestions(scorer, control, models, thresholds)
+    def __post_init__(self, codes: Codes) -> None:
+        luck = np.linspace(0, 1, len(codes))
+        uplifts = [self._uplift(model, codes, luck)[0] for model in self.models]
+        self.thresholds = np.quantile(uplifts, 1 - np.array(SHARES), axis=1).T
+        self.thresholds[:, -1] = -np.inf
 
     def __call__(self, chunk: PredictedRows) -> Asked:
         folds, luck = chunk.rows.folds % len(self.models), chunk.rows.draws * 2**20 % 1

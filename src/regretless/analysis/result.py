@@ -24,7 +24,7 @@ class Analysis(Findings):
             "reference by usable_context training_rows held_out_rows detectable_lift rows_needed "
             "rows_needed_is_more rule_is_exact notes"
         )
-        named = "actions leads against_control relative_to_control segments guardrails"
+        named = "actions leads against_control relative_to_control segments outcomes guardrails"
         own, over = self.contenders.get(self.personalized or ""), self.policy_against_control
         return {
             **{name: getattr(self, name) for name in plain.split()},
@@ -62,6 +62,7 @@ class Analysis(Findings):
             "policy_against_control": {self.policy_kind: self.policy_against_control},
             "profit_curve": {f"{share:g}": each for share, each in self.profit_curve.items()},
             "segment": self.segments,
+            "outcome": self.outcomes,
             "guardrail": self.guardrails,
         }
         return pl.DataFrame(

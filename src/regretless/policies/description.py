@@ -44,7 +44,7 @@ class Description(NamedTuple):
 
 def describe(policy: Cases, contexts: Contexts) -> Description:
     """`contexts` are those that its bins came from, which hold the text behind its categories."""
-    columns = [_ColumnWords(bins, contexts) for bins in policy.bins]
+    columns = [ColumnWords(bins, contexts) for bins in policy.bins]
     codes, leaves = binned(policy.bins, contexts), []
     for case in policy.cases:
         conditions = [columns[column].condition(mask) for column, mask in case.splits]
@@ -66,7 +66,7 @@ def _source(context: object, name: str, path: tuple[str, ...] = ()) -> Source | 
     return None
 
 
-class _ColumnWords:
+class ColumnWords:
     def __init__(self, bins: Bins, contexts: Contexts) -> None:
         self.bins, self.name = bins, bins.column.name
         cells = contexts.columns([bins.column])[:, 0]

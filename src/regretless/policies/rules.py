@@ -23,8 +23,6 @@ _FEW_ACTIONS, _TREE_COLUMNS = 16, (30, 12)  # searched with few actions, and wit
 class ShortRule(NamedTuple):
     policy: Cases
     description: Description  # its `words` are a sentence for each case
-    agreement: float  # the share of rows in which it picks the action with the highest score
-    captured: float  # the share that it keeps of the scores' gain over the best single action
 
 
 def short_rule(contexts: Contexts, scores: Floats, actions: Actions, fewest: int = 5) -> ShortRule:
@@ -35,17 +33,14 @@ def short_rule(contexts: Contexts, scores: Floats, actions: Actions, fewest: int
     bins = choose_bins(contexts, fewest)
     codes = binned(bins, contexts)
     rules = [fit(bins, codes, scores, range(len(bins))) for fit in (best_segments, policy_tree)]
-    cases = max(rules, key=lambda rule: captured(rule, codes, scores) - _WORTH_A_CASE * len(rule))
-    chosen = scores[np.arange(len(scores)), case_scores(cases, codes).argmax(axis=1)]
-    policy, agreement = Cases(actions, bins, cases), float(np.mean(chosen == scores.max(axis=1)))
-    return ShortRule(policy, describe(policy, contexts), agreement, captured(cases, codes, scores))
+    cost = _WORTH_A_CASE * _possible_gain(scores)
 
+    def worth(rule: list[Case]) -> float:
+        chosen = case_scores(rule, codes).argmax(axis=1)
+        return float(scores[np.arange(len(scores)), chosen].sum()) - cost * len(rule)
 
-def captured(cases: Sequence[Case], codes: Codes, scores: Floats) -> float:
-    """The share that a rule keeps of the scores' gain over the best single action."""
-    chosen = scores[np.arange(len(scores)), case_scores(cases, codes).argmax(axis=1)]
-    possible = _possible_gain(scores)
-    return float(1 - (scores.max(axis=1) - chosen).sum() / possible) if possible else 1.0
+    policy = Cases(actions, bins, max(rules, key=worth))
+    return ShortRule(policy, describe(policy, contexts))
 
 
 def best_segments(

@@ -51,12 +51,13 @@ def tables_of(found: Analysis) -> Iterator[FigureTable]:
         yield FigureTable(
             f"The lift by {found.by}", caption, [header, *rows], [*found.segments.values()]
         )
-    if found.guardrails:
+    for title, effects in {"Each outcome": found.outcomes, "Guardrails": found.guardrails}.items():
         rows = [["Outcome", "Change", "Interval", "Finding"]]
-        for name, lift in found.guardrails.items():
+        for name, lift in effects.items():
             finding = "Rises" if lift.low > 0 else "Falls" if lift.high < 0 else "No change shown"
             rows.append([name, *_change(Style.showing(False, lift), lift), finding])
-        yield FigureTable("Guardrails", caption, rows, [])
+        if effects:
+            yield FigureTable(title, caption, rows, [])
 
 
 def _change(style: Style, change: Estimate) -> list[str]:

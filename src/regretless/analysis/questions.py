@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from regretless.analysis.candidates import probabilities_of
-from regretless.core.arrays import Floats
+from regretless.core.arrays import Floats, Mask
 from regretless.evaluation.comparison import Side
 from regretless.evaluation.predicted import PredictedRows
 from regretless.features.column_bins import Bins
-from regretless.policies.scoring import ScoringPolicy
+from regretless.policies.scoring import Cases, ScoringPolicy
 
-OVER_CONTROL = "over control"
 Asked = Iterator[tuple[Hashable, Any]]
 
 
@@ -23,7 +22,10 @@ class Scorer:
     playable: Floats  # 1 for each action that a policy may choose
     held_out_from: float  # if not 0, policies were fitted to the rows whose draw is below it
 
-    def side(self, chunk: PredictedRows, policy: ScoringPolicy) -> Side:
+    def side(self, chunk: PredictedRows, policy: ScoringPolicy | None) -> Side:
+        """None is the logger."""
+        if policy is None:
+            return chunk.logger
         versions, offered = policy.cross_fitted or [policy], chunk.offered
         if not policy.cross_fitted:
             probabilities = probabilities_of(policy, self.bins, chunk.codes, offered)
@@ -40,36 +42,21 @@ class Scorer:
             return chunk.drawing(probabilities, most)
         return chunk.choosing(probabilities.argmax(axis=1), most)
 
-    def tested(self, chunk: PredictedRows) -> np.ndarray | None:
+    def tested(self, chunk: PredictedRows) -> Mask | None:
         return chunk.rows.draws >= self.held_out_from if self.held_out_from else None
 
-
-@dataclass(frozen=True)
-class PolicyQuestions:
-    scorer: Scorer
-    policies: dict[str, ScoringPolicy]
-    rivals: dict[int, ScoringPolicy]  # by the action that each plays first
-    used: str | None  # the policy to compare with the control too
-    control: int | None
-
-    def __call__(self, chunk: PredictedRows) -> Asked:
-        rivals = {code: self.scorer.side(chunk, rival) for code, rival in self.rivals.items()}
-        among = self.scorer.tested(chunk)
-        for name, policy in self.policies.items():
-            side = self.scorer.side(chunk, policy)
+    def against_rivals(
+        self, policies: dict[str, ScoringPolicy], rivals: dict[int, Cases], chunk: PredictedRows
+    ) -> Asked:
+        """`rivals` are keyed by the action that each plays first."""
+        others, among = {c: self.side(chunk, r) for c, r in rivals.items()}, self.tested(chunk)
+        for name, policy in policies.items():
+            side = self.side(chunk, policy)
             yield name, chunk.compare(side, None, among)
-            for code, rival in rivals.items() if policy.bins else ():
+            for code, rival in others.items() if policy.bins else ():
                 yield (name, code), chunk.compare(side, rival, among)
-            if name == self.used and self.control is not None:
-                yield OVER_CONTROL, chunk.compare(side, chunk.always(self.control), among)
 
 
-@dataclass(frozen=True)
-class Together:
-    """Several sets of questions, in one pass."""
-
-    parts: list[Any]
-
-    def __call__(self, chunk: PredictedRows) -> Asked:
-        for part in self.parts:
-            yield from part(chunk)
+def together(parts: list[Any], chunk: PredictedRows) -> Asked:
+    for part in filter(None, parts):
+        yield from part(chunk)
