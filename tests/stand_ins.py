@@ -22,6 +22,16 @@ def offers(path):
     shop_test(6000).with_columns(p=1 / 3).write_csv(path)
 
 
+def promotion(path):
+    people, rng = shop_test(3000).drop("offer", "bought"), np.random.default_rng(0)
+    offer = rng.integers(3, size=3000)
+    rates = {"click": [0.02, 0.2, 0.2], "sale": [0.04, 0.05, 0.1], "leave": [0.002, 0.02, 0.02]}
+    outcomes = {name: 1 * (rng.random(3000) < np.take(by, offer)) for name, by in rates.items()}
+    people.with_columns(offer=np.take(["nothing", "mail", "coupon"], offer), **outcomes).write_csv(
+        path
+    )
+
+
 def mailing_list(path):
     people = shop_test(200).drop("offer", "bought")
     people.with_columns(id=pl.format("c{}", pl.int_range(200))).write_csv(path)
@@ -42,6 +52,7 @@ STAND_INS = {
     "plans.csv": customers,
     "world.csv": world,
     "offers.csv": offers,
+    "promotion.csv": promotion,
     "customers.csv": mailing_list,
     "hillstrom.csv": hillstrom,
     "drinks.vw": lambda path: write(path, as_adf, 600),

@@ -3,17 +3,27 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from regretless.core.arrays import Ints, Mask
 from regretless.core.errors import shown
 from regretless.evaluation.estimator import Answers, Estimator
 from regretless.evaluation.measurement import Measurement
 from regretless.evaluation.predicted import PredictedRows
+from regretless.evaluation.reward_range import RewardSums
 
 _ENOUGH_ROWS = 30
 _MOST_RIVALS, _CONTENDS_WITHIN = 8, 3.0  # standard errors of the leader
+
+
+class Outlier(NamedTuple):
+    """One row that makes most of an outcome's variance."""
+
+    outcome: int
+    size: float
+    share: float  # of the outcome's total
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,19 @@ class ActionValues:
         """Allowing for the number of actions."""
         lift = self.lifts[code]
         return lift.estimate(self.alpha / len(self.lifts)).low > 0 and lift.uncut > 0
+
+    @property
+    def rows(self) -> Ints:
+        """Of each action, among those that count."""
+        return self.answers.found["rows"]  # type: ignore[no-any-return]
+
+    @cached_property
+    def outlier(self) -> Outlier | None:
+        for outcome, sizes in self.answers.found.get("sizes", {}).items():
+            share = sizes.highest / (sizes.total or 1)
+            if sizes.highest**2 > sizes.squares / 2 and max(0.1, 20 / sizes.rows) < share < 1:
+                return Outlier(outcome, sizes.highest, share)
+        return None
 
     @cached_property
     def known(self) -> list[int]:
@@ -71,7 +94,7 @@ def measure_actions(estimator: Estimator, alpha: float) -> ActionValues:
         for code in codes if log.recorded_propensities else ():
             found[code].refuse_excess(f"action {shown(log.actions[code])}")
 
-    answers = estimator.measure(partial(_each_action, codes), refuse_excess)
+    answers = estimator.measure(partial(_each_action, codes, log.summary.binary), refuse_excess)
     values = {code: answers.found[code] for code in codes}
     least = log.min_propensity or log.summary.smallest
     short = [code for code in codes if not log.randomized and values[code].falls_short(least)]
@@ -82,20 +105,27 @@ def measure_actions(estimator: Estimator, alpha: float) -> ActionValues:
 def between_actions(
     pairs: list[tuple[int, int]], chunk: PredictedRows
 ) -> Iterator[tuple[Hashable, Any]]:
-    """Each pair's first less its second."""
+    """Each pair's first less its second. If offers change, also each one's mean on those rows."""
     for pair in pairs:
-        first, second = map(chunk.always, pair)
-        yield pair, chunk.compare(first, second, _offering(chunk, *pair))
+        (first, second), among = map(chunk.always, pair), offering(chunk, *pair)
+        yield pair, chunk.compare(first, second, among)
+        for code, side in zip(pair, (first, second), strict=True) if among is not None else ():
+            yield (pair, code), chunk.compare(side, None, among)
 
 
-def _each_action(codes: list[int], chunk: PredictedRows) -> Iterator[tuple[Hashable, Any]]:
+def _each_action(
+    codes: list[int], binary: bool, chunk: PredictedRows
+) -> Iterator[tuple[Hashable, Any]]:
     for code in codes:
-        side, among = chunk.always(code), _offering(chunk, code)
+        side, among = chunk.always(code), offering(chunk, code)
         yield code, chunk.compare(side, None, among)
         yield (code, "lift"), chunk.compare(side, chunk.logger, among)
+    counted = slice(None) if chunk.emphasis is None else chunk.emphasis > 0
+    yield "rows", np.bincount(chunk.rows.actions[counted], minlength=len(chunk.rows.names))
+    if not binary and chunk.rows.weights is None:
+        yield "sizes", dict(enumerate(map(RewardSums.of, np.abs(chunk.rows.outcomes[counted].T))))
 
 
-def _offering(chunk: PredictedRows, *codes: int) -> np.ndarray | None:
-    return (
-        None if chunk.rows.offers is None else np.asarray(chunk.offered[:, list(codes)].all(axis=1))
-    )
+def offering(chunk: PredictedRows, *codes: int) -> Mask | None:
+    """The rows that had all those actions on offer."""
+    return None if chunk.rows.offers is None else np.asarray(chunk.offered[:, [*codes]].all(axis=1))

@@ -1,6 +1,7 @@
 """The second pass of an analysis: actions against each other, and policies against actions."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,86 +10,110 @@ import numpy as np
 
 from regretless.analysis import verdict
 from regretless.analysis.actions import ActionValues, between_actions
-from regretless.analysis.breakdowns import GAIN, GainQuestions, Segments, measure_outcome
+from regretless.analysis.breakdowns import GAIN, GainQuestions, Segments, measure_amounts
+from regretless.analysis.differences import Difference, difference
+from regretless.analysis.over_time import Change, TimeBins, find_change
 from regretless.analysis.personalizing import Policies, single_policy
 from regretless.analysis.profit_curve import SHARES, CurveQuestions
 from regretless.analysis.questions import Scorer, together
 from regretless.analysis.request import AnalysisRequest
 from regretless.analysis.training import Training
+from regretless.core.arrays import Floats
 from regretless.evaluation.betting import Estimate
+from regretless.evaluation.estimator import Answers
 from regretless.evaluation.measurement import Measurement, relative_lift
+from regretless.logs.rows import Rows
+
+_ACTIONS_SHOWN = 12  # with their means of each outcome
 
 
 @dataclass
 class Comparisons:
-    """Its estimates are of the reward that is maximized, whatever sign the user's has."""
+    """Its estimates are of the payoff, whatever sign the user's have. Each pair of things that are
+    compared gets one interval, wherever it is shown."""
 
     request: AnalysisRequest
     training: Training
     actions: ActionValues
     policies: Policies
+    time_bins: TimeBins | None  # None if the log has no time, or has been looked at over time
 
     @cached_property
-    def found(self) -> dict[Any, Measurement]:
+    def measured(self) -> dict[Any, Any]:
         policies, best, control = self.policies, self.actions.best, self.request.control
         pairs = [(best, code) for code in self.actions.ranked[1:]]
-        pairs += [(code, control) for code in self._treated if control is not None]
+        pairs += [(c, control) for c in self.actions.ranked if control not in (c, None)]
         tested = {kind: p for kind, p in policies.personalized.items() if policies.varies[kind]}
         tested[verdict.SINGLE_ACTION] = policies.single
-        between = partial(between_actions, list(dict.fromkeys(pairs)))
-        rivals = partial(self._scorer.against_rivals, tested, policies.rivals)
-        parts = [between, rivals, self._curve, self._gain]
+        rule = None if policies.rule is policies.best_guess else policies.rule
+        outlier = self.actions.outlier
+        parts = [
+            partial(between_actions, list(dict.fromkeys(pairs))),
+            partial(self._scorer.against_rivals, tested, policies.rivals),
+            replace(
+                self._gain,
+                rule=rule,
+                segments=self._segments,
+                time_bins=self.time_bins,
+                outlier=outlier,
+            ),
+            self.time_bins and partial(self.time_bins.between_actions, self._watched),
+            self._curve,
+        ]
         return self.training.estimator.measure(partial(together, parts)).found
 
-    @property
-    def used(self) -> str:
-        """The kind of policy that is handed over."""
-        return self.policies.used or verdict.SINGLE_ACTION
-
     @cached_property
-    def leads(self) -> dict[int, Estimate]:
-        """The best action less each other. Any might have led, so all pairs are allowed for."""
-        best, *others = self.actions.ranked
-        alpha = self.request.alpha / (len(others) * (len(others) + 1) / 2)
-        return {code: self.found[best, code].estimate(alpha) for code in others}
+    def leads(self) -> dict[int, Difference]:
+        """The best action less each that it can be compared with. Any might have led, so all pairs
+        are allowed for, but the control was named in advance."""
+        best, control, over = self.actions.best, self.request.control, self.over_control
+        leads = {}
+        for code in self._comparable(best):
+            if control in (best, code):
+                leads[code] = over[code].times(-1) if control == best else over[best]
+            else:
+                leads[code] = self._difference(self.measured[best, code].estimate, self._pairs)
+        return leads
 
     @cached_property
     def losers(self) -> list[int]:
-        return [
-            code
-            for code, lead in self.leads.items()
-            if lead.low > 0 < self.found[self.actions.best, code].uncut
-            and code not in self.actions.partial
-        ]
+        return [code for code in self.leads if self._beats(code)]
 
     @cached_property
-    def over_control(self) -> dict[int, Estimate]:
-        control, alpha = self.request.control, self.request.alpha / len(self.leads)
-        return {code: self.found[code, control].estimate(alpha) for code in self._treated}
+    def over_control(self) -> dict[int, Difference]:
+        control = self.request.control
+        return {
+            code: self._difference(self.measured[code, control].estimate, self._others)
+            for code in ([] if control is None else self._comparable(control))
+        }
 
     def relative_to_control(self, code: int) -> Estimate | None:
-        values, control = self.actions.values, self.request.control
-        assert control is not None
-        alpha, sign = self.request.alpha / len(self.leads), self.request.log.objective.sign
-        return relative_lift(self.found[code, control], values[code], values[control], alpha, sign)
+        pair = code, self.request.control
+        levels = (self.measured.get((pair, c)) or self.actions.values[c] for c in pair)  # type: ignore[index]
+        return self._relative(self.measured[pair], *levels, among=self._others)
 
     @property
     def between_leaders(self) -> Measurement:
-        return self.found[self.actions.best, self.actions.ranked[1]]
+        runner_up = next(iter(self.leads), self.actions.ranked[1])
+        return self.measured[self.actions.best, runner_up]  # type: ignore[no-any-return]
 
     def over_rivals(self, kind: str) -> list[Measurement]:
-        return [self.found[kind, code] for code in self.policies.rivals]
+        return [self.measured[kind, code] for code in self.policies.rivals]
 
     def value(self, kind: str) -> Estimate:
         """Of a personalized policy. One that found nothing plays the best action."""
-        found = self.found[kind if self.policies.varies[kind] else verdict.SINGLE_ACTION]
-        return found.estimate(self.request.alpha)
+        measured = self.measured[kind if self.policies.varies[kind] else verdict.SINGLE_ACTION]
+        return measured.estimate(self.request.alpha)  # type: ignore[no-any-return]
 
-    def lift(self, kind: str) -> Estimate:
-        """Of a personalized policy, over the best single action."""
-        if self.policies.varies[kind]:
-            return verdict.lift_over_best(self.over_rivals(kind), self.request.alpha)
-        return verdict.no_lift(self.between_leaders, self.request.alpha)
+    @cached_property
+    def lifts(self) -> dict[str, Difference]:
+        """Of each personalized policy, over the best single action."""
+        return {
+            kind: self._difference(partial(verdict.lift_over_best, self.over_rivals(kind)))
+            if varies
+            else Difference(*verdict.no_lift(self.between_leaders, self.request.alpha))
+            for kind, varies in self.policies.varies.items()
+        }
 
     def uncut_lift(self, kind: str) -> float:
         varies = self.policies.varies[kind]
@@ -96,76 +121,147 @@ class Comparisons:
 
     @cached_property
     def verdict(self) -> str:
-        kind, best = self.policies.used, self.actions.best
-        if kind and self.lift(kind).low > 0 and self.uncut_lift(kind) > 0:
+        kind, control = self.policies.used, self.request.control
+        if kind and self.lifts[kind].low > 0 and self.uncut_lift(kind) > 0:
             return verdict.PERSONALIZE
-        over_control = self.over_control.get(best)
-        wins = (
-            len(self.losers) == len(self.leads)
-            or (
-                over_control and over_control.low > 0 < self.found[best, self.request.control].uncut
-            )
-            or self.actions.beats_logger(best)
-        )
-        return verdict.SINGLE_ACTION if wins else verdict.INCONCLUSIVE
+        wins = len(self.losers) == self._others or control in self.losers
+        beats_mix = self._others > 1 and self.actions.beats_logger(self.actions.best)
+        return verdict.SINGLE_ACTION if wins or beats_mix else verdict.INCONCLUSIVE
 
     def open_leads(self) -> list[Estimate]:
         """Those of which any one, if shown, would settle an inconclusive log."""
-        best, kind = self.actions.best, self.policies.used
-        over_logger = self.actions.lifts[best].estimate(
-            self.request.alpha / len(self.actions.lifts)
-        )
-        leads = [over_logger, next(iter(self.leads.values())), self.over_control.get(best)]
-        return [lead for lead in [*leads, kind and self.lift(kind)] if lead]
-
-    def policy_over_control(self) -> Estimate | None:
-        if self.request.control is None:
-            return None
-        if self.reference is None:  # the policy is the control
-            return Estimate(0.0, 0.0, 0.0)
-        return self.found[GAIN].estimate(self.request.alpha / self._picks)
+        best, kind, alpha = self.actions.best, self.policies.used, self.request.alpha
+        over_logger = self.actions.lifts[best].estimate(alpha / len(self.actions.lifts))
+        leads = [over_logger, next(iter(self.leads.values()), None), self.over_control.get(best)]
+        return [lead for lead in [*leads, kind and self.lifts[kind]] if lead]
 
     def curve(self) -> dict[float, Estimate]:
         if self._curve is None:
             return {}
-        lifts = {s: self.found["curve", s].estimate(self.request.alpha) for s in SHARES}
+        lifts = {s: self.measured["curve", s].estimate(self.request.alpha) for s in SHARES}
         return {0.0: Estimate(0.0, 0.0, 0.0), **lifts}
 
     @cached_property
     def reference(self) -> int | None:
-        """What segments and guardrails measure the policy against. None is the logger."""
-        control, best = self.request.control, self.actions.best
+        """What the policy's gain is measured against. None is the logger."""
+        control, (best, second, *more) = self.request.control, self.actions.ranked
         if self.policies.used:
             return best if control is None else control
-        return control if control != best or self.policies.single.rationing else None
+        plays = int(self.policies.single.probabilities([{}]).argmax())
+        if control is not None and (control != plays or self.policies.single.rationing):
+            return control
+        return None if more else second if plays == best or self.policies.single.rationing else best
 
-    def segments(self) -> dict[str, Estimate]:
-        labels = self._gain.segments.labels if self._gain.segments else {}
-        alpha = self.request.alpha / max(len(labels), 1) / self._picks
-        return {label: self.found["segment", label].estimate(alpha) for label in labels}
+    def gain(self, of_rule: bool = False) -> Difference:
+        """Of the policy, or of the short rule where that is another."""
+        policies, reference = self.policies, self.reference
+        policy = policies.rule if of_rule else policies.best_guess
+        measured = self.measured[GAIN if policy is policies.best_guess else (GAIN, "rule")]
+        kind = next((k for k, p in policies.personalized.items() if p is policy and p.bins), None)
+        if kind and reference in policies.rivals and self._reference_is_rival:
+            if reference == self.actions.best:
+                return self.lifts[kind]
+            return self._difference(partial(verdict.lift_over_best, [measured]))
+        return self._difference(measured.estimate, self._picks)
 
-    def effects(self, names: Sequence[str]) -> dict[str, Estimate]:
-        """The policy's, on those outcomes or columns."""
-        measure = partial(
-            measure_outcome, self.training.estimator, replace(self._gain, segments=None)
-        )
-        return {n: measure(n).found[GAIN].estimate(self.request.alpha / len(names)) for n in names}
+    def relative_gain(self) -> Estimate | None:
+        after, before = (self.measured[GAIN, side] for side in ("after", "before"))
+        relative = self._relative(self.measured[GAIN], after, before, among=self._picks)
+        if relative and self.policies.used:  # its limits are not those of that one comparison
+            return Estimate(*self.gain()).times(self.request.objective.sign / abs(before.value))
+        return relative
+
+    def segments(self) -> dict[str, Difference]:
+        labels = self._segments.labels if self._segments else {}
+        among = len(labels) * self._picks
+        return {s: self._difference(self.measured["segment", s].estimate, among) for s in labels}
+
+    def over_time(self, pair: tuple[int, int] | None) -> dict[str, Estimate]:
+        """That pair's lead in each period, or else the gain."""
+        if self.time_bins is None:
+            return {}
+        sign = 1 if pair is None or pair in self._watched else -1
+        series = self.time_bins.series(pair[::sign] if pair else GAIN, self.measured)
+        alpha, label = self.request.alpha, self.time_bins.label
+        return {label(at): each.estimate(alpha).times(sign) for at, each in series.items()}
+
+    def change(self) -> Change | None:
+        if self.time_bins is None:
+            return None
+        estimator, alpha = self.training.estimator, self.request.alpha
+        return find_change(estimator, self.time_bins, self._watched, self.measured, alpha)
+
+    def on_amounts(self, amounts: Callable[[Rows], Floats]) -> Answers:
+        """The gain, and the leading actions' means, in something other than the payoff."""
+        questions = replace(self._gain, actions=self.actions.ranked[:_ACTIONS_SHOWN])
+        return measure_amounts(self.training.estimator, questions, amounts)
+
+    def _difference(self, interval: Callable[[Any], Estimate], among: float = 1) -> Difference:
+        log = self.request.log
+        known = log.stated_range or (log.payoff_range() if log.summary.binary else (0, math.inf))
+        return difference(interval, self.request.alpha, among, known[1] - known[0])
+
+    def _relative(self, *measured: Measurement, among: float) -> Estimate | None:
+        if self.actions.outlier and not self.actions.answers.rows_cut:
+            return None
+        lift, after, before = measured
+        sign = self.request.objective.sign
+        return relative_lift(lift, after, before, self.request.alpha / among, sign)
+
+    def _beats(self, code: int) -> bool:
+        return self.leads[code].low > 0 < self.measured[self.actions.best, code].uncut
+
+    def _comparable(self, code: int) -> list[int]:
+        """The actions that the logger could choose on the same rows as that one."""
+
+        def met(other: int) -> bool:
+            measured = self.measured.get((code, other)) or self.measured[other, code]
+            return bool(measured.first.weights * measured.second.weights)
+
+        partial, others = self.actions.partial, [c for c in self.actions.ranked if c != code]
+        return [c for c in others if met(c) and not {c, code} & {*partial}]
+
+    @property
+    def _others(self) -> int:
+        return len(self.actions.ranked) - 1
+
+    @property
+    def _pairs(self) -> float:
+        return self._others * (self._others + 1) / 2
 
     @property
     def _picks(self) -> int:
         """A single action is measured on the rows that picked it, so the others are allowed for."""
-        return 1 if self.policies.used else len(self.leads)
+        return 1 if self.policies.used else self._others + (self.reference is None)
 
     @property
-    def _treated(self) -> list[int]:
-        control = self.request.control
-        return [] if control is None else [code for code in self.actions.ranked if code != control]
+    def _watched(self) -> list[tuple[int, int]]:
+        """The pairs of actions whose lead must hold over time."""
+        best, second = self.actions.ranked[:2]
+        return [
+            (best, c)
+            for c in dict.fromkeys([self.request.control, second])
+            if c not in (None, best)
+        ]
+
+    @property
+    def _reference_is_rival(self) -> bool:
+        """A rival keeps the limits, and a control does not have to."""
+        rival = self.policies.rivals[self.reference]  # type: ignore[index]
+        return self.request.control is None or bool(
+            rival.probabilities([{}])[0, self.reference] == 1
+        )
 
     @cached_property
     def _scorer(self) -> Scorer:
         playable = np.isin(np.arange(len(self.request.caps)), self.policies.playable).astype(float)
         bins = list(self.training.estimator.predictor.bins)
         return Scorer(bins, playable, self.training.held_out_from)
+
+    @cached_property
+    def _segments(self) -> Segments | None:
+        by = self.request.by
+        return None if by is None else Segments.of(by, self.training.examples)
 
     @cached_property
     def _curve(self) -> CurveQuestions | None:
@@ -178,8 +274,11 @@ class Comparisons:
 
     @cached_property
     def _gain(self) -> GainQuestions:
-        request, against = self.request, None
-        if self.reference is not None:
-            against = single_policy(request, self.actions, self.reference, request.control is None)
-        segments = None if request.by is None else Segments.of(request.by, self.training.examples)
-        return GainQuestions(self._scorer, self.policies.best_guess, against, segments)
+        policies, reference, best = self.policies, self.reference, self.actions.best
+        against, offered = None, [best] * (not policies.used)
+        if policies.used and self.request.control is None:
+            against = policies.single
+        elif reference is not None:
+            against = single_policy(self.request, self.actions, reference)
+            offered.append(reference)
+        return GainQuestions(self._scorer, policies.best_guess, against, tuple(offered))

@@ -1,9 +1,11 @@
-"""Logs that begin as a test at fixed odds, and go on with a logger that hardly explores.
+"""How much each row counts, where not all count alike.
 
-The later rows' heavy weights would drown the test. So they are weighted by their precision, as in
-Hadad and others (2021, "Confidence Intervals for Policy Evaluation in Adaptive Experiments").
+A log may begin as a test at fixed odds, and go on with a logger that hardly explores. The later
+rows' heavy weights would drown the test. So they are weighted by their precision, as in Hadad and
+others (2021, "Confidence Intervals for Policy Evaluation in Adaptive Experiments").
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +28,24 @@ class Emphasis:
 
     def __call__(self, rows: Rows) -> Floats:
         return np.where(self.in_test(rows), 1.0, self.later)
+
+
+@dataclass(frozen=True)
+class TimeWindow:
+    """It counts only the rows on one side of a time."""
+
+    start: float
+    late: bool
+    within: Callable[[Rows], Floats] | None = None
+
+    def __call__(self, rows: Rows) -> Floats:
+        inside = np.where((times_of(rows) >= self.start) == self.late, 1.0, 0.0)
+        return inside * self.within(rows) if self.within else inside
+
+
+def times_of(rows: Rows) -> Floats:
+    assert rows.times is not None
+    return rows.times
 
 
 def emphasis_for(rows: Rows) -> Emphasis | None:

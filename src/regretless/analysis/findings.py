@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from regretless.analysis.actions import Outlier
+from regretless.analysis.differences import Difference
+from regretless.analysis.over_time import Change
 from regretless.core.arrays import Floats
+from regretless.core.usage import Limit
 from regretless.evaluation.betting import Estimate
 from regretless.evaluation.wording import Style
 from regretless.logs.log import Log
@@ -18,6 +22,7 @@ class ActionResult(NamedTuple):
     value: Estimate
     uncut: float
     everywhere: bool  # the logger could choose it in every context, as far as the log shows
+    always_offered: bool
 
 
 class Contender(NamedTuple):
@@ -25,10 +30,20 @@ class Contender(NamedTuple):
 
     policy: ScoringPolicy
     value: Estimate
-    lift: Estimate  # over the best single action
+    lift: Difference  # over the best single action
     uncut_lift: float
     rule: Description | None  # None for the flexible model
     varies: bool  # False if it found nothing worth choosing by
+
+
+class Effect(NamedTuple):
+    """The policy's, on one outcome."""
+
+    change: Difference
+    before: float  # its mean under the reference
+    after: float
+    by_action: dict[str, Estimate]  # its mean under each of the leading actions
+    is_rate: bool
 
 
 class Uplift(NamedTuple):
@@ -48,35 +63,42 @@ class Findings:
     verdict: str
     best_action: str
     singles: dict[str, ActionResult]  # the best first, and those with too few rows last
-    leads: dict[str, Estimate]  # the best action less each other; the intervals hold together
+    leads: dict[str, Difference]  # the best action less each that it can be compared with
     losers: list[str]  # shown to be worse than the best action
     control: str | None
-    against_control: dict[str, Estimate]  # each other action less it; the intervals hold together
+    against_control: dict[str, Difference]  # each other action less it
     relative_to_control: dict[str, Estimate | None]  # None if the control's mean may be zero
-    policy_against_control: Estimate | None
     contenders: dict[str, Contender]  # none if the log has no context
     personalized: str | None  # the contender that the verdict rests on
     policy_kind: str  # that, or "single_action" if it found nothing
     policy: ScoringPolicy  # the best guess, whatever the verdict
     shares: dict[str, float]  # of the rows, that `policy` gives each action
     max_share: dict[str, float]
+    limits: dict[Limit, Estimate]  # what the policy uses of each
+    reference: str | None  # what the gain and its parts are measured against; None is the logger
+    gain: Difference  # of the policy, for each row
+    gain_rows: int  # those that it holds for
+    relative_gain: Estimate | None
+    outlier: Outlier | None
+    gain_without_outlier: float | None
+    change: Change | None  # of a lead, during the log. If it has a window, only those rows count
+    over_time: dict[str, Estimate]  # that lead, or else the gain, by the start of each period
     rule: Description  # of `rule_policy`
     rule_policy: ScoringPolicy  # `policy`, or if no short rule can state that, the best one
-    rule_is_exact: bool
+    rule_gain: Difference
     uplift: Uplift
     untreated: str | None  # the action that the profit curve starts from
     profit_curve: dict[float, Estimate]  # by the share of rows treated: the lift over `untreated`
-    reference: str | None  # what segments and guardrails are measured against; None is the logger
     by: str | None
-    segments: dict[str, Estimate]
-    outcomes: dict[str, Estimate]  # the effect on each named one
-    guardrails: dict[str, Estimate]
+    segments: dict[str, Difference]
+    segment_rows: dict[str, int]
+    outcome_effects: dict[str, Effect]  # on each named outcome
+    guardrail_effects: dict[str, Effect]
     usable_context: list[str]  # columns that could serve, if none was named
     logged: float
     reward_range: tuple[float, float]
     capped_share: float
     interval: str  # "calibrated" or "proven": the kind that the verdict rests on
-    observational: bool
     confidence: float
     training_rows: int
     held_out_rows: int  # those that policies were measured on
@@ -95,14 +117,41 @@ class Findings:
         return self.log.objective.minimize
 
     @property
+    def observational(self) -> bool:
+        return self.log.observational
+
+    @property
     def actions(self) -> dict[str, Estimate]:
         return {name: single.value for name, single in self.singles.items()}
 
     @property
-    def lift(self) -> Estimate:
+    def lift(self) -> Difference:
         """The personalized policy against the best single action. With no context, zero."""
-        own = self.contenders.get(self.personalized or "")
-        return own.lift if own else Estimate(0.0, 0.0, 0.0)
+        contender = self.contenders.get(self.personalized or "")
+        return contender.lift if contender else Difference(0.0, 0.0, 0.0)
+
+    @property
+    def total_gain(self) -> Estimate:
+        return Estimate(*self.gain).times(self.gain_rows)
+
+    @property
+    def policy_against_control(self) -> Difference | None:
+        if self.control is None:
+            return None
+        return self.gain if self.reference == self.control else Difference(0.0, 0.0, 0.0)
+
+    @property
+    def outcomes(self) -> dict[str, Difference]:
+        return {name: effect.change for name, effect in self.outcome_effects.items()}
+
+    @property
+    def guardrails(self) -> dict[str, Difference]:
+        return {name: effect.change for name, effect in self.guardrail_effects.items()}
+
+    @property
+    def rule_is_exact(self) -> bool:
+        """Whether the rule names the policy's action for every row."""
+        return self.rule_policy is self.policy and not self.rule.leaves[0].chances
 
     @property
     def capped(self) -> bool:

@@ -1,12 +1,13 @@
 """What a reader should know about how far an analysis can be trusted."""
 
 import shlex
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from regretless.analysis.actions import ActionValues
-from regretless.analysis.emphasis import Emphasis
+from regretless.analysis.over_time import InPeriod
 from regretless.analysis.training import Training
 from regretless.core.errors import listed
 from regretless.evaluation.measurement import PROVEN, Measurement
@@ -33,7 +34,7 @@ def notes_on(
             f"Policies were learned from {len(training.rows):,} rows. To measure them, each row "
             "was scored by a version learned without it. All figures are adjusted by the context."
         )
-    if isinstance(emphasis := predictor.emphasis, Emphasis):
+    if emphasis := training.emphasis:
         counts = (
             f"each counts for {emphasis.later:.2g} of those"
             if emphasis.later
@@ -55,8 +56,9 @@ def notes_on(
     events = actions.answers.rewards.mean * len(log)
     if log.is_rate and not log.objective.minimize and events < 100:
         notes.append(f"Only {events:,.0f} rows have a reward, which is very few.")
+    time = log.design.time
     used = usable.owners([bins.column.name for bins in predictor.bins], log.context or ())
-    lists = {
+    lists: dict[str, Any] = {
         "The logger never tried {}.": [names[code] for code in np.flatnonzero(log.counts == 0)],
         "In some contexts the logger never tried {}, so this log cannot tell what always "
         "choosing it earns. Its mean is for the contexts where it was tried.": [
@@ -65,17 +67,21 @@ def notes_on(
         "Too few rows to be called the best action: {}.": [
             names[code] for code in actions.values if code not in actions.known + actions.partial
         ],
-        "Not used, being constant or an id: {}.": sorted({*(log.context or ())} - {*used}),
+        "Not used, being constant or an id: {}.": sorted({*(log.context or ())} - {*used, time}),
+        "No rule is made on {}, the time of each decision.": {time} & {*(log.context or ())},
     }
     notes += [text.format(listed(each)) for text, each in lists.items() if each]
     if any(value.cumulants.rows < len(log) for value in values) and log.summary.offered:
         notes.append(
             "Offers changed. Each action is judged on the rows that offered it, and a policy "
-            "plays the best action on offer. The rule and the SQL name only its first choice."
+            "plays the best action on offer. The SQL names only its first choice."
         )
     proven = [names[code] for code, value in actions.values.items() if value.method == PROVEN]
-    others = any(each.method == PROVEN for each in [*found.values(), *actions.lifts.values()])
-    which = [listed(proven)] if proven else ["some comparisons"] * others
+    compared = [m for key, m in found.items() if not isinstance(key, InPeriod)]
+    compared += actions.lifts.values()
+    others = any(isinstance(m, Measurement) and m.method == PROVEN for m in compared)
+    if not (which := [listed(proven)] if proven else ["some comparisons"] * others):
+        estimator = replace(estimator, assumed=None)  # a thin period's proof needs no note
     return notes + interval_notes(estimator, actions.answers, which)
 
 

@@ -6,10 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from regretless.analysis.actions import ActionValues
-from regretless.analysis.candidates import FLEXIBLE, RULE_ROWS, Candidates, in_order, simplest
+from regretless.analysis.candidates import (
+    FLEXIBLE,
+    RULE_ROWS,
+    Candidates,
+    cross_fitted_probabilities,
+    in_order,
+    probabilities_of,
+    simplest,
+)
+from regretless.analysis.limits import Limits
 from regretless.analysis.request import AnalysisRequest
 from regretless.analysis.training import Training
+from regretless.core.arrays import Floats
 from regretless.evaluation.remembered import dated_columns
+from regretless.evaluation.shift import profiles_of
+from regretless.features.column_bins import binned
 from regretless.logs.overlap import added, sketched_columns
 from regretless.logs.rows import draws_for
 from regretless.logs.usable import owners
@@ -40,68 +52,84 @@ class Policies(NamedTuple):
     def best_guess(self) -> ScoringPolicy:
         return self.personalized[self.used] if self.used else self.single
 
+    def shares(self, training: Training) -> Floats:
+        """Of the rows, that the best guess gives each action."""
+        policy, examples = self.best_guess, training.examples
+        codes = binned(policy.bins, examples.contexts)
+        return probabilities_of(policy, policy.bins, codes, examples.on_offer()).mean(axis=0)  # type: ignore[no-any-return]
+
 
 def single_policy(
-    request: AnalysisRequest, actions: ActionValues, first: int, capped: bool = True
+    request: AnalysisRequest, actions: ActionValues, first: int, limits: Limits | None = None
 ) -> Cases:
+    """It plays `first` as far as the limits allow, if they are given."""
     names, scores = request.log.actions, np.zeros(len(request.caps))
     scores[list(actions.lifts)] = [lift.value for lift in actions.lifts.values()]
+    caps = request.caps if limits else np.ones(len(names))
     order = [first, *(code for code in actions.ranked if code != first)]
-    if capped:
-        order.sort(key=lambda code: request.caps[code] == 0)
-    policy = in_order(names, order, scores, request.caps if capped else np.ones(len(names)))
-    policy.objective = request.log.objective
+    policy = in_order(names, sorted(order, key=lambda code: caps[code] == 0), scores, caps)
+    if limits and request.objective.limits:
+        tried = np.where(request.log.counts > 0, policy.cases[0].scores, -np.inf)[None]
+        policy.rationing = limits.rationing(tried, limits.prices(tried, limits.means[:, None]))
+    policy.objective = request.objective
     return policy
 
 
 def fit_policies(request: AnalysisRequest, training: Training, actions: ActionValues) -> Policies:
-    rivals = {code: single_policy(request, actions, code) for code in actions.rivals}
-    predictor, rows, width = training.estimator.predictor, training.rows, len(request.caps)
-    single, free = rivals[actions.best], next(c for c in actions.ranked if request.caps[c] == 1)
-    unrationed = single_policy(request, actions, free) if single.rationing else single
-    if predictor.model is None:
-        return Policies({}, {}, None, unrationed, rivals, actions.known, training.codes[:0])
-    most = _CELLS // width if request.caps.min() < 1 else RULE_ROWS
-    at = np.argsort(draws_for(rows.places, rows.seed + 1))[: min(most, _CELLS // width)]
-    known = [code for code in actions.known if request.caps[code]]
-    if request.caps[known].max(initial=0) < 1:  # some action must be left for the other rows
-        known = [*known, free]
-    offered = rows.take(at).on_offer()
-    fitter = Candidates(
-        request.log.actions, list(predictor.bins), training.codes[at], offered, known, request.caps
-    )
-    fewer = replace(fitter, codes=fitter.codes[:RULE_ROWS], offered=offered[:RULE_ROWS])
-    *by_fold, whole = predictor.model.effects
-    policies = fitter.fit(whole)
+    limits, model = Limits.of(request, training), training.estimator.predictor.model
+    rivals = {code: single_policy(request, actions, code, limits) for code in actions.rivals}
+    single = rivals[actions.best]
+    if model is None:
+        return Policies({}, {}, None, single, rivals, actions.known, training.codes[:0])
+    fitter, (*by_fold, whole) = _fitter(request, training, actions, limits), model.effects
+    if limits.models:
+        versions = [fitter.flexible(effects, fold) for fold, effects in enumerate(by_fold)]
+        chances = cross_fitted_probabilities(versions, fitter.bins, training.codes, training.rows)
+        fitter = replace(fitter, limits=limits.corrected(chances, request.objective, training))
+    policies = fitter.fit(whole, -1)
     gains = fitter.gains(whole, policies, single)
     error = float(
         np.hypot.reduce([actions.values[code].standard_error for code in actions.ranked[:2]])
     )
-    # Under a cap the alternative is to pick rows at random, which even a faint pattern beats.
-    least = (1e-9 if single.rationing else _WORTH_VARYING) * error
+    least = _WORTH_VARYING * error
     varies = {name: bool(policy.bins) and gains[name] > least for name, policy in policies.items()}
-    if single.rationing and varies[FLEXIBLE]:  # no rule can pick at random, so the best one stands
+    if single.rationing and varies[FLEXIBLE]:  # no rule picks at random, so the best one stands
         varies = {name: bool(policy.bins) for name, policy in policies.items()}
     kind, short = simplest(policies, gains, error)
     if varies[FLEXIBLE] and policies[kind].bins:
         varies[kind] = True
     policies = {name: policy if varies[name] else single for name, policy in policies.items()}
     tested = [name for name in policies if varies[name]]
+    fewer = replace(fitter, codes=fitter.codes[:RULE_ROWS], offered=fitter.offered[:RULE_ROWS])
     if tested and not training.held_out_from:
-        versions = [fewer.fit(effects) for effects in by_fold]
+        fitted = [fewer.fit(effects, fold) for fold, effects in enumerate(by_fold)]
         for name in tested:
-            policies[name].cross_fitted = [each[name] for each in versions]
+            policies[name].cross_fitted = [each[name] for each in fitted]
     for name in tested:
         _annotate(policies[name], request, training)
-    rule = policies[short] if varies[kind] and varies[short] else unrationed
+    rule = policies[short] if varies[kind] else single
     assert isinstance(rule, Cases)
-    return Policies(policies, varies, kind, rule, rivals, known, fewer.codes)
+    return Policies(policies, varies, kind, rule, rivals, fitter.known, fewer.codes)
+
+
+def _fitter(
+    request: AnalysisRequest, training: Training, actions: ActionValues, limits: Limits
+) -> Candidates:
+    rows, caps = training.rows, request.caps
+    most = _CELLS // len(caps) // max(len(limits.models), 1)
+    at = np.argsort(draws_for(rows.places, rows.seed + 1))
+    at = at[: most if len(limits.most) else min(most, RULE_ROWS)]
+    known = [code for code in actions.known if caps[code]]
+    if caps[known].max(initial=0) < 1:  # some action must be left for the other rows
+        known.append(next(code for code in actions.ranked if caps[code] == 1))
+    bins, offered = list(training.estimator.predictor.bins), rows.take(at).on_offer()
+    return Candidates(request.log.actions, bins, training.codes[at], offered, known, limits)
 
 
 def _annotate(policy: ScoringPolicy, request: AnalysisRequest, training: Training) -> None:
     """Note which columns it needs, and how this log can still judge it."""
     log, examples, notes = request.log, training.examples, policy.notes
-    policy.objective = log.objective
+    policy.objective = request.objective
     layout, table = examples.contexts.layout.position, examples.table
     names = list(dict.fromkeys(bins.column.name for bins in policy.bins))
     notes.fitted = log.fingerprint
@@ -110,6 +138,7 @@ def _annotate(policy: ScoringPolicy, request: AnalysisRequest, training: Trainin
     notes.sketch = added(None, sketched_columns(log.context), training.luck)
     notes.mixed = [name for name, is_text in layout if is_text and (name, False) in layout]
     notes.columns = names if table is None else owners(names, log.context or ())
+    notes.profiles = profiles_of(c for c in ([] if table is None else table) if c.name in names)
     notes.dated = {
         name: dated for name, dated in dated_columns(policy, table).items() if name in names
     }

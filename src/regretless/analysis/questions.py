@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from regretless.analysis.candidates import probabilities_of
+from regretless.analysis.candidates import cross_fitted_probabilities, probabilities_of
 from regretless.core.arrays import Floats, Mask
 from regretless.evaluation.comparison import Side
 from regretless.evaluation.predicted import PredictedRows
@@ -26,15 +26,11 @@ class Scorer:
         """None is the logger."""
         if policy is None:
             return chunk.logger
-        versions, offered = policy.cross_fitted or [policy], chunk.offered
-        if not policy.cross_fitted:
-            probabilities = probabilities_of(policy, self.bins, chunk.codes, offered)
+        versions = policy.cross_fitted or [policy]
+        if policy.cross_fitted:
+            probabilities = cross_fitted_probabilities(versions, self.bins, chunk.codes, chunk.rows)
         else:
-            probabilities = np.empty((len(chunk.rows), len(self.playable)))
-            for fold, version in enumerate(versions):
-                at = np.flatnonzero(chunk.rows.folds == fold)
-                own = offered if len(offered) == 1 else offered[at]
-                probabilities[at] = probabilities_of(version, self.bins, chunk.codes[at], own)
+            probabilities = probabilities_of(policy, self.bins, chunk.codes, chunk.offered)
         most = np.ones(len(self.playable))
         if chunk.rows.offers is None:
             most = self.playable if policy.bins or policy.cross_fitted else probabilities[0]
@@ -60,3 +56,8 @@ class Scorer:
 def together(parts: list[Any], chunk: PredictedRows) -> Asked:
     for part in filter(None, parts):
         yield from part(chunk)
+
+
+def both(first: Mask | None, second: Mask | None) -> Any:
+    """None marks every row."""
+    return first if second is None else second if first is None else first & second

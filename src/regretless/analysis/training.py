@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from regretless.analysis.emphasis import emphasis_for
+from regretless.analysis.emphasis import Emphasis, TimeWindow, emphasis_for
 from regretless.analysis.request import AnalysisRequest
 from regretless.core.errors import InputError, shown
 from regretless.evaluation.estimator import Estimator
@@ -29,9 +29,11 @@ class Training(NamedTuple):
     examples: Rows  # some of them, from which the bins came
     held_out_from: float  # 0, unless rows were held out for a proof
     luck: np.ndarray  # see `logs/overlap.py`
+    emphasis: Emphasis | None
 
 
-def train(request: AnalysisRequest) -> Training:
+def train(request: AnalysisRequest, window: TimeWindow | None = None) -> Training:
+    """With a `window`, only its rows count."""
     log = request.log
     width = max(len(log.context or ()), len(log.actions))
     most = min(MOST_TRAINING_ROWS, _MOST_TRAINING_CELLS / width)
@@ -45,9 +47,11 @@ def train(request: AnalysisRequest) -> Training:
             f"The log has too few rows{units} to learn on some and test on others. Leave out "
             "--context to compare the actions alone."
         )
+    adaptive = log.recorded_propensities and not request.guaranteed and log.strata is None
     predictor = Predictor.of(log)
-    if log.recorded_propensities and not request.guaranteed and log.strata is None:
-        predictor = replace(predictor, emphasis=emphasis_for(rows))
+    emphasis = emphasis_for(rows) if adaptive and not predictor.emphasis else None
+    counted = emphasis or predictor.emphasis
+    predictor = replace(predictor, emphasis=replace(window, within=counted) if window else counted)
 
     examples = (
         rows.where(rows.draws * 2**20 % 1 < _EXAMPLES / len(rows))
@@ -55,6 +59,7 @@ def train(request: AnalysisRequest) -> Training:
         else rows.take(slice(0, None, len(rows) // _EXAMPLES + 1))
     )
     bins = choose_bins(examples.contexts) if log.context else []
+    bins = [each for each in bins if each.column.name != log.design.time]  # it never comes again
     covariates = Covariates.of(bins, examples.contexts, examples.rewards).columns
     columns, coded, numbers, lucks = sketched_columns(log.context), [], [], []
     for at in range(0, len(rows), _EXAMPLES):  # contexts take eight times the memory of their codes
@@ -69,4 +74,4 @@ def train(request: AnalysisRequest) -> Training:
         predictor = predictor.with_model(bins, codes, rows)
     held = predictor(rows, codes) if len(rows) == len(log) else None
     estimator = Estimator(log, predictor, request.guaranteed, held=held)
-    return Training(estimator, rows, codes, examples, start, np.sum(lucks, axis=0))
+    return Training(estimator, rows, codes, examples, start, np.sum(lucks, axis=0), emphasis)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from regretless.cli.decide import AtMost, Budget, limit_flags
 from regretless.cli.log_options import Cluster, LogOptions, LogPath, named_numbers, reads_log
 from regretless.cli.output import (
     Guaranteed,
@@ -41,6 +42,8 @@ def analyze(
             metavar="ACTION=SHARE", help="Give it to at most that share of rows. Repeatable."
         ),
     ] = None,
+    budget: Budget = None,
+    at_most: AtMost = None,
     by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Give the lift in each of its segments.")
     ] = None,
@@ -69,9 +72,10 @@ def analyze(
     dialect, name = dialect_named(dialect), Path(log).name
     stem = re.sub(r"[^\w-]", "", name.partition(".")[0]) or "log"
     out = out or Path(f"{stem}-analysis")
-    if Path(log).resolve() in [path.resolve() for path in output_paths(out).values()]:
+    paths = output_paths(out, with_learner=bool(options["worth"] or at_most))
+    if Path(log).resolve() in [path.resolve() for path in paths.values()]:
         raise InputError("--out would overwrite the log. Give another folder.")
-    caps = named_numbers("--max-share", max_share)
+    caps, limits = named_numbers("--max-share", max_share), limit_flags(budget, at_most)
     outcomes = [name.strip() for row in csv.reader(guardrails or ()) for name in row]
     with progress_bar("Reading"):
         read = rl.read_log(log, cluster=cluster, **options)
@@ -80,6 +84,8 @@ def analyze(
             read,
             control=control,
             max_share=caps,
+            budget=limits["budget"],
+            at_most=limits["guardrails"],
             by=by,
             guardrails=outcomes,
             alpha=alpha,
@@ -93,6 +99,8 @@ def analyze(
     print_analysis(result)
     print_wrapped("", *result.notes, "")
     print(f"Report: {files['report']}\nPolicy: {files['policy_file']}\nSQL:    {files['sql_file']}")
+    if "learner_file" in files:
+        print(f"To go on learning, give decide, learn or the service: {files['learner_file']}")
 
 
 def print_analysis(result: "Analysis") -> None:

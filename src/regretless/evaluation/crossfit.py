@@ -118,7 +118,7 @@ def _ridge(
 
     def fit(penalties: tuple[float, float]) -> Floats:
         ridge = np.diag(np.repeat(penalties, sizes))
-        return np.linalg.solve(others[:, :-1, :-1] + ridge, others[:, :-1, -1:])  # type: ignore[return-value]
+        return np.linalg.solve(others[:, :-1, :-1] + ridge, others[:, :-1, -1:])
 
     def error(slopes: Floats) -> float:
         return float(np.sum(slopes * (sums[:, :-1, :-1] @ slopes - 2 * sums[:, :-1, -1:])))

@@ -75,7 +75,8 @@ class Estimator:
         if check:
             check(found)
         proven = self.guaranteed or self.monitoring
-        if unproven := {key for key in first["evidence"] if proven or not found[key].trusted}:
+        asked = [key for key in first["evidence"] if found[key].cumulants.rows]
+        if unproven := {key for key in asked if proven or not found[key].trusted}:
             self.assumed = assumed = self.assumed or self._assume_range(spread)
             for key, sums in self._gather(
                 partial(_second_pass, questions, unproven, assumed)

@@ -38,4 +38,4 @@ class Covariates(NamedTuple):
     def values(self, contexts: Contexts) -> Floats:
         """(rows, columns), standardized. A missing number counts as an average one."""
         scores = np.nan_to_num((contexts.columns(self.columns) - self.means) / self.sds)
-        return scores.clip(-self.reach, self.reach)  # type: ignore[no-any-return]
+        return scores.clip(-self.reach, self.reach)

@@ -1,6 +1,6 @@
 """What the context does to the differences between actions: a linear part, and boosted trees."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,20 @@ class ActionEffects(NamedTuple):
         if len(self.forest.leaves):
             predicted += self.forest.predict(codes)
         return predicted
+
+    def centred(self, codes: Codes) -> "ActionEffects":
+        """Only what the context adds to each action's mean over those rows."""
+        intercepts = self.linear.intercepts - self.predict(codes).mean(axis=0)
+        return self._replace(linear=self.linear._replace(intercepts=intercepts))
+
+    def plus(self, other: "ActionEffects", factor: float) -> "ActionEffects":
+        first, second = self.linear, other.linear
+        features: Any = map(np.concatenate, zip(first.features, second.features, strict=True))
+        trees: Any = map(np.concatenate, zip(self.forest, other.forest.scaled(factor), strict=True))
+        intercepts = first.intercepts + factor * second.intercepts
+        coefficients = np.vstack([first.coefficients, factor * second.coefficients])
+        linear = LinearEffects(intercepts, BinFeatures(*features), coefficients)
+        return ActionEffects(linear, Forest(*trees))
 
     @property
     def columns(self) -> Ints:

@@ -27,6 +27,17 @@ class Leaf(NamedTuple):
     conditions: list[Condition]  # from the root down
     action: str
     share: float  # of the rows described
+    chances: tuple[tuple[str, float], ...] = ()  # of each action, if it draws one at random
+    otherwise: str | None = None  # what it gives where `action` is not on offer
+
+    @property
+    def gives(self) -> str:
+        if self.chances:
+            parts = [f"{action} to a random {chance:.0%}" for action, chance in self.chances[:-1]]
+            return ", ".join([*parts, f"and {self.chances[-1][0]} to the rest"])
+        return self.action + f" where it is on offer, and otherwise {self.otherwise}" * bool(
+            self.otherwise
+        )
 
     @property
     def when(self) -> str:

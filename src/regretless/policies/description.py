@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regretless.core.actions import action_text
+from regretless.core.arrays import Mask
 from regretless.core.contexts import Column, Contexts
 from regretless.core.flatten import text_of
 from regretless.core.text import as_time
@@ -15,6 +16,7 @@ from regretless.policies.conditions import Condition, Leaf, Source
 from regretless.policies.scoring import Cases
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NEGLIGIBLE = 1e-4  # of a probability
 
 
 class Description(NamedTuple):
@@ -25,9 +27,9 @@ class Description(NamedTuple):
     @property
     def words(self) -> list[str]:
         return [
-            f"If {leaf.when}: {leaf.action} ({leaf.share:.0%} of rows)"
+            f"If {leaf.when}: {leaf.gives} ({leaf.share:.0%} of rows)"
             if leaf.conditions
-            else f"Always: {leaf.action}"
+            else f"{'Always:' if leaf.gives == leaf.action else 'Give'} {leaf.gives}"
             for leaf in self.leaves
         ]
 
@@ -42,14 +44,24 @@ class Description(NamedTuple):
         return case_expression(self.leaves, dialect)
 
 
-def describe(policy: Cases, contexts: Contexts) -> Description:
-    """`contexts` are those that its bins came from, which hold the text behind its categories."""
+def describe(policy: Cases, contexts: Contexts, offered: Mask | None = None) -> Description:
+    """`contexts` are those that its bins came from, which hold the text behind its categories.
+
+    `offered` is (rows or 1, actions).
+    """
     columns = [ColumnWords(bins, contexts) for bins in policy.bins]
-    codes, leaves = binned(policy.bins, contexts), []
+    codes, leaves, names = binned(policy.bins, contexts), [], [*map(action_text, policy.actions)]
     for case in policy.cases:
         conditions = [columns[column].condition(mask) for column, mask in case.splits]
-        action = action_text(policy.actions[case.scores.argmax()])
-        leaves.append(Leaf(conditions, action, float(case.holds(codes).mean())))
+        chances, rows = policy.chosen_by(case.scores[None])[0], case.holds(codes)
+        leaf = Leaf(conditions, names[first := chances.argmax()], float(rows.mean()))
+        if len(drawn := [a for a in np.argsort(-case.scores) if chances[a] > _NEGLIGIBLE]) > 1:
+            leaf = leaf._replace(chances=tuple((names[a], float(chances[a])) for a in drawn))
+        elif offered is not None and len(offered) > 1 and not offered[rows, first].all():
+            others = np.where(offered[rows & ~offered[:, first]], case.scores, -np.inf)
+            second, *more = np.unique(others.argmax(axis=1))
+            leaf = leaf._replace(otherwise="the best that is" if more else names[second])
+        leaves.append(leaf)
     return Description(leaves)
 
 

@@ -14,7 +14,7 @@ from regretless.core.contexts import Contexts
 from regretless.features.column_bins import Bins, Codes, binned, choose_bins
 from regretless.policies.description import Description, describe
 from regretless.policies.scoring import Case, Cases, Split, case_scores
-from regretless.policies.tree_search import best_tree, splits
+from regretless.policies.tree_search import Tree, best_tree, splits
 
 _WORTH_A_CASE = 0.02  # of all that choosing by context could gain
 _FEW_ACTIONS, _TREE_COLUMNS = 16, (30, 12)  # searched with few actions, and with more
@@ -55,27 +55,34 @@ def best_segments(
         if total > best:
             masks = (sum(1 << int(code) for code in np.flatnonzero(picks == a)) for a in picks)
             best, chosen = total, [(Split(column, mask),) for mask in dict.fromkeys(masks)]  # type: ignore[misc]
-    return _cases(chosen, codes, scores)
+    return cases_along(chosen, codes, scores)
 
 
 def policy_tree(
     bins: Sequence[Bins], codes: Codes, scores: Floats, columns: Sequence[int]
 ) -> list[Case]:
     """The exact best tree of depth 2, in which a second split must be worth reading."""
-    columns = [column for column in columns if splits(bins[column])]
-    cost, most = (
-        _WORTH_A_CASE * _possible_gain(scores),
-        _TREE_COLUMNS[scores.shape[1] > _FEW_ACTIONS],
-    )
-    if not columns or not cost:
-        return _cases([()], codes, scores)
-    if len(columns) > most:
-        centred = scores - scores.mean(axis=0)
-        centred -= centred.mean(axis=1, keepdims=True)
-        moved = {c: np.abs(_sums_by_bin(bins[c], codes[:, c], centred)).sum() for c in columns}
-        columns = sorted(sorted(columns, key=lambda column: -moved[column])[:most])
-    tree = best_tree(bins, codes, scores, columns, cost)
+    most = _TREE_COLUMNS[scores.shape[1] > _FEW_ACTIONS]
+    columns = telling_columns(bins, codes, scores, columns, most)
+    if not columns or not (cost := _WORTH_A_CASE * _possible_gain(scores)):
+        return cases_along([()], codes, scores)
+    return cases_along(paths_of(best_tree(bins, codes, scores, columns, cost), bins), codes, scores)
 
+
+def telling_columns(
+    bins: Sequence[Bins], codes: Codes, scores: Floats, columns: Sequence[int], most: int
+) -> list[int]:
+    """Those that can be split, and along which the actions' differences change most."""
+    columns = [column for column in columns if splits(bins[column])]
+    if len(columns) <= most:
+        return columns
+    centred = scores - scores.mean(axis=0)
+    centred -= centred.mean(axis=1, keepdims=True)
+    moved = {c: np.abs(_sums_by_bin(bins[c], codes[:, c], centred)).sum() for c in columns}
+    return sorted(sorted(columns, key=lambda column: -moved[column])[:most])
+
+
+def paths_of(tree: Tree, bins: Sequence[Bins]) -> list[tuple[Split, ...]]:
     def opposite(split: Split) -> Split:
         return Split(split.column, ~split.mask & ((1 << bins[split.column].size) - 1))
 
@@ -84,7 +91,7 @@ def policy_tree(
         for leaf in [root] if child is None else [child, opposite(child)]:
             same = leaf.column == root.column
             paths.append((Split(root.column, root.mask & leaf.mask),) if same else (root, leaf))
-    return _cases(paths, codes, scores)
+    return paths
 
 
 def _possible_gain(scores: Floats) -> float:
@@ -114,7 +121,7 @@ def _best_runs(sums: Floats, cost: float, bins: Bins) -> tuple[Ints, float]:
     return picks, float(sums[np.arange(len(sums)), picks].sum() - cost * changes)
 
 
-def _cases(paths: Sequence[tuple[Split, ...]], codes: Codes, scores: Floats) -> list[Case]:
+def cases_along(paths: Sequence[tuple[Split, ...]], codes: Codes, scores: Floats) -> list[Case]:
     """Each path with its rows' mean scores. Those on one column that agree become one."""
 
     def case(path: tuple[Split, ...]) -> Case:

@@ -24,12 +24,15 @@ _SQLITE_ONLY = {"nothing", "raise", "transaction"}  # reserved words that SQLGlo
 _WORD = re.compile("[a-z][a-z0-9_]*")
 # A syntax error wherever double quotes hold text, or a backslash escapes a quote.
 _ONLY_STANDARD = """(SELECT "standard"."sql" FROM (SELECT '\\' AS "sql") "standard") IS NULL"""
+_FIRST_CHOICE = "/* This is each row's first choice, which may not be on offer to it. */"
 
 
 def case_expression(leaves: Sequence[Leaf], dialect: str | None = None) -> str:
     """If the dialect cannot state the rule, only a comment that says why, which cannot run."""
     dialect = dialect_named(dialect)
     try:
+        if any(leaf.chances for leaf in leaves):
+            raise InputError("It picks rows at random.")
         whens: list[tuple[Any, Any]] = [
             (exp.and_(*(_holds(each, dialect) for each in leaf.conditions)), _text(leaf.action))
             for leaf in leaves[:-1]
@@ -45,7 +48,8 @@ def case_expression(leaves: Sequence[Leaf], dialect: str | None = None) -> str:
         _quote_all_or_none([name for test, _ in whens for name in test.find_all(exp.Identifier)])
     own = None if dialect == STANDARD else dialect
     lines = [f"  WHEN {test.sql(own)} THEN {action.sql(own)}" for test, action in whens]
-    return "\n".join(["CASE", *lines, f"  ELSE {otherwise.sql(own)}", "END"])
+    caveat = [_FIRST_CHOICE] * any(leaf.otherwise for leaf in leaves)
+    return "\n".join([*caveat, "CASE", *lines, f"  ELSE {otherwise.sql(own)}", "END"])
 
 
 def _holds(condition: Condition, dialect: str) -> Any:

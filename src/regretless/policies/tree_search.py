@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regretless.core.arrays import Floats
+from regretless.core.arrays import Floats, Ints
 from regretless.core.kernel import kernel
 from regretless.features.column_bins import Bins, Codes
 from regretless.policies.scoring import Split
@@ -45,12 +45,9 @@ def best_tree(
     Each split below the root takes `cost` off the total.
     """
     gains = np.ascontiguousarray(gains)
-    by_column = {column: np.ascontiguousarray(codes[:, column]) for column in columns}
+    codes = np.asfortranarray(codes)
     masks = {column: np.array(splits(bins[column])) for column in columns}
-    sides = {}  # (2 × splits, bins): the bins that pass each test, then those that fail it
-    for column in columns:
-        passing = masks[column][:, None] >> np.arange(bins[column].size) & 1
-        sides[column] = np.vstack([passing, 1 - passing]).astype(np.float64)
+    sides = {column: sides_of(bins[column], masks[column]) for column in columns}
     # For each side of each root: the best total so far, and its child's column and mask.
     totals: dict[int, Floats] = {}
     children = {column: np.full((len(sides[column]), 2), -1) for column in columns}
@@ -63,13 +60,11 @@ def best_tree(
         children[root][better, 1] = masks[child][halves.argmax(axis=1)[better]]
 
     for column in columns:
-        cells = np.zeros((bins[column].size, 1, gains.shape[1]))
-        _sum_pairs(by_column[column], np.zeros(len(gains), np.uint8), gains, cells)
-        totals[column] = (sides[column] @ cells[:, 0]).max(axis=1)
+        cells = cell_sums(bins, codes, gains, column, column).sum(axis=1)
+        totals[column] = (sides[column] @ cells).max(axis=1)
     for place, first in enumerate(columns):
         for second in columns[place:]:
-            cells = np.zeros((bins[first].size, bins[second].size, gains.shape[1]))
-            _sum_pairs(by_column[first], by_column[second], gains, cells)
+            cells = cell_sums(bins, codes, gains, first, second)
             quarters = (sides[first] @ cells.transpose(2, 0, 1) @ sides[second].T).max(axis=0)
             consider(first, second, quarters)
             consider(second, first, quarters.T)
@@ -82,6 +77,20 @@ def best_tree(
         tests = (None if child[0] < 0 else Split(*child) for child in below)
         trees.append(Tree(float(both[split]), Split(column, int(masks[column][split])), *tests))
     return max(trees, key=lambda tree: tree.total)
+
+
+def sides_of(bins: Bins, masks: Ints) -> Floats:
+    """(2 × masks, bins): the bins that pass each test, then those that fail it."""
+    passing = masks[:, None] >> np.arange(bins.size) & 1
+    return np.vstack([passing, 1 - passing]).astype(np.float64)
+
+
+def cell_sums(bins: Sequence[Bins], codes: Codes, gains: Floats, first: int, second: int) -> Floats:
+    """(one column's bins, the other's, actions)."""
+    cells = np.zeros((bins[first].size, bins[second].size, gains.shape[1]))
+    one, other = (np.ascontiguousarray(codes[:, each]) for each in (first, second))
+    _sum_pairs(one, other, gains, cells)
+    return cells
 
 
 @kernel

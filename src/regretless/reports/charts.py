@@ -15,13 +15,15 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def axes(x_label: str, y_label: str, height: float = 3.0) -> Any:
-    plot = Figure(figsize=(5.4, height), layout="constrained").subplots()
+def axes(x_label: str, y_label: str, height: float, width: float = 4.3) -> Any:
+    """Narrow, so that its words stay legible on a phone."""
+    plot = Figure(figsize=(width, height), layout="constrained").subplots()
     plot.set(xlabel=x_label, ylabel=y_label)
     plot.spines[["top", "right"]].set_visible(False)
     plot.grid(color="#e8e8e8", linewidth=0.8)
     plot.set_axisbelow(True)
-    plot.locator_params(nbins=5)
+    plot.locator_params(axis="x", nbins=4)
+    plot.locator_params(axis="y", nbins=5)
     for axis in (plot.xaxis, plot.yaxis):
         axis.set_major_formatter(PLAIN)
     return plot

@@ -31,8 +31,8 @@ def write_report(
 
 def _section(title: str, run: Simulation, remark: str | None) -> dict[str, Any]:
     total, rate = (
-        _axes("round", "regret so far", 2.8),
-        _axes("round (log scale)", "regret a round, so far", 2.8),
+        axes("round", "regret so far", 2.8),
+        axes("round (log scale)", "regret a round, so far", 2.8),
     )
     shown = run.checkpoints >= min(10, run.rounds)
     for index, outcome in enumerate(run.standings):
@@ -72,16 +72,8 @@ def _band(plot: Any, rounds: Ints, curves: Floats, shade: str) -> None:
     plot.plot(rounds, curves.mean(axis=0), color=shade, linewidth=1.8)
 
 
-def _axes(x_label: str, y_label: str, height: float) -> Any:
-    """Narrow, so that its words stay legible on a phone."""
-    plot = axes(x_label, y_label)
-    plot.figure.set_size_inches(4.3, height)
-    plot.locator_params(axis="x", nbins=4)
-    return plot
-
-
 def _own_regret(run: Simulation, outcome: LearnerResult, shade: str, scale: Any) -> Markup:
-    plot, curves = _axes("round", "regret so far", 2.0), outcome.curves[Against.PER_CONTEXT]
+    plot, curves = axes("round", "regret so far", 2.0), outcome.curves[Against.PER_CONTEXT]
     _band(plot, run.checkpoints, curves, shade)
     if outcome.bound_curve is None:
         plot.set_ylim(scale)
@@ -99,7 +91,7 @@ def _shares(run: Simulation, outcome: LearnerResult, own_band: Ints) -> Markup:
     counts = np.diff(outcome.choices[marks], axis=0, prepend=0)
     shares = (counts / counts.sum(axis=1, keepdims=True))[:, own_band]
     shares = np.column_stack([shares, 1 - shares.sum(axis=1)])
-    plot = _axes("round", "share of actions", 2.0)
+    plot = axes("round", "share of actions", 2.0)
     edges = np.concatenate([[0], run.checkpoints[marks]])
     plot.stackplot(edges, np.vstack([shares[:1], shares]).T, step="pre", colors=COLOURS, lw=0)
     plot.set(xlim=(0, run.rounds), ylim=(0, 1))
