@@ -23,6 +23,7 @@ class EventOutcomes:
     """An outcome is a column of amounts, or a name in `event` with its amounts in `value`."""
 
     decisions: np.ndarray  # for each event, the row that it counts for, or -1
+    delay = 0.0  # the median seconds from a decision to an event that counts for it
 
     def __init__(self, table: Table, rows: int, skipped: Collection[str | None]) -> None:
         self._table, self._rows, self._sums = table, rows, dict[str, Floats]()

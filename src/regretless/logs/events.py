@@ -61,6 +61,10 @@ def with_events(
     outcomes.decisions, ripe, notes = _attributed(
         decisions, events, outcomes.repeated(), by_id, wait, _read_as_of(options.as_of, events)
     )
+    if timed and (counted := np.flatnonzero(outcomes.decisions >= 0)).size:
+        some = counted[:: len(counted) // 10_000 + 1]
+        delays = events["time"].gather(some) - decisions["time"].gather(outcomes.decisions[some])
+        outcomes.delay = max(float(np.median(delays.to_numpy())), 0.0)
     if timed and wait is None:
         notes.append("With no --wait, later decisions had less time for their events to come.")
     wanted = outcomes.wanted(options, [n.removeprefix(OUTCOME_PREFIX) for n in tables[0].names])

@@ -38,11 +38,13 @@ def shuffled(
     passes = math.ceil(cells / _CELLS_SHUFFLED_AT_ONCE)
     edges = np.empty(0)
     if passes > 1:
-        keys = np.concatenate([_order(chunk)[::101] for chunk in chunks()])
+        keys = np.concatenate([order_of(chunk)[::101] for chunk in chunks()])
         edges = np.quantile(keys, np.arange(1, passes) / passes)
     for turn in range(passes):
-        share = joined([rows.where(edges.searchsorted(_order(rows)) == turn) for rows in chunks()])
-        order = np.argsort(_order(share))
+        share = joined(
+            [rows.where(edges.searchsorted(order_of(rows)) == turn) for rows in chunks()]
+        )
+        order = np.argsort(order_of(share))
         if share.offers is not None:  # a little at a time, and offer by offer within that
             for start in range(0, len(share), _ROWS_SORTED_BY_OFFER):
                 rows = share.take(order[start : start + _ROWS_SORTED_BY_OFFER])
@@ -65,7 +67,7 @@ def offer_for(policy: Policy, offer: Offer) -> Offer:
     return Offer(ids, offer.features if policy.uses_action_features else None)
 
 
-def _order(rows: Rows) -> Floats:
+def order_of(rows: Rows) -> Floats:
     draws = draws_for(rows.places, rows.seed + 1)
     return draws if rows.times is None else rows.times + draws  # ties fall within a second
 

@@ -282,12 +282,14 @@ class Log:
             cells = len(self) * (len(self.context or ()) + 8)
             chunks = lambda: map(self.thinned, self.chunks())  # noqa: E731
             batches = feedback.shuffled(chunks, self.actions, cells, learner)
+        return ((decisions, self.as_taught(learner, outcomes)) for decisions, outcomes in batches)
+
+    def as_taught(self, learner: Policy, outcomes: Floats) -> Any:
+        """Some rows' `outcomes` as `learner.learn_many` takes them."""
         names, wanted = self.objective.outcomes, learner.objective.outcomes
-        for decisions, outcomes in batches:
-            if len(wanted) == 1:
-                yield decisions, outcomes[:, names.index(wanted[0]) if names[1:] else 0]
-            else:
-                yield decisions, {name: outcomes[:, names.index(name)] for name in wanted}
+        if len(wanted) == 1:
+            return outcomes[:, names.index(wanted[0]) if names[1:] else 0]
+        return {name: outcomes[:, names.index(name)] for name in wanted}
 
 
 def _summarize_part(
