@@ -286,3 +286,33 @@ def test_a_guardrail_in_totals_is_a_rate_and_a_blank_day_can_be_dropped():
         len(read(table, trials="sent", missing_reward="drop"))
         == table["sent"].sum() - table[5, "sent"]
     )
+
+
+def test_a_measurement_that_the_action_moved_is_no_unit_but_ids_given_out_by_arm_are():
+    rng, table = np.random.default_rng(0), made(clean)[0]
+    usual = np.where(table["variant"] == "B", 120, 200)
+    for spread in (5, 20, 60):
+        assert read(table.with_columns(ms=rng.normal(usual, spread).round())).notes == ()
+    table = made(visits)[0].sort("variant", "who").select("variant", "y", id=pl.col("who").rle_id())
+    assert read(table).design.unit == "id"
+
+
+def test_serial_numbers_are_no_times():
+    table = made(clean)[0].select("variant", "y").sort("variant")
+    assert read(table.with_columns(n=pl.int_range(pl.len()) + 10**9)).design.time is None
+
+
+def test_units_of_which_most_strayed_are_still_units():
+    rng = np.random.default_rng(0)
+    user = np.repeat(np.arange(300), 20)
+    treated = (rng.random(300) < 0.5)[user] ^ (rng.random(6000) < 0.12)
+    log = read(pl.DataFrame({"who": user, "variant": arms(treated), "y": user % 7}))
+    assert (log.design.unit, log.design.first_exposure, len(log)) == ("who", False, 6000)
+
+
+def test_pages_that_belong_to_one_action_are_not_summed_as_units():
+    pages = pl.col("id") % pl.when(variant="A").then(20).otherwise(50)
+    table = made(clean)[0].with_columns(page=pl.format("/{}/{}", "variant", pages))
+    with pytest.raises(rl.InputError, match="--unit 'page' to compare their totals"):
+        read(table)
+    assert len(read(table, unit="")) == len(table)

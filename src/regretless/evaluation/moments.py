@@ -18,6 +18,7 @@ import numpy as np
 from regretless.core.arrays import Floats
 from regretless.core.kernel import kernel
 from regretless.evaluation.comparison import Comparison
+from regretless.logs.rows import chunk_kernel
 from regretless.logs.summary import merged
 
 # Units are summed in this many groups, by their hash, so memory does not grow with them. That is
@@ -84,6 +85,9 @@ class Moments:
         sums, products, leverages = np.zeros(6), np.zeros((5, 4, 4)), np.zeros((2, 4))
         if units is None:
             _add_rows(h, d, a, b, e, sums, products, leverages)
+            if emphasis is None:  # the first number is 1, so its products need no sums of their own
+                products[4, 0] = sums[:4]
+                products[0] = products[4]
             return Moments(sums, products, leverages, None)
         numbers = np.empty((4, len(residuals)))
         _fill(h, d, a, b, e, 0, len(residuals), numbers, sums)
@@ -100,7 +104,7 @@ class Moments:
     def cumulants(self) -> Cumulants:
         products, leverages = self.products.copy(), self.leverages
         if self.groups is not None:
-            _add_products(self.groups, self.groups.shape[1], products)
+            _add_products(self.groups, self.groups.shape[1], 0, 4, products)
             _add_leverages(self.groups, self.groups.shape[1], leverages := np.zeros((2, 4)))
         twos, threes = np.triu(products[4]) + np.triu(products[4], 1).T, products[:4]
         for i, j, k in np.argwhere(threes):
@@ -167,15 +171,15 @@ def _fill(
 
 
 @kernel
-def _add_products(numbers: Floats, count: int, products: Floats) -> None:
-    """Only those whose indices do not fall, since the rest are the same."""
-    for i in range(4):
-        for j in range(i, 4):
+def _add_products(numbers: Floats, count: int, start: int, end: int, products: Floats) -> None:
+    """Of the numbers from `start` to `end`, in rising order, since other orders give the same."""
+    for i in range(start, end):
+        for j in range(i, end):
             x, y, total = numbers[i], numbers[j], 0.0
             for row in range(count):
                 total += x[row] * y[row]
             products[4, i, j] += total
-            for k in range(j, 4):
+            for k in range(j, end):
                 z, total = numbers[k], 0.0
                 for row in range(count):
                     total += x[row] * y[row] * z[row]
@@ -202,7 +206,7 @@ def _add_leverages(numbers: Floats, count: int, leverages: Floats) -> None:
             leverages[side, 3] = max(leverages[side, 3], excess)
 
 
-@kernel
+@chunk_kernel
 def _add_rows(
     emphasis: Floats,
     predicted: Floats,
@@ -217,5 +221,5 @@ def _add_rows(
     for start in range(0, len(residuals), _BLOCK):
         count = min(_BLOCK, len(residuals) - start)
         _fill(emphasis, predicted, first, second, residuals, start, count, numbers, sums)
-        _add_products(numbers, count, products)
+        _add_products(numbers, count, int(len(emphasis) == 0), 3 + (len(second) > 0), products)
         _add_leverages(numbers, count, leverages)

@@ -6,11 +6,10 @@ Dudík, Langford and Li (2011, "Doubly Robust Policy Evaluation and Learning") s
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints
-from regretless.core.kernel import kernel
 from regretless.evaluation.comparison import Side
 from regretless.evaluation.measurement import Measurement
 from regretless.evaluation.predicted import PredictedRows
-from regretless.logs.rows import FOLDS
+from regretless.logs.rows import FOLDS, chunk_kernel
 
 _PRIOR_ROWS = 10.0  # an action's mean starts at the mean of all
 
@@ -46,7 +45,7 @@ def estimators(value: Measurement, direct: Floats, rows: float) -> dict[str, flo
     return {"snips": snips, "ips": ips, "dm": float(modelled), "dr": float(robust)}
 
 
-@kernel
+@chunk_kernel
 def _sum_by_fold(
     folds: Ints, actions: Ints, counted: Floats, rewards: Floats, weights: Floats, sums: Floats
 ) -> None:

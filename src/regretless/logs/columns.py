@@ -12,12 +12,11 @@ from regretless.core.actions import ActionLookup, action_text
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import SPARE_BITS, token
 from regretless.core.errors import InputError, shown
-from regretless.core.kernel import kernel
 from regretless.logs.design import ROW, Design
 from regretless.logs.exports import Export, ExportReader
 from regretless.logs.offers import offered_in
 from regretless.logs.options import ReadOptions
-from regretless.logs.rows import Part, Rows
+from regretless.logs.rows import Part, Rows, chunk_kernel
 from regretless.tables import scan_table
 from regretless.tables.cells import as_text, cells_of
 from regretless.tables.names import loose
@@ -236,7 +235,7 @@ def _coded(cells: pl.Series) -> tuple[tuple[str, ...], Ints]:
     return tuple(position), codes
 
 
-@kernel
+@chunk_kernel
 def _renumber(physical: np.ndarray, known: Ints, codes: Ints, firsts: Ints) -> int:
     count = 0
     for row in range(len(physical)):

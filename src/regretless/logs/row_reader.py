@@ -39,8 +39,16 @@ class RowReader:
         self, numbered: tuple[int, Part], context: bool, check: Callable[[Rows], None] | None = None
     ) -> Iterator[Rows]:
         """A row for each decision that has an outcome. `check` sees the rows as written."""
+        return _read_ahead(self._measured(numbered, context, check))
+
+    def chunks(self, numbered: tuple[int, Part], context: bool) -> Iterator[Rows]:
+        return _read_ahead(self._chunks(numbered, context))
+
+    def _measured(
+        self, numbered: tuple[int, Part], context: bool, check: Callable[[Rows], None] | None = None
+    ) -> Iterator[Rows]:
         written = start = numbered[0] << PLACE_BITS
-        for rows in _read_ahead(numbered[1].read(context or self.needs_context)):
+        for rows in numbered[1].read(context or self.needs_context):
             rows = replace(rows, places=np.arange(written, written + len(rows)), seed=self.seed)
             written += len(rows)
             if check is not None and len(rows):
@@ -56,10 +64,10 @@ class RowReader:
                 each, start = _one_by_one(rows, start), start + int(rows.trials.sum())
             yield from filter(len, map(self.by_unit, each) if self.by_unit else each)
 
-    def chunks(self, numbered: tuple[int, Part], context: bool) -> Iterator[Rows]:
+    def _chunks(self, numbered: tuple[int, Part], context: bool) -> Iterator[Rows]:
         position = {name: index for index, name in enumerate(self.names)}
         step = _CELLS_PER_CHUNK // max(len(self.names), 1)
-        for rows in self.measured(numbered, context):
+        for rows in self._measured(numbered, context):
             codes = np.array([position.get(name, -1) for name in rows.names])
             actions = codes.take(rows.actions)
             if codes.min() < 0 and actions.min() < 0:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -18,6 +18,9 @@ from regretless.core.sampling import uniform
 
 FOLDS = 4
 PLACE_BITS = 40  # of a place, those that hold the row's number within its part
+
+# It lets go of the interpreter, so that the next chunk is read meanwhile.
+chunk_kernel = partial(kernel, nogil=True)
 
 
 class Offered(NamedTuple):
@@ -215,13 +218,13 @@ def draws_for(keys: Ints, seed: int) -> Floats:
     return draws
 
 
-@kernel
+@chunk_kernel
 def _draw_rows(keys: Ints, seed: int, draws: Floats) -> None:
     for row in range(len(keys)):
         draws[row] = uniform(seed, keys[row])
 
 
-@kernel
+@chunk_kernel
 def _fold_rows(draws: Floats, folds: Ints) -> None:
     for row in range(len(draws)):
         folds[row] = int(draws[row] * 2.0**53) & (FOLDS - 1)

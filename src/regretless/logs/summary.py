@@ -10,10 +10,9 @@ import polars as pl
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import token
 from regretless.core.errors import InputError
-from regretless.core.kernel import kernel
 from regretless.core.limits import MAX_KNOWN_ACTIONS
 from regretless.core.sampling import scramble
-from regretless.logs.rows import Rows
+from regretless.logs.rows import Rows, chunk_kernel
 
 MAX_STRATA_CELLS = 1_000_000  # strata × actions
 _MIDDLE_BIN = 10
@@ -41,6 +40,7 @@ class LogSummary:
     # With two actions: for each, the rows and the sum of their propensities, in bins of those.
     calibration: dict[str, Floats] = field(default_factory=dict)
     paid: tuple[float, ...] = ()  # the lowest and the highest cost, if rows record theirs
+    reach: Counter[str] = field(default_factory=Counter)  # each action's sum of 1 / propensity
     late: dict[str, Ints] = field(default_factory=dict)  # rows with a late reward, and with any
 
     def __add__(self, other: "LogSummary") -> "LogSummary":
@@ -63,6 +63,7 @@ class LogSummary:
             max(self.heaviest, other.heaviest),
             merged(self.calibration, other.calibration),
             (min(paid), max(paid)) if (paid := self.paid + other.paid) else (),
+            self.reach + other.reach,
             merged(self.late, other.late),
         )
         _refuse_too_many(len(total.chosen.keys() | (total.offered or ())))
@@ -118,6 +119,7 @@ def summary_of(rows: Rows) -> LogSummary:
         heaviest=0.0 if weights is None else float(weights.max()),
         calibration=calibration,
         paid=() if paid is None else (float(paid.min()), float(paid.max())),
+        reach=Counter() if given is None else by_name(rows, _reach(rows.actions, given, counts)),
         late={} if rows.late is None else _late_counts(rows, rows.late != 0),
     )
 
@@ -128,7 +130,7 @@ def _late_counts(rows: Rows, late: np.ndarray) -> dict[str, Ints]:
     return dict(zip(rows.names, counts.T, strict=True))
 
 
-def by_name(rows: Rows, counts: Ints) -> Counter[str]:
+def by_name(rows: Rows, counts: np.ndarray) -> Counter[str]:
     return +Counter(dict(zip(rows.names, counts.tolist(), strict=True)))
 
 
@@ -144,7 +146,7 @@ def _refuse_too_many(actions: int) -> None:
         )
 
 
-@kernel
+@chunk_kernel
 def _count(
     actions: Ints, rewards: Floats, places: Ints, names: Ints, counts: Ints, hashes: np.ndarray
 ) -> bool:
@@ -161,7 +163,15 @@ def _count(
     return binary
 
 
-@kernel
+@chunk_kernel
+def _reach(actions: Ints, propensities: Floats, counts: Ints) -> Floats:
+    sums = np.zeros(len(counts))
+    for row in range(len(actions)):
+        sums[actions[row]] += 1 / propensities[row]
+    return sums
+
+
+@chunk_kernel
 def _bin_propensities(actions: Ints, propensities: Floats, bins: Floats) -> None:
     """p and 1 − p fall in mirrored bins, since no round number lies on an edge."""
     for row in range(len(actions)):

@@ -43,6 +43,7 @@ class TextTable(Table):
         with within(files[0], files):
             self._first = read_grid(files[0])
         self._unread = [self._first]
+        self._types: dict[object, dict[str, ColumnType]] = {}
 
     @cached_property
     def names(self) -> list[str]:
@@ -68,10 +69,11 @@ class TextTable(Table):
     def blocks(self, selection: ColumnSelection, rows: int) -> Iterator[pl.DataFrame]:
         """Two passes: one to see what each column holds, and one to convert it."""
         inferred = [name for name in selection.columns if name not in selection.text]
-        inference = TypeInference(inferred, selection.numbers)
-        for block in self._stored if inferred else ():
-            inference.add(block.columns(inferred), block.places)
-        types = inference.types(self._where, self._first.separator)
+        if (types := self._types.get(asked := (*inferred, selection.numbers))) is None:
+            inference = TypeInference(inferred, selection.numbers)
+            for block in self._stored if inferred else ():
+                inference.add(block.columns(inferred), block.places)
+            types = self._types[asked] = inference.types(self._where, self._first.separator)
         alike: dict[ColumnType | None, list[str]] = defaultdict(list)
         for name in selection.columns:
             alike[types.get(name)].append(name)

@@ -43,6 +43,8 @@ def holds_times(cells: pl.Series) -> bool:
         return False
     seconds = seconds_of(cells)
     if cells.cast(pl.Float64, strict=False).null_count() < len(cells):
+        if len(cells) > 50 and (seconds.sort().diff().drop_nulls() == 1).all():  # serial numbers
+            return False
         seconds = seconds.set(~seconds.is_between(*_RECENT).fill_null(False), None)
     return seconds.null_count() <= 0.02 * len(cells)
 

@@ -8,8 +8,8 @@ import polars as pl
 from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import shown
 from regretless.logs.design import DAY, HOUR, PERIOD, UNIT, Design, Periods
-from regretless.logs.detection.survey import Survey, has_fractions
-from regretless.logs.detection.timing import is_named_as_period
+from regretless.logs.detection.names import is_named_as_id, is_named_as_period
+from regretless.logs.detection.survey import MOST_LABELS, Survey, has_fractions
 
 _MANY_VALUES = 8  # for each action; fewer are taken for its variants or its other names
 _PURE = 0.8  # Cohen's kappa
@@ -39,15 +39,16 @@ def _by_column(design: Design, survey: Survey, name: str) -> tuple[float, Design
     cells, groups, rows = survey.columns[name], survey.codes[name], survey.rows
     if cells.null_count() > len(cells) / 2 or groups.max() + 1 == len(groups):
         return None
-    filled = cells.is_not_null().to_numpy()
-    if not _has_many_values(groups[filled], rows.actions[filled], np.bincount(rows.actions)):
+    shared, filled = survey.agreement(groups), cells.is_not_null().to_numpy()
+    # Where the odds follow the context, a column of that context is expected to sway the action.
+    partly = survey.fixed_odds and (shared.has_strays or groups.max() >= MOST_LABELS)
+    if not (shared.sure and (shared.kappa > _PURE or partly)):
         return None
-    shared = survey.agreement(groups)
-    if not (shared.sure and (shared.kappa > _PURE or (shared.has_strays and survey.fixed_odds))):
+    if not _has_many_values(groups[filled], rows.actions[filled], np.bincount(rows.actions)):
         return None
     # Rows that share a measurement or a time are one unit only if they are copies of each other.
     copies = not shared.mixed and len(groups) < 20 * groups.max() and repeats(groups, rows.totals)
-    if not copies and (name in survey.times or has_fractions(cells)):
+    if not copies and (name in survey.times or _is_measurement(name, cells, rows.actions)):
         return None
     how = "share their action" if shared.kappa > 0 else "have different actions"
     note = (
@@ -55,6 +56,21 @@ def _by_column(design: Design, survey: Survey, name: str) -> tuple[float, Design
         f"unit which was assigned. {_AFRESH}"
     )
     return shared.evidence, replace(design, assigned=UNIT, unit=name, notes=(*design.notes, note))
+
+
+def _is_measurement(name: str, cells: pl.Series, actions: Ints) -> bool:
+    """Of something that the action moved, such as a page's latency: near values share an action.
+
+    So do ids that were given out arm by arm, and only the name tells those apart.
+    """
+    numbers = cells.cast(pl.Float64, strict=False)
+    if (fractions := has_fractions(cells)) or is_named_as_id(name):
+        return fractions
+    firsts = np.unique(numbers.fill_null(np.inf).to_numpy(), return_index=True)[1]
+    chance = np.sum((np.bincount(actions[firsts]) / len(firsts)) ** 2)
+    changes = np.count_nonzero(np.diff(actions[firsts]))
+    expected = (len(firsts) - 1) * (1 - chance)
+    return bool(changes < expected - 2.5 * np.sqrt(expected * chance))
 
 
 def repeats(groups: Ints, values: Floats) -> bool:

@@ -10,7 +10,7 @@ from regretless.core.errors import InputError, shown
 from regretless.logs.design import ONCE, PERIOD, SUM, Design
 from regretless.logs.detection.agreement import agreement
 from regretless.logs.detection.assignment import repeats
-from regretless.logs.detection.survey import has_one_propensity
+from regretless.logs.detection.survey import MOST_LABELS, has_one_propensity
 from regretless.logs.log import Log
 from regretless.logs.rows import Rows
 
@@ -46,6 +46,8 @@ def with_exposure(design: Design, log: Log) -> Design:
             per_unit = ONCE
             notes.append(f"The rows of each {unit} repeat one reward, so each counts once.")
         elif uneven:
+            if not options.unit:
+                _refuse_doubtful_totals(rows, firsts, unit)
             per_unit = SUM
             notes.append(
                 f"The action changes how many rows each {unit} has, so means over rows would "
@@ -66,6 +68,22 @@ def _sizes_differ(sizes: Ints, actions: Ints) -> bool:
     counts, cut = np.bincount(actions), np.minimum(sizes, max(np.quantile(sizes, 0.99), 2))
     gaps = np.bincount(actions, cut - cut.mean())[counts > 0] ** 2 / counts[counts > 0]
     return len(gaps) > 1 and cut.var() > 0 and chdtrc(len(gaps) - 1, gaps.sum() / cut.var()) < 1e-3
+
+
+def _refuse_doubtful_totals(rows: Rows, firsts: Ints, unit: str) -> None:
+    """Each action may have its own pages or products, which only look like units."""
+    of_rows, of_units = (np.bincount(each) for each in (rows.actions, rows.actions[firsts]))
+    if len(firsts) < MOST_LABELS or _imbalance(of_rows) < 3 < 5 < _imbalance(of_units):
+        raise InputError(
+            f"Each value of {unit} has one action, and more rows under some actions than others. "
+            f"If it is what was assigned, such as a customer, pass --unit {unit} to compare their "
+            'totals. If each row was drawn afresh, pass --unit "".'
+        )
+
+
+def _imbalance(counts: Ints) -> float:
+    """In standard errors, from an even split."""
+    return float(np.ptp(counts) / np.sqrt(2 * counts.mean()))
 
 
 def _refuse_unordered(rows: Rows, units: Ints, firsts: Ints, unit: str) -> None:

@@ -7,7 +7,7 @@ from regretless.logs.design import PERIOD, ROW, UNIT, Design
 from regretless.logs.detection.assignment import with_assignment
 from regretless.logs.detection.exposure import with_exposure
 from regretless.logs.detection.odds import with_changed_odds, with_offers
-from regretless.logs.detection.survey import Survey
+from regretless.logs.detection.survey import Survey, may_lack_offers
 from regretless.logs.detection.timing import with_time
 from regretless.logs.log import Log
 from regretless.tables.names import loose
@@ -17,7 +17,8 @@ def find_design(log: Log) -> Design:
     options, design = log.options, log.design
     if len(log.summary.chosen) < 2:
         return design
-    survey = Survey.of(log)
+    if (survey := Survey.of(log)) is None:
+        return _with_exposure(design, log)
     context = {name for name in log.spare if loose(name) in map(loose, log.context or ())}
     if survey.rows.times is not None:
         survey.times[str(design.time)] = survey.rows.times
@@ -27,17 +28,21 @@ def find_design(log: Log) -> Design:
         # Where propensities are estimated, the context is expected to sway the action.
         excluded = {design.strata, *(context if log.observational else ())}
         design = with_assignment(design, survey, excluded)
-    weighted = options.weight or options.over or options.trials
-    if options.per_unit and design.assigned == ROW:
-        raise InputError("--per-unit needs --unit, which names the column of the customer.")
-    by_default = options.per_unit is None and design.assigned == UNIT and not weighted
-    if options.per_unit or by_default:
-        design = with_exposure(design, log.read_by(design))
+    design = _with_exposure(design, log)
     if options.strata is None and not options.offered:
         if options.randomized and design.assigned != PERIOD:
             design = with_changed_odds(design, survey, len(log))
-        elif options.propensity and len(log.actions) > 2:
-            design = with_offers(design, survey, options.propensity)
+        elif may_lack_offers(log):
+            design = with_offers(design, survey, str(options.propensity))
     if (times := survey.times.get(design.time or "")) is not None:
         design = replace(design, start=float(times.min()), end=float(times.max()))
     return design
+
+
+def _with_exposure(design: Design, log: Log) -> Design:
+    options = log.options
+    if options.per_unit and design.assigned == ROW:
+        raise InputError("--per-unit needs --unit, which names the column of the customer.")
+    weighted = options.weight or options.over or options.trials
+    by_default = options.per_unit is None and design.assigned == UNIT and not weighted
+    return with_exposure(design, log.read_by(design)) if options.per_unit or by_default else design

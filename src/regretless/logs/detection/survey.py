@@ -8,6 +8,7 @@ import polars as pl
 
 from regretless.core.arrays import Floats, Ints
 from regretless.logs.detection.agreement import Agreement, agreement
+from regretless.logs.detection.names import is_named_as_period
 from regretless.logs.log import Log
 from regretless.logs.rows import Rows, joined
 from regretless.tables.cells import as_text, cells_of
@@ -26,8 +27,12 @@ class Survey:
     recorded: bool  # the rows have their own propensities
 
     @staticmethod
-    def of(log: Log) -> "Survey":
-        names = _telling_columns(log)
+    def of(log: Log) -> "Survey | None":
+        """None if it could show nothing."""
+        names, timed = _telling_columns(log)
+        given = log.options
+        if not (names or given.time or given.trials or given.randomized or may_lack_offers(log)):
+            return None
         wide = log.with_only(names) if names else log
         step = -(-len(wide.parts) // _MOST_PARTS) if len(log) > 10 * _MOST_ROWS else 1
         share = 1 if log.options.trials else _MOST_ROWS * step / len(log)
@@ -38,11 +43,7 @@ class Survey:
         )
         rows = joined(wide.gather(partial(_sampled, share)))
         columns = {name: cells_of(rows.extra, name) for name in names if rows.extra is not None}
-        times = {
-            name: nearest_times(cells)
-            for name, cells in columns.items()
-            if holds_times(cells.gather_every(len(cells) // _ROWS_PREVIEWED + 1))
-        }
+        times = {name: nearest_times(columns[name]) for name in timed}
         seconds = {name: each for name, each in times.items() if np.ptp(each)}
         return Survey(rows, columns, seconds, bool(log.options.propensity))
 
@@ -76,6 +77,12 @@ class Survey:
         return agreement(groups, self.rows.actions, self.propensities)
 
 
+def may_lack_offers(log: Log) -> bool:
+    """The weights of an action that is always on offer add up to about the number of rows."""
+    reach = min(log.summary.reach.values(), default=np.inf) / len(log)
+    return len(log.actions) > 2 and reach < (0.99 if len(log) > _MOST_ROWS else np.inf)
+
+
 def has_one_propensity(groups: Ints, propensities: Floats) -> bool:
     means = np.bincount(groups, propensities) / np.bincount(groups).clip(1)
     return bool(np.allclose(propensities, means[groups], atol=0.005))
@@ -86,7 +93,8 @@ def has_fractions(cells: pl.Series) -> bool:
 
 
 def coded(cells: pl.Series) -> Ints:
-    codes: Ints = cells.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
+    ranks = cells.hash().set(cells.is_null(), None).rank("dense")  # quicker than ranking text
+    codes: Ints = ranks.cast(pl.Int64).fill_null(0).to_numpy() - 1
     blank = codes < 0
     codes[blank] = codes.max() + 1 + np.arange(blank.sum())
     return codes
@@ -103,26 +111,32 @@ def _sampled(share: float, rows: Rows) -> list[Rows]:
     return [replace(rows, extra=pl.DataFrame(texts))]
 
 
-def _telling_columns(log: Log) -> list[str]:
-    """Times first, then what may be an id or a label. A large log's first rows rule most out."""
-    known = {loose(name or "") for name in (log.advice, log.options.time)}
-    if not (spare := [name for name in log.spare if loose(name) not in known]):
-        return []
-    large, action = len(log) > _MOST_ROWS and not log.options.trials, str(log.options.action)
-    head = log.first_rows([action, *spare], _ROWS_PREVIEWED if large else 200)
-    actions = coded(cells_of(head, action))
-    shares, ranks = np.bincount(actions)[actions] / len(actions), {}
+def _telling_columns(log: Log) -> tuple[list[str], list[str]]:
+    """Those worth reading, and of those the times. The first rows rule most columns out."""
+    options = log.options
+    known = {loose(name or "") for name in (log.advice, options.time)}
+    spare = [name for name in log.spare if loose(name) not in known]
+    if not spare:
+        return [], []
+    head = log.first_rows([str(options.action), *spare], _ROWS_PREVIEWED)
+    actions = coded(cells_of(head, str(options.action)))
+    shares = np.bincount(actions)[actions] / len(actions)
+    times = [name for name in spare if holds_times(cells_of(head, name).head(200))]
+    periods, labels = [name for name in spare if is_named_as_period(name)], list[str]()
+    units, measurements = list[tuple[int, str]](), list[tuple[int, str]]()
     for name in spare:
         cells = cells_of(head, name)
-        values, fractions = cells.n_unique(), has_fractions(cells)
-        if holds_times(cells):
-            ranks[name] = 0
-        elif cells.str.contains(r"^[\[{]").any() or (large and fractions):
+        values = cells.n_unique()
+        if name in times or name in periods or cells.head(200).str.contains(r"^[\[{]").any():
             continue
-        elif large and agreement(coded(cells), actions, shares).is_chance:
-            ranks[name] = 3 if values <= MOST_LABELS else 4
+        if not options.trials and agreement(coded(cells), actions, shares).is_chance:
+            labels += [name] * (values <= MOST_LABELS)
         else:
-            ranks[name] = 4 if fractions else 1 if values > len(cells) / 10 else 2
-    few_odds = log.options.randomized or len(log.actions) > 2
-    last = 4 if not large else 3 if few_odds or 0 in ranks.values() else 2
-    return [n for n in sorted(ranks, key=ranks.__getitem__) if ranks[n] <= last][:_MOST_COLUMNS]
+            (measurements if has_fractions(cells) else units).append((-values, name))
+    # Labels matter only as places that switch apart, or as what decides the offer.
+    if not (times or options.time or may_lack_offers(log)):
+        labels = []
+    # A measurement matters only as the mark of a row that was copied.
+    measurements = sorted(measurements)[: 2 * (len(log) <= _MOST_ROWS)]
+    names = [*times, *periods, *(name for _, name in sorted(units) + measurements), *labels]
+    return list(dict.fromkeys(names))[:_MOST_COLUMNS], times[:_MOST_COLUMNS]

@@ -1,0 +1,28 @@
+"""The few things that a column's values cannot tell, and its name must."""
+
+import re
+
+# The time of an outcome, which the action may have moved, or that of the decision.
+_OF_AN_OUTCOME = re.compile(
+    r"(?<![a-z])(last|latest|end|ended|next|churn\w*|cancel\w*|conver\w*|updated|closed|expir\w*)"
+    r"(?![a-z])"
+)
+# A day's number, or a count of visits.
+_OF_A_PERIOD = re.compile(
+    r"((test|exp|experiment|assign(ed|ment)?|start|enroll?(ed|ment)?)[ _]?)?"
+    r"(day|date|week|month|period|batch|wave|phase|cohort|time|timestamp)([ _]?(id|no|num|number))?"
+)
+# An id that was given out arm by arm, or a measurement that the action moved.
+_OF_AN_ID = re.compile(r"id\b|(?<![a-z])id(?![a-z])|user|customer|visitor|account|member|key")
+
+
+def is_named_as_id(name: str) -> bool:
+    return bool(_OF_AN_ID.search(name.lower()))
+
+
+def is_named_as_period(name: str) -> bool:
+    return bool(_OF_A_PERIOD.fullmatch(name.lower()))
+
+
+def may_follow_the_action(name: str) -> bool:
+    return bool(_OF_AN_OUTCOME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
