@@ -2,6 +2,7 @@ from . import policies as policies
 from . import theory as theory
 from .analysis.analyze import analyze as analyze
 from .analysis.planning import plan as plan
+from .backtesting.backtest import backtest as backtest
 from .client.asynchronous import AsyncClient as AsyncClient
 from .client.blocking import Client as Client
 from .core.combining import combinations as combinations

@@ -8,6 +8,7 @@ import typer
 
 from regretless import __version__
 from regretless.cli.analyze import analyze
+from regretless.cli.backtest import backtest
 from regretless.cli.backup import backup, restore
 from regretless.cli.decide import decide
 from regretless.cli.demo import demo
@@ -32,6 +33,7 @@ app.command()(simulate)
 app.command()(plan)
 app.command()(analyze)
 app.command()(evaluate)
+app.command()(backtest)
 app.command()(decide)
 app.command()(learn)
 app.command()(report)

@@ -4,14 +4,23 @@ import json
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from regretless.core.errors import InputError
+from regretless.core.files import writable_path
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Guaranteed = Annotated[
     bool, typer.Option("--guaranteed", help="Wider intervals, proven at any sample size.")
 ]
+
+
+def check_page(out: Path) -> None:
+    if writable_path(out).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out is a web page, so its name must end in .html, unlike {out}.")
 
 
 def print_json(result: dict[str, Any]) -> None:

@@ -16,8 +16,14 @@ from regretless.cli.log_options import (
     objective_flags,
     read_missing_reward,
 )
-from regretless.cli.output import Json, print_json, print_table, print_wrapped, progress_bar
-from regretless.core.errors import InputError
+from regretless.cli.output import (
+    Json,
+    check_page,
+    print_json,
+    print_table,
+    print_wrapped,
+    progress_bar,
+)
 
 
 def report(
@@ -53,12 +59,10 @@ def report(
     """Say what a campaign earned over its holdout, in total and by batch."""
     from regretless.campaign.reporting import report_on
     from regretless.campaign.results import read_results
-    from regretless.core.files import writable_path
     from regretless.logs.options import ReadOptions
     from regretless.reports.campaign import write_campaign_page
 
-    if writable_path(out).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out is a web page, so its name must end in .html, unlike {out}.")
+    check_page(out)
     options = ReadOptions(
         reward=reward,
         unit=unit,

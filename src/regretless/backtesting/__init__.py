@@ -1,0 +1,1 @@
+"""What a learner would have earned on a log, while it learned."""
