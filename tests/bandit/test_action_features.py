@@ -81,7 +81,12 @@ def test_two_embeddings_match_by_their_dot_product():
     bandit = taught(vector, vector, lambda r, s: np.dot(r["vector"], s["vector"]) > 3, batches=15)
     rng = np.random.default_rng(1)
     offer = {index: vector(rng) for index in range(20)}
-    assert (bandit.probabilities(list(offer.values()), offer).diagonal() > 0.9).all()
+    readers = [vector(rng) for _ in range(50)]
+    pays = np.array(
+        [[np.dot(r["vector"], s["vector"]) > 3 for s in offer.values()] for r in readers]
+    )
+    assert pays.mean() < 0.35
+    assert ((bandit.probabilities(readers, offer) * pays).sum(axis=1) > 0.9).all()
 
 
 def test_a_new_story_goes_to_the_readers_whom_its_numbers_suit():

@@ -40,7 +40,7 @@ def eventful(step, between=lambda bandit: bandit):
             bandit.learn_many(some, (luck[:, 0] < np.where(liked, 0.7, 0.1)) * luck[:, 1])
             probabilities += some.probability.tolist()
         bandit = between(bandit)
-    assert bandit._model.active[0].model.leader.since[0] > 1000
+    assert bandit._model.active[0].regressions[0].changes.start > 1000
     return probabilities
 
 
@@ -107,7 +107,7 @@ def test_an_endless_stream_of_actions_is_forgotten(small):
     for batch in range(40):
         decisions = bandit.decide_many([None] * 100, range(1000 * batch, 1000 * batch + 1000))
         bandit.learn_many(decisions, np.arange(100) % 2)
-    assert len(bandit._model.active[0].model.action_index) <= 1500
+    assert len(bandit._model.model.action_index) <= 1500
 
 
 extremes = st.sampled_from([0.0, 1.0, -1.0, 5e-324, 1e-200, 1e100, -1e100, 3.5])

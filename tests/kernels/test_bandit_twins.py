@@ -19,12 +19,13 @@ from regretless.features.scales import Commonness
 from regretless.models.bayes import hierarchy
 from regretless.models.bayes.changes import ChangeOdds
 from regretless.models.bayes.dense import DenseWeights, dense_links
-from regretless.models.bayes.hurdle import find_hurdle, outlier_limits
+from regretless.models.bayes.design import Predictors
+from regretless.models.bayes.hurdle import Hurdle, outlier_limits
 from regretless.models.bayes.hyperparameters import Hyperparameters
-from regretless.models.bayes.inputs import RareEntries
-from regretless.models.bayes.likelihood import matched, probability_of
+from regretless.models.bayes.inputs import Inputs, RareEntries
+from regretless.models.bayes.likelihood import EVENT, GAMMA, NORMAL, matched, moderated
 from regretless.models.bayes.roots import triangular
-from regretless.models.bayes.rounds import KeyedRows
+from regretless.models.bayes.rounds import AMOUNTS, END, PROPENSITY, SLOT, TIME, KeyedRows
 from regretless.models.bayes.tokens import TokenWeights
 from regretless.models.bayes.variances import VarianceEvidence, Variances
 
@@ -149,9 +150,16 @@ def test_the_evidence_recovers_the_variances_that_made_the_weights(rng):
 def test_a_logistic_round_moves_a_link_as_bayes_rule_does(mean, variance):
     links = mean + variance**0.5 * np.linspace(-7, 7, 2001)
     weights = softmax(norm.logpdf(links, mean, variance**0.5))
-    assert probability_of(mean, variance) == pytest.approx(weights @ expit(links), rel=0.1)
+    assert moderated(mean, variance)[0] == pytest.approx(weights @ expit(links), rel=0.1)
     moved = np.average(links, weights=weights * expit(links)) - mean
-    assert variance * matched(mean, variance, 1.0, True)[0] == pytest.approx(moved, rel=0.15)
+    assert variance * matched(mean, variance, 1.0, 1.0, EVENT)[0] == pytest.approx(moved, rel=0.15)
+
+
+@pytest.mark.parametrize("target", [-4.0, 0.5, 5.0])
+def test_a_gamma_round_moves_a_link_to_its_posterior_mode(target):
+    links = np.linspace(-5, 5, 20_001)
+    mode = links[np.argmax(-(links**2) / 2 / 0.3 - links - np.exp(target - links))]
+    assert 0.3 * matched(0.0, 0.3, target, 1.0, GAMMA)[0] == pytest.approx(mode, abs=0.01)
 
 
 @pytest.mark.parametrize("width", [5, 32, 83])
@@ -160,14 +168,17 @@ def test_gaussian_updates_give_the_ridge_posterior(rng, width):
     dense = DenseWeights(Hyperparameters(), 1.0, 10.0, True)
     dense.weights = np.zeros((2, width), np.float32)
     dense.roots = triangular(np.linalg.qr(singles(rng, 2, width, width)).Q)  # of the identity
-    dense.update(features, members, targets, False, np.zeros(60), np.zeros(60))
+    design = Predictors(
+        Inputs(features, None, 0), None, None, None, None, members, False, None, None
+    )
+    dense.update(design, targets, np.ones(60), NORMAL, np.zeros((2, 60)))
     found = dense_links(features, np.arange(2), dense.weights, dense.roots)
     for member in range(2):
         own = features[members == member].astype(float)
         covariance = np.linalg.inv(np.eye(width) + own.T @ own)
         close(found[0, :, member], features @ covariance @ own.T @ targets[members == member])
         close(found[1, :, member], np.einsum("ij,jk,ik->i", features, covariance, features))
-    close(dense.moments(features, members), found[:, np.arange(60), members])
+    close(dense.moments(design), found[:, np.arange(60), members])
 
 
 def one_key_a_round(keys):
@@ -178,17 +189,17 @@ def taught_tokens(keys, members, targets, count):
     tokens = TokenWeights(Hyperparameters(), 1.0, shared=True)
     tokens.rearrange(np.full(count, -1))
     seen = np.array([0 * targets, 0 * targets, targets, np.ones(len(keys))])
-    tokens.update(one_key_a_round(keys), members, seen, False, 1.0)
+    tokens.update(one_key_a_round(keys), members, seen, NORMAL, 1.0)
     return tokens
 
 
-def refitted_prior(keys, members, targets, link, logistic):
+def refitted_prior(keys, members, targets, link, form):
     """As a regression does it: each refit learns the rounds again under the latest prior."""
     tokens = taught_tokens(keys[:0], members[:0], np.empty(0), members.max() + 1)
     seen = np.array([0 * keys + link, 0 * keys, targets, 0 * keys + 1], float)
     for _ in range(12):
         tokens.rewind()
-        tokens.update(one_key_a_round(keys), members, seen, logistic, 1.0)
+        tokens.update(one_key_a_round(keys), members, seen, form, 1.0)
         tokens.prior.revise(tokens.sums, np.tile([0.0, 1.0, 12.0], (keys.max() + 1, 1)), 1.0)
     return tokens.prior
 
@@ -211,33 +222,33 @@ def test_the_token_prior_finds_which_actions_are_liked_together(rng):
     style = np.array([1, 1, 1, -1, -1, -1]) * 0.5
     effects = rng.standard_normal((1000, 1)) * style
     keys, members = rng.integers(1000, size=12_000), rng.integers(6, size=12_000)
-    prior = refitted_prior(keys, members, rng.normal(effects[keys, members]), 0.0, False)
+    prior = refitted_prior(keys, members, rng.normal(effects[keys, members]), 0.0, NORMAL)
     covariance = prior.residual * np.eye(6) + prior.loadings @ prior.loadings.T
     close(prior.contrast.of(np.zeros(1)) * covariance, np.outer(style, style), 0.08)
 
 
 def test_the_odds_of_a_change_sum_over_its_possible_times(rng):
     settings, targets, times = Hyperparameters(), 1.0 * (rng.random(40) < 0.2), np.arange(40.0)
-    changes = ChangeOdds(settings, True, 0.0)
+    changes = ChangeOdds(settings, EVENT)
     changes.enrol(2, 0.0)
-    fit = changes.observe(np.ones(40, int), times, targets, np.zeros(40), np.zeros(40), 1.0, 0)
+    table = np.zeros((40, AMOUNTS))
+    table[:, SLOT], table[:, TIME], table[:, PROPENSITY] = 1, times, 1
+    changes.observe(table, np.zeros((2, 40)), targets, np.ones(40), 1.0, 1.0, 0.0)
     fallen = expit(-settings.change_size)
     ratios = np.where(targets, fallen, 1 - fallen) / 0.5
     hazards = settings.hazard * np.log((times + 1 + settings.youth) / (times + settings.youth))
-    close(changes.odds[0, :, 1], hazards @ np.cumprod(ratios[::-1])[::-1])
-    close(fit, 40 * np.log(0.5))
+    close(changes.odds[0, 1, 1], hazards @ np.cumprod(ratios[::-1])[::-1])
 
 
 def test_upper_bound_probabilities(rng):
     mean, sd = rng.random((60, 4)), rng.uniform(0.05, 1, (60, 4))
     reference = np.maximum(np.take_along_axis(sd, mean.argmax(axis=1)[:, None], axis=1), 0.2)
-    bold = mean + sd * np.sqrt(0.25 + 2 * np.log(np.clip(sd / reference, 1, 20)))
-    held = np.minimum(sd, 1.5 * reference)
-    mild = mean + 0.5 * held
+    lag, held = np.log(np.clip(sd / reference, 1, 20)), np.minimum(sd, 1.5 * reference)
+    bold, mild = mean + sd * np.sqrt(0.25 + 2 * lag), mean + held * np.sqrt(0.25 + 0.7 * lag)
     best = np.take_along_axis(held, mild.argmax(axis=1)[:, None], axis=1)
     gaps = (mild - mild.max(axis=1, keepdims=True)) / (0.3 * (held + best) / 2)
     mixed = 0.8 * softmax(gaps, axis=1) + 0.2 * np.eye(4)[bold.argmax(axis=1)]
-    found = upper_bound_probabilities(mean, sd, (0.2, 0.5, 1.5, 0.3, 2.0, 0.2), 0.1)
+    found = upper_bound_probabilities(mean, sd, (0.2, 0.5, 0.7, 1.5, 0.3, 2.0, 0.2, 0.0), 0.1)
     close(found, 0.9 * mixed + 0.025)
 
 
@@ -245,7 +256,7 @@ def test_the_token_prior_is_found_from_rare_events(rng):
     effects = rng.normal(0, 0.5, (3000, 2))
     keys, members = rng.integers(3000, size=300_000), rng.integers(2, size=300_000)
     clicks = rng.random(300_000) < expit(effects[keys, members] - 3.5)
-    prior = refitted_prior(keys, members, clicks, -3.5, True)
+    prior = refitted_prior(keys, members, clicks, -3.5, EVENT)
     assert prior.contrast.of(np.zeros(1)) == pytest.approx(0.25, rel=0.25)
 
 
@@ -253,8 +264,16 @@ def test_the_token_prior_is_found_from_rare_events(rng):
 def test_the_hurdle_parts_sales_from_each_action_s_cost(rng, sign):
     slots, sold = rng.integers(1, 4, size=3000), rng.random(3000) < 0.1
     rewards = sign * (sold * (1 + rng.lognormal(3, 1, 3000)) - 0.02 * slots)
-    assert (find_hurdle(slots, rewards).cleared(rewards) == sold).all()
-    assert find_hurdle(slots, rng.normal(10 * slots)) is None
+
+    def sizes(amounts):
+        table, hurdle = np.zeros((3000, AMOUNTS + 1)), Hurdle()
+        table[:, SLOT], table[:, END], table[:, AMOUNTS] = slots, np.inf, amounts
+        hurdle.usual = np.zeros(4)
+        hurdle.refit(table, amounts, np.ones(3000, bool), False)
+        return hurdle.sizes(table, AMOUNTS)[0]
+
+    assert ((sizes(rewards) != 0) == sold).all()
+    assert sizes(rng.normal(10 * slots)).all()
 
 
 def test_a_jackpot_that_recurs_is_no_outlier():

@@ -14,7 +14,7 @@ from regretless.core.kernel import kernel
 
 _WIDEST_RATIO = 20.0  # any wider, and the bold bound of a hopeless action nears certainty
 
-Tuning = tuple[float, float, float, float, float, float]
+Tuning = tuple[float, float, float, float, float, float, float, float]
 
 
 @kernel
@@ -24,9 +24,10 @@ def upper_bound_probabilities(mean: Floats, sd: Floats, tuning: Tuning, least: f
     The mild bound is mean + optimism × sd, with the sd held to `widest` references. In its softmax
     a gap of `softness` standard deviations divides a probability by e. A share `bold` goes to the
     best mean + sd × √(optimism² + catch_up × log⁺(sd / reference)), with the ratio held to
-    20, and a share `least` is spread evenly. A row with no prediction, NaN, is uniform.
+    20, and a share `least`, or `doubt`, is spread evenly. A row of NaN is uniform.
     """
-    typical, optimism, widest, softness, catch_up, bold = tuning
+    typical, optimism, persistence, widest, softness, catch_up, bold, doubt = tuning
+    least = max(least, doubt)
     probabilities, actions = np.empty(mean.shape), mean.shape[1]
     bolder = np.empty(actions)
     for row in range(len(mean)):
@@ -38,14 +39,11 @@ def upper_bound_probabilities(mean: Floats, sd: Floats, tuning: Tuning, least: f
         cap = widest * reference
         for action in range(actions):
             gap, own = mean[row, action] - mean[row, leader], sd[row, action]
-            bounds[action], multiple = gap + optimism * min(own, cap), optimism
+            lag = math.log(min(own / reference, _WIDEST_RATIO)) if own > reference else 0.0
+            bounds[action] = gap + math.sqrt(optimism**2 + persistence * lag) * min(own, cap)
             if bounds[action] > bounds[best]:
                 best = action
-            if own > reference:
-                multiple = math.sqrt(
-                    optimism**2 + catch_up * math.log(min(own / reference, _WIDEST_RATIO))
-                )
-            bolder[action] = gap + multiple * own
+            bolder[action] = gap + math.sqrt(optimism**2 + catch_up * lag) * own
             if bolder[action] >= boldest:
                 boldest, ties = bolder[action], 1 + ties * (bolder[action] == boldest)
         top, total, spread = bounds[best], 0.0, min(sd[row, best], cap)

@@ -69,6 +69,18 @@ class Basis:
         rare = np.empty(len(entries.keys))
         return features, rare, expand(*entries, self.arrays, features, rare)
 
+    def squared_slopes(self, features: Singles, weights: Singles) -> Floats:
+        """Along each linear term, the mean of those of the curves that have these `weights`."""
+        metric, landmarks, offsets, mixing = self.kernel
+        points, linear = features[:, 1 : 1 + len(metric)] @ metric, len(self.centres)
+        landmarks = np.pad(landmarks, ((0, points.shape[1] - len(landmarks)), (0, 0)))
+        distances = points @ landmarks + (points**2).sum(axis=1, keepdims=True) + offsets[0]
+        pulls = (weights[:, 1 + linear :] @ mixing[:, : self.curves].T)[:, None] / distances**2
+        slopes = 2 * pulls.sum(axis=2, keepdims=True) * points + pulls @ landmarks.T
+        slopes = slopes.reshape(-1, len(landmarks))
+        squares = (metric @ (slopes.T @ slopes / len(slopes)) * metric).sum(axis=1)
+        return np.pad(squares.astype(float), (0, linear - len(metric)))
+
     def extended(self, sample: Entries, rule: Commonness, bent: Ints) -> "Basis":
         """With linear terms for what has become common, after the old ones."""
         scales = self.scales.extended(sample, rule).with_splines(bent)

@@ -8,7 +8,15 @@ import numpy as np
 from regretless.core.arrays import Floats, Ints, Singles
 from regretless.core.kernel import kernel
 from regretless.features.entries import FIELD, TOKEN, VALUE, Entries, is_word
-from regretless.features.standard_scores import CENTRE, KNOT, KNOTS, SCALE, softened, standards_of
+from regretless.features.standard_scores import (
+    CENTRE,
+    KNEE,
+    KNOT,
+    KNOTS,
+    SCALE,
+    softened,
+    standards_of,
+)
 
 MOST_NUMBERS = 2048
 
@@ -69,7 +77,9 @@ class Scales(NamedTuple):
         numbers = common[is_number[common]]
         room = MOST_NUMBERS - np.count_nonzero(has[:, _VALUE])
         old, new = numbers[has[numbers, _VALUE]], numbers[~has[numbers, _VALUE]][:room]
-        found = standards_of(sample, np.concatenate([old, new]), size)
+        found = standards_of(
+            sample, np.concatenate([old, new]), size, self.standards[places[old, _VALUE], KNEE]
+        )
         standards = np.vstack([self.standards, found[len(old) :]])
         before, now = standards[places[old, _VALUE]], found[: len(old)]
         moved = np.abs(now[:, CENTRE] - before[:, CENTRE]) * before[:, SCALE] > _OUTGROWN
@@ -95,7 +105,7 @@ class Scales(NamedTuple):
         used = np.flatnonzero((places >= 0).any(axis=1) | (discounts < 1)).max(initial=-1) + 1
         return Scales(
             places[:used],
-            np.vstack([standards, np.tile([0, _FLAG_SIZE, *[0] * KNOTS], (len(flags), 1))]),
+            np.vstack([standards, np.tile([0, _FLAG_SIZE, 0, *[0] * KNOTS], (len(flags), 1))]),
             np.concatenate([self.groups, own[new], own[flags]]),
             discounts[:used],
         )
@@ -127,7 +137,9 @@ class Scales(NamedTuple):
         return keys, self.places[keys, _VALUE]
 
 
-NO_SCALES = Scales(np.empty((0, 3), np.int64), np.empty((0, 2 + KNOTS)), np.empty(0), np.empty(0))
+NO_SCALES = Scales(
+    np.empty((0, 3), np.int64), np.empty((0, KNOT + KNOTS)), np.empty(0), np.empty(0)
+)
 
 
 @kernel
@@ -154,6 +166,8 @@ def encode(
             if flag >= 0:
                 encoded[row, flag] = standards[flag, SCALE]
             if column >= 0:
+                if standards[column, KNEE]:
+                    value = math.asinh(min(max(value / standards[column, KNEE], -1e12), 1e12))
                 score = softened((value - standards[column, CENTRE]) * standards[column, SCALE])
                 encoded[row, column] = score
                 if places[key, _BEND] >= 0:  # the two knots on either side share the row

@@ -39,19 +39,18 @@ class Vocabulary:
         senders = np.bitwise_count(self.senders[keys[due]])
         return due[(senders == 0) | (senders >= _OFTEN)]  # type: ignore[no-any-return]
 
-    def keep_labels(self, keys: Ints) -> None:
-        held = set(self.known[np.flatnonzero(np.bincount(keys)), TOKEN].tolist())
+    def keep_texts(self, keys: Ints) -> None:
+        """Forget the labels, and the names of the fields, that none of these keys has."""
+        fields, tokens = self.known[np.flatnonzero(np.bincount(keys)), :COUNT].T
+        held = {*source_of(fields).tolist(), *tokens.tolist()}
         self.labels = {token: text for token, text in self.labels.items() if token in held}
+        self.names = {field: name for field, name in self.names.items() if field in held}
 
     def only(self, kept: Mask) -> "Vocabulary":
-        known = self.known[: self.size][kept]
-        smaller = Vocabulary(known, self._names_in(known))
-        smaller.labels, smaller.senders[: len(known)] = self.labels, self.senders[: self.size][kept]
+        smaller = Vocabulary(self.known[: self.size][kept], self.names)
+        smaller.labels = self.labels
+        smaller.senders[: smaller.size] = self.senders[: self.size][kept]
         return smaller
-
-    def _names_in(self, known: Floats) -> dict[float, str]:
-        fields = {source_of(field) for field in np.unique(known[:, FIELD]).tolist()}
-        return {field: self.names[field] for field in sorted(fields)}
 
     def _make_room(self, more: int) -> None:
         room = 2 ** (self.size + more + 16).bit_length()
@@ -62,16 +61,15 @@ class Vocabulary:
 
     def state(self) -> State:
         known = self.known[: self.size]
-        texts = {
-            "names": list(self._names_in(known).items()),
-            "labels": sorted(self.labels.items()),
-        }
+        fields = set(source_of(known[:, FIELD]).tolist())
+        names = sorted((field, name) for field, name in self.names.items() if field in fields)
+        texts = {"names": names, "labels": sorted(self.labels.items())}
         return {"known": known, "senders": np.trim_zeros(self.senders, "b"), **texts}
 
     @staticmethod
     def from_state(state: State) -> "Vocabulary":
         found = Vocabulary(state["known"], dict(state["names"]))
-        found.labels, senders = dict(state["labels"]), state.get("senders", ())
+        found.labels, senders = dict(state["labels"]), state["senders"]
         found.senders[: len(senders)] = senders
         return found
 

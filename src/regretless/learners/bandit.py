@@ -1,6 +1,6 @@
 """The default learner."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from types import MappingProxyType
@@ -11,7 +11,9 @@ import numpy as np
 from regretless.core.actions import Actions, Offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
+from regretless.core.errors import InputError
 from regretless.core.kernel import kernel
+from regretless.core.learner import Feedback
 from regretless.core.model_file import State
 from regretless.core.objective import Costs, Objective, PayoffTerms, Worth
 from regretless.core.options import number, whole_number
@@ -23,6 +25,7 @@ from regretless.learners.explaining import explain
 from regretless.learners.explanation import Explanation
 from regretless.learners.limited import LimitedLearner
 from regretless.learners.model_based import place_rows
+from regretless.models.bayes.delays import MAX_WAIT
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.outcomes import OutcomeModels
 
@@ -57,13 +60,14 @@ class Bandit(LimitedLearner):
     outcomes' means. Each can be assigned later: that acts at once, and keeps what was learned.
     `min_exploration` is the share of each decision's probability that is spread evenly over the
     actions on offer. Raise it to make the logs better for evaluating other policies.
+    `wait_seconds` is how long after a decision its outcomes count, if they come in stretches.
     """
 
     name = "bandit"
-    uses_action_features = True
+    uses_action_features = learns_early = True
     # A subclass may vary them, for an ablation.
     settings: ClassVar[Hyperparameters] = Hyperparameters()
-    _stored_options = stored_as("min_exploration")
+    _stored_options = stored_as("min_exploration", "wait_seconds")
 
     worth, costs, margin, minimize, budget, guardrails = (_PartOfObjective() for _ in range(6))
 
@@ -78,10 +82,12 @@ class Bandit(LimitedLearner):
         budget: Mapping[str, float] | None = None,
         guardrails: Mapping[str, float] | None = None,
         min_exploration: float = 0.001,
+        wait_seconds: float | None = None,
         seed: int | None = None,
     ) -> None:
         super().__init__(actions, seed=seed)
         self.min_exploration, self._model = min_exploration, OutcomeModels(self.settings)
+        self.wait_seconds = wait_seconds
         self._follow(Objective(worth, costs, margin, minimize, budget, guardrails))  # type: ignore[arg-type]
         self._objective.warn_of_mismatches(self._offer.ids, 3)
 
@@ -92,6 +98,18 @@ class Bandit(LimitedLearner):
     @min_exploration.setter
     def min_exploration(self, share: float) -> None:
         self._min_exploration = number("min_exploration", share, 1e-9, 1)
+
+    @property
+    def wait_seconds(self) -> float | None:
+        return self._model.model.wait
+
+    @wait_seconds.setter
+    def wait_seconds(self, seconds: float | None) -> None:
+        wait = (
+            None if seconds is None else number("wait_seconds", seconds, 0, MAX_WAIT, strict=True)
+        )
+        with self._lock:
+            self._model.model.wait = wait
 
     def predict(
         self, contexts: Any, actions: Actions | None = None, *, outcome: str | None = None
@@ -119,11 +137,20 @@ class Bandit(LimitedLearner):
         """
         with self._lock:
             offer = self._offer if actions is None else self._offer_of(actions)
-            return explain(self._model, offer, self._objective, rule)
+            return explain(self._model, offer, self._objective, rule, actions is None)
 
     def compact(self, keep: int = 0) -> None:
         with self._lock:
-            self._model.compact(whole_number("keep", keep, 0))
+            self._model.model.compact(whole_number("keep", keep, 0))
+
+    def _check(self, feedback: Sequence[Feedback]) -> None:
+        wait = self._model.model.wait or MAX_WAIT
+        for draw, _ in feedback:
+            if draw.during is not None and (end := draw.during[:, 1].max()) > wait * (1 + 1e-9):
+                raise InputError(
+                    f"during ends {end:g} seconds after the decision, but only what comes within "
+                    f"wait_seconds={wait:g} counts."
+                )
 
     def _follow(self, objective: Objective) -> None:
         self._model.follow(objective)
@@ -133,10 +160,10 @@ class Bandit(LimitedLearner):
 
     def _payoffs(self, contexts: Contexts, offer: Offer) -> Prediction:
         objective, known = self._objective, self._terms
-        if objective.is_plain and (only := self._model.active[0]).factor == 1:
-            return only.model.predict(contexts, offer, True)
         if known is None or known[0] is not objective or known[1] is not offer:
             known = self._terms = objective, offer, objective.terms(offer.ids)
+        if objective.is_plain:
+            return self._model.plain_payoffs(contexts, offer, known[2])
         return self._model.payoffs(contexts, offer, known[2])
 
     def _explore(self, payoffs: Prediction) -> Floats:
@@ -157,12 +184,15 @@ class Bandit(LimitedLearner):
         return self._tuning
 
     def _tuned(self) -> Tuning:
-        settings, (age, typical) = self.settings, self._model.maturity
+        settings, (age, typical, weights, doubt) = self.settings, self._model.maturity
         # What is learned early is used for longest, so it is worth the most.
         age += 100
         optimism = max(settings.optimism * (age / 5000) ** -0.2, settings.least_optimism)
         bold = min((settings.boldness / age) ** 0.5, 0.5)
-        return typical, optimism, settings.widest, settings.softness, settings.catch_up, bold
+        # Varied contexts explore by themselves (Bastani et al., 2021).
+        persistence = settings.persistence / (1 + (weights / settings.variety) ** 2)
+        mild = optimism, persistence, settings.widest, settings.softness
+        return typical, *mild, settings.catch_up, bold, doubt
 
     def _restore(self, state: State) -> None:
         super()._restore(state)

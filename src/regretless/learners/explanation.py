@@ -33,6 +33,7 @@ class Explanation:
     actions: dict[Action, ActionEstimate]  # best first
     rule: list[str]  # the present policy in short, a sentence for each case
     agreement: float  # the share of recent contexts in which the rule picks the model's best action
+    parts: dict[str, dict[Any, float]]  # by feature and value: its actions' mean less that of all
 
     @property
     def context_matters(self) -> bool:
@@ -56,7 +57,12 @@ class Explanation:
         said = {"context_matters": self.context_matters, "verdict": self.verdict}
         found = {"rounds": self.rounds, "chance": self.chance, "columns": self.columns}
         rule = {"rule": self.rule, "agreement": self.agreement} if self.rule else {}
-        return {**said, **found, "actions": actions, **rule}
+        parts = [
+            {"part": name, "value": value, "effect": effect}
+            for name, effects in self.parts.items()
+            for value, effect in effects.items()
+        ]
+        return {**said, **found, "actions": actions, **rule} | ({"parts": parts} if parts else {})
 
     def __repr__(self) -> str:
         lines = [f"{self.verdict}, after {self.rounds:,} rounds."]
@@ -66,6 +72,8 @@ class Explanation:
         if self.columns:
             shares = [(name, f"{share:.0%}") for name, share in self.columns.items()]
             lines += _table(("Column", "Share"), shares)
+        for name, effects in self.parts.items():
+            lines += _table((name, "Effect"), [(str(v), f"{e:+.2g}") for v, e in effects.items()])
         estimates = [(str(action), *_shown(found)) for action, found in self.actions.items()]
         return "\n".join(lines + _table(("Action", "Reward", "95% interval", "Plays"), estimates))
 

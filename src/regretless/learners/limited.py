@@ -66,9 +66,9 @@ class LimitedLearner(ModelBasedLearner):
         for outcome in limited:
             mean, sd = self._model.predict(contexts, offer, outcome)
             if np.isnan(mean).any():  # it has never varied, and any decision may yet bring one
-                always, plays = self._model.active[outcome].model.unvaried(offer)
+                always, plays = self._model.unvaried(offer, outcome)
                 sd = np.broadcast_to((abs(always) or 1) / (np.sum(plays) + 1), mean.shape)
-                mean = sd + always / self._model.active[outcome].factor
+                mean = sd + always
             uses = uses + amounts[:, outcome] * mean
             awaited = awaited + usual[:, outcome] * mean
             errors.append(np.concatenate([gains[None, outcome] * sd, amounts[:, outcome] * sd]))
@@ -139,7 +139,8 @@ class LimitedLearner(ModelBasedLearner):
         for limit, each in zip(self._objective.limits, amounts, strict=True):
             used = np.where(each == 0, 0, each * outcomes.T).sum(axis=0)
             is_measured = ~np.isnan(used)
-            self.pacer.settle(limit, np.where(is_measured, used, 0), 1.0 * is_measured, times)
+            shares = self._model.arrived(draw, int(np.abs(each).sum(axis=1).argmax()))
+            self.pacer.settle(limit, np.where(is_measured, used, 0), shares * is_measured, times)
 
 
 class _Terms(NamedTuple):

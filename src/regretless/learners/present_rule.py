@@ -19,12 +19,18 @@ def present_rule(
     contexts: Entries, vocabulary: Vocabulary, payoffs: Floats, offer: Offer, by_context: bool
 ) -> tuple[list[str], float]:
     """A sentence for each case, and the share of rows in which the rule picks the best payoff."""
-    if not by_context:  # a rule would only trace the noise in the estimates
+    if (
+        not by_context and not np.isnan(payoffs).any()
+    ):  # a rule would only trace the noise in the estimates
         best = int(payoffs.mean(axis=0).argmax())
         share = float(np.mean(payoffs[:, best] == payoffs.max(axis=1)))
         return [f"Always: {action_text(offer.ids[best])}"], share
     rows = min(_ROWS, max(int(np.count_nonzero(contexts.starts[1:] <= _MOST_ENTRIES)), 1))
     payoffs, records = payoffs[:rows], _records(contexts.take(np.arange(rows)), vocabulary)
+    if not by_context:
+        payoffs = 0 * payoffs + np.nansum(payoffs, axis=0) / np.maximum(
+            (payoffs == payoffs).sum(axis=0), 1
+        )
     description, picks = fitted.present_rule(records, payoffs, offer.ids)
     is_best = payoffs == np.nanmax(payoffs, axis=1, keepdims=True)
     return description.words, float((picks & is_best).sum() / rows)

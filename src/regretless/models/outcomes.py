@@ -1,7 +1,9 @@
-"""A reward model for each outcome, and the payoff that an objective makes of their predictions."""
+"""A model of each outcome, and the payoff that an objective makes of their predictions."""
 
 import math
-from typing import NamedTuple
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,129 +11,188 @@ from regretless.core.actions import Offer
 from regretless.core.arrays import Floats
 from regretless.core.contexts import Contexts
 from regretless.core.draw import Draw
-from regretless.core.kernel import kernel
+from regretless.core.errors import listed
 from regretless.core.model_file import State
 from regretless.core.objective import Objective, PayoffTerms
 from regretless.core.prediction import Prediction
 from regretless.core.rewards import PLAIN
+from regretless.core.state import Stored, stored_as
 from regretless.features.entries import Entries
+from regretless.models.bayes.forecast import add_side
 from regretless.models.bayes.hyperparameters import Hyperparameters
-from regretless.models.bayes.model import BayesModel, count_of
+from regretless.models.bayes.model import BayesModel
+from regretless.models.bayes.outcome import Outcome
+from regretless.models.bayes.rounds import AMOUNTS, END, SLOT, START
+
+_ROWS_AT_ONCE = 1024
 
 
-class OutcomeModel(NamedTuple):
-    model: BayesModel
-    factor: float  # it learns the outcome times this, so that more is better and its upside counts
+class Maturity(NamedTuple):
+    """What the exploring has to know of the model."""
+
+    age: float  # the decisions since all last changed
+    typical_sd: float  # of the payoffs lately played
+    weights: float  # how many the rounds are measuring
+    doubt: float  # the share of decisions to spread evenly, as nothing else would find a change
 
 
-class OutcomeModels:
-    """An outcome that leaves the objective keeps its model, in case it comes back."""
+class OutcomeModels(Stored):
+    """They share one model's rounds and features. One that leaves the objective may come back."""
+
+    _stored = stored_as("model", "names")
 
     def __init__(self, settings: Hyperparameters) -> None:
-        self._settings, self._by_name = settings, dict[str, OutcomeModel]()
-        self.active: list[OutcomeModel] = []  # in the order of the objective's outcomes
-        self.follow(Objective())
-
-    @property
-    def trained(self) -> list[str]:
-        return [name for name, (model, _) in self._by_name.items() if model.now]
+        self._settings, self.model, self.names = settings, BayesModel(settings), list[str]()
+        self.active: list[Outcome] = []  # in the order of the objective's outcomes
+        self._gains: list[float] = []
 
     def follow(self, objective: Objective) -> None:
-        names, known = objective.outcomes, {name: self._by_name[name] for name in self.trained}
-        if len(names) == len(known) == 1 and PLAIN in (*names, *known):
-            known = dict(zip(names, known.values(), strict=True))  # the same reward, renamed
-        for name, gain in zip(names, objective.typical_gains, strict=True):
-            if name not in known:
-                known[name] = OutcomeModel(BayesModel(self._settings), -1.0 if gain < 0 else 1.0)
-        self._by_name, self.active = known, [known[name] for name in names]
+        names, model = objective.outcomes, self.model
+        if not model.now:
+            self.model, self.names = BayesModel(self._settings), []
+            self.model.wait, model = model.wait, self.model
+        elif len(names) == len(self.names) == 1 and PLAIN in (*names, *self.names):
+            self.names = list(names)  # the same reward, renamed
+        elif not set(names) & set(self.names):
+            warnings.warn(
+                f"What was learned of {_named(self.names)} says nothing of {_named(names)}, "
+                "so learning starts afresh.",
+                stacklevel=5,
+            )
+        for name in names:
+            if name not in self.names:
+                self.names.append(name)
+                model.new_outcome()
+        self.active = [model.outcomes[self.names.index(name)] for name in names]
         self._gains = objective.typical_gains
+        for outcome, gain in zip(self.active, self._gains, strict=True):
+            outcome.better = 1.0 if gain > 0 else -1.0  # one that has no worth is only limited
+        model.listen_for(self.active)
+        model.make_room()
 
     @property
     def taken_in(self) -> int:
         """It changes whenever a prediction does."""
-        count = 0
-        for model, _ in self.active:
-            count += model.now - model.waiting
-        return count
+        return self.model.taken_in
 
     @property
-    def maturity(self) -> tuple[float, float]:
-        """The rounds behind the youngest posterior, and the usual sd of a payoff."""
-        ages, sds = [], []
-        for (model, factor), gain in zip(self.active, self._gains, strict=True):
-            if gain and (leader := model.leader):
-                ages.append(leader.age)
-                sds.append(leader.typical_sd * gain / factor)
-        return min(ages, default=0), math.hypot(*sds)
+    def maturity(self) -> Maturity:
+        model, settings = self.model, self._settings
+        counting = [(o, g) for o, g in zip(self.active, self._gains, strict=True) if g and o.sides]
+        sds = [abs(side.typical_sd * gain) for outcome, gain in counting for side in outcome.sides]
+        sides = [side for outcome, _ in counting for side in outcome.sides]
+        typical, ages, weights, doubt = math.hypot(*sds), [], 0.0, 0.0
+        for outcome, _ in counting:
+            for main in outcome.regressions[:1]:
+                age = self.taken_in - main.changes.start
+                ages.append(age / self.taken_in * min(model.decisions, outcome.rounds))
+                weights = max(weights, main.leverage * age * outcome.rounds / model.decisions)
+            if not outcome.sides[0].sign:  # quiet amounts say nothing of rare large ones
+                doubt = max(doubt, settings.tail_search / math.sqrt(outcome.rounds + 100))
+        for side, sd in zip(sides, sds, strict=True):
+            share = settings.doubt_share * (sd / typical if typical else 1) ** 2
+            doubt = max([doubt, *(share * each.changes.doubt for each in side.regressions)])
+        return Maturity(min(ages, default=0), typical, weights, doubt)
 
-    def predict(self, contexts: Contexts, offer: Offer, outcome: int = 0) -> Prediction:
-        model, factor = self.active[outcome]
-        mean, sd = model.predict(contexts, offer)
-        return Prediction(mean / factor, sd / abs(factor))
+    def unvaried(self, offer: Offer, outcome: int = 0) -> tuple[float, Floats]:
+        """While `predict` gives NaN: the amount so far, and each action's rounds."""
+        constants = self.active[outcome].constants
+        plays = constants.plays[self.model.action_index.slots(offer)]
+        return float(constants.values[constants.plays.argmax()]), plays
+
+    def predict(self, contexts: Contexts | Entries, offer: Offer, outcome: int = 0) -> Prediction:
+        """Of all that comes within the wait."""
+        if not self.active[outcome].sides:
+            return self._constant(self.active[outcome], count_of(contexts), offer, 0.0)
+        gains = np.zeros((len(self.active), 1, len(offer)))
+        gains[outcome] = 1
+        return tuple.__new__(Prediction, self._summed(contexts, offer, gains, 0.0, outcome))
 
     def payoffs(
         self, contexts: Contexts | Entries, offer: Offer, terms: PayoffTerms, upside: bool = True
     ) -> Prediction:
         """With `upside` the sd is that of the upper tail. NaN while nothing tells actions apart."""
-        payoffs, unknown = np.zeros((2, count_of(contexts), len(offer.ids))), []
-        for (model, factor), gains in zip(self.active, terms.gains, strict=True):
-            hint = 0.0 if model.leader or len(self.active) > 1 else _hint(gains / factor, terms)
-            if not _add(*model.predict(contexts, offer, upside, hint), gains, factor, payoffs):
-                unknown.append((model, gains / factor))
-        mean, sd = payoffs[0], payoffs[1]
-        for model, gains in unknown:  # it has never varied, so any other value is rare
-            usual, plays = model.unvaried(offer)
-            mean += gains * usual
-            np.hypot(sd, gains * (abs(usual) or 1) / (plays + 1), out=sd)
-        if len(unknown) == len(self.active) and (len(unknown) == 1 or not mean.any()):
+        mean, sd = self._summed(contexts, offer, terms.gains, upside * self._settings.reach)
+        unknown = 0
+        for at, outcome in enumerate(self.active):
+            if not outcome.sides:
+                gains = terms.gains[at]
+                hint = np.ptp(terms.costs) / (np.abs(gains).max() or 1) * (len(self.active) == 1)
+                amounts, errors = self._constant(outcome, 1, offer, hint)
+                if math.isnan(amounts[0, 0]):  # it has never varied, so any other value is rare
+                    usual, plays = self.unvaried(offer, at)
+                    amounts, errors, unknown = usual, (abs(usual) or 1) / (plays + 1), unknown + 1  # type: ignore[assignment]
+                mean += gains * amounts
+                np.hypot(sd, gains * errors, out=sd)
+        if unknown == len(self.active) and (unknown == 1 or not mean.any()):
             mean[:] = sd[:] = np.nan
-        return tuple.__new__(Prediction, (mean - terms.costs, sd))
+        mean -= terms.costs
+        return tuple.__new__(Prediction, (mean, sd))
+
+    def plain_payoffs(self, contexts: Contexts, offer: Offer, terms: PayoffTerms) -> Prediction:
+        """The same, more quickly, where the payoff is the reward."""
+        model, (outcome,) = self.model, self.active
+        if not outcome.sides or (rows := len(contexts)) > _ROWS_AT_ONCE:
+            return self.payoffs(contexts, offer, terms)
+        payoffs, expanded = np.zeros((2, rows, len(offer.ids))), model.expand(contexts)
+        for side in model.forecast(outcome, offer):
+            add_side(expanded, side, terms.gains[0], self._settings.reach, payoffs)
+        return tuple.__new__(Prediction, (payoffs[0], payoffs[1]))
+
+    def arrived(self, draw: Draw, outcome: int = 0) -> Floats:
+        """The share of an outcome that is expected within each row's stretch of the wait."""
+        table = np.zeros((len(draw.chosen), AMOUNTS))
+        table[:, START : END + 1] = (0, math.inf) if draw.during is None else draw.during
+        table[:, SLOT] = slots = self.model.action_index.slots(draw.offer)[draw.chosen]
+        for regression in self.active[outcome].regressions[:1]:
+            if regression.delays:
+                return regression.delays.shares(table) / regression.delays.totals(slots)[0]  # type: ignore[no-any-return]
+        return np.asarray(table[:, START] == 0, float)
 
     def check(self, feedback: object) -> None:
         """No valid round is refused."""
 
-    def learn(self, draw: Draw, outcomes: Floats) -> None:
+    def learn(self, draw: Draw, amounts: Floats) -> None:
         """From (rows, outcomes) amounts, NaN where not measured, or from a vector of rewards."""
-        if outcomes.ndim == 1:
-            model, factor = self.active[0]
-            model.learn(draw, outcomes if factor == 1 else factor * outcomes + 0.0)
-            return
-        has_gaps = math.isnan(outcomes.sum())
-        for (model, factor), amounts in zip(self.active, outcomes.T, strict=True):
-            own = draw
-            if has_gaps and len(rows := np.flatnonzero(~np.isnan(amounts))) < len(amounts):
-                own, amounts = draw.take(rows), amounts[rows]
-            if len(amounts):
-                model.learn(own, amounts if factor == 1 else factor * amounts + 0.0)
-
-    def compact(self, keep: int) -> None:
-        for model, _ in self._by_name.values():
-            model.compact(keep)
-
-    def state(self) -> State:
-        return {name: [model.state(), factor] for name, (model, factor) in self._by_name.items()}
+        if amounts.ndim > 1 and math.isnan(amounts.sum()):
+            rows = np.flatnonzero(~np.isnan(amounts).all(axis=1))
+            draw, amounts = draw.take(rows), amounts[rows]
+        if len(amounts):
+            self.model.learn(draw, amounts)
 
     def restore(self, state: State) -> None:
-        self._by_name = {}
-        for name, (saved, factor) in state.items():
-            self._by_name[name] = OutcomeModel(model := BayesModel(self._settings), factor)
-            model.restore(saved)
+        wait, self.model = self.model.wait, BayesModel(self._settings)
+        super().restore(state)
+        self.model.wait = wait
+
+    def _constant(self, outcome: Outcome, rows: int, offer: Offer, hint: float) -> Prediction:
+        slots = self.model.action_index.slots(offer)
+        return outcome.constants.predict(rows, slots, hint, outcome.better)
+
+    def _summed(
+        self, contexts: Contexts | Entries, offer: Offer, gains: Floats, reach: float,
+        only: int | None = None,
+    ) -> Any:  # fmt: skip
+        """The means and sds of what the outcomes that have varied add up to."""
+        model, count = self.model, count_of(contexts)
+        if count > _ROWS_AT_ONCE:
+            parts = []
+            for rows in np.split(np.arange(count), range(_ROWS_AT_ONCE, count, _ROWS_AT_ONCE)):
+                own = gains.take(rows, axis=1) if gains.shape[1] > 1 else gains
+                parts.append(self._summed(contexts.take(rows), offer, own, reach, only))
+            return tuple(map(np.concatenate, zip(*parts, strict=True)))
+        payoffs, expanded = np.zeros((2, count, len(offer.ids))), None
+        for at, outcome in enumerate(self.active):
+            if outcome.sides and only in (None, at):
+                expanded = expanded or model.expand(contexts)
+                for side in model.forecast(outcome, offer):
+                    add_side(expanded, side, gains[at], reach, payoffs)
+        return payoffs[0], payoffs[1]
 
 
-def _hint(gains: Floats, terms: PayoffTerms) -> float:
-    """How far the costs differ, in the reward's unit."""
-    return float(np.ptp(terms.costs) / (np.abs(gains).max() or 1))
+def _named(names: Sequence[str]) -> str:
+    return listed(names) if any(names) else "a plain reward"
 
 
-@kernel
-def _add(mean: Floats, sd: Floats, gains: Floats, factor: float, payoffs: Floats) -> bool:
-    """Add one outcome's part to the payoffs' means and sds, unless it is not known."""
-    if mean.size and np.isnan(mean[0, 0]):
-        return False
-    for row in range(len(mean)):
-        for action in range(mean.shape[1]):
-            gain = gains[row % len(gains), action] / factor
-            payoffs[0, row, action] += gain * mean[row, action]
-            own, others = abs(gain * sd[row, action]), payoffs[1, row, action]
-            payoffs[1, row, action] = math.hypot(own, others) if others else own
-    return True
+def count_of(rows: Contexts | Entries) -> int:
+    return len(rows.starts) - 1 if isinstance(rows, Entries) else len(rows)

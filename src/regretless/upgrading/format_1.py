@@ -6,7 +6,7 @@ import numpy as np
 
 from regretless.core.contexts import Column, sealed
 from regretless.core.model_file import State
-from regretless.models.bayes.warm_start import warm_started
+from regretless.upgrading.bandit import bandit_from_format_1
 
 # Format 1 did not say whether the user gave the seed. One drawn at random had 63 bits.
 _LARGEST_GIVEN_SEED = 2**48
@@ -55,26 +55,9 @@ def _boosted(saved: State) -> None:
     saved["options"]["coefficients"] = np.zeros((0, len(saved["options"]["means"])))
 
 
-def _bandit(saved: State) -> None:
-    """It was refitted from a weighted sample of its rounds, and the new model is fitted to that."""
-    old = saved["state"]
-    notes, memory, now = old["history"]["notes"], old["memory"], old["clock"]["now"]
-    rows = np.flatnonzero(notes[:, 3] >= memory["start"])
-    slots, rewards, weights, times, levels = notes[rows, :5].T
-    weights = weights * np.exp2((times - now) / (memory["half_life"] or np.inf))
-    sides = []
-    for columns, cells in old["history"]["tables"]:
-        sides.append(
-            sealed([Column(*column) for column in columns], cells[rows], [None] * len(rows))
-        )
-    outcomes = np.column_stack([slots, rewards, times, 0 * times, weights])
-    model = warm_started(old["known"], outcomes, sides, times[1:][np.diff(levels) != 0], now)
-    saved["state"] = {"costs": [], "model": model.state()}
-
-
 # Each changes, in place, what its kind of policy saved.
 _FORMAT_1_KINDS: dict[str, Callable[[State], None]] = {
-    "bandit": _bandit,
+    "bandit": bandit_from_format_1,
     "boosted": _boosted,
     "cases": _cases,
     "epsilon-greedy": _linear,

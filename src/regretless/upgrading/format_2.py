@@ -6,8 +6,8 @@ from regretless.core.contexts import Column, Layout
 from regretless.core.model_file import State
 from regretless.core.objective import Objective
 from regretless.core.pacing import Pacer
-from regretless.core.rewards import PLAIN
 from regretless.learners.registry import LEARNERS
+from regretless.upgrading.bandit import models_from_format_2
 from regretless.upgrading.campaigns import with_experiment
 
 
@@ -22,8 +22,8 @@ def from_format_2(saved: State) -> State:
         features["parts"] = "null"  # it held only their hashes
     state = saved["state"]
     if saved["kind"] == "bandit":  # it was taught the reward with its sign and margin
-        saved["state"] = {"model": {PLAIN: [state["model"], objective.sign * objective.margin]}}
-        saved["state"]["pacer"] = Pacer().state()
+        models = models_from_format_2(state["model"], objective.sign * objective.margin)
+        saved["state"] = {"model": models, "pacer": Pacer().state()}
     elif "window" in state:
         saved["state"] = {"positions": state.pop("positions"), "model": _linear_model(state)}
     elif "first_offer" in state:

@@ -1,7 +1,10 @@
-"""The odds that rewards have shifted, for all actions and for each: Shiryaev's (1963) recursion.
+"""The odds that the differences between actions have changed: Shiryaev's (1963) recursion.
 
-Each round adds the hazard of a change to the odds, and multiplies them by the likelihood ratio of
-a shifted prediction. The odds of an action that is not played therefore grow.
+Each round adds the hazard of a change to its action's odds, and multiplies them by the likelihood
+ratio of a shifted prediction. The odds of an action that is not played therefore grow.
+
+A fall of the level may be a fall of only what is being played. So it raises the odds that all has
+changed, which are then settled by whether the rounds that explore gain on the others.
 """
 
 import math
@@ -11,122 +14,145 @@ import numpy as np
 
 from regretless.core.arrays import Floats, Ints
 from regretless.core.kernel import kernel
-from regretless.core.model_file import State
+from regretless.core.state import Stored, stored_as
 from regretless.models.bayes.hyperparameters import Hyperparameters
-from regretless.models.bayes.likelihood import probability_of
+from regretless.models.bayes.likelihood import EVENT, matched, moderated
+from regretless.models.bayes.rounds import PROPENSITY, SLOT, TIME
 
-ALL = 0  # no round has slot 0, so its row watches every round
-_SHIFTS = np.array([1.0, -1.0, 0.3, -0.3])
-_RISE = 0
+ALL = 0  # no round has slot 0, so its row is free for all actions
+_ODDS, _WHEN, _RATIO = range(3)  # then the likeliest time, and its likelihood ratio
+_SHIFTS = np.array([1.0, -1.0, 0.3, -0.3])  # the first is a rise
+_GAINS = np.array([0.6, 1.2, 2.4, 4.0])  # of the rounds that explore, if all has changed
 _LARGEST_SCORE = 4.0
+_EXPLORING = 0.3  # a propensity
+_NEGLIGIBLE = 1e-6  # odds
+_LATEST = 32  # rounds
+_PLAIN_MOVE = 0.2  # of the level, in change sizes
+_DEEPEST = 1.2  # how far below the level a low is remembered
 
 
 class ChangePoint(NamedTuple):
     slot: int  # or ALL
     time: float
-    shift: float
 
 
-class ChangeOdds:
-    def __init__(self, settings: Hyperparameters, logistic: bool, start: float) -> None:
-        self._settings, self._logistic, self.start = settings, logistic, start
-        self._shifts = _SHIFTS * settings.change_size * (1 if logistic else settings.gaussian_shift)
-        self.odds = np.zeros(
-            (3, 1, len(_SHIFTS))
-        )  # then the likeliest time, and its likelihood ratio
-        self.played = np.full(1, start)  # when each slot last was
+class ChangeOdds(Stored):
+    _stored = stored_as("start", "odds", "played", "headroom", "exploring")
+
+    def __init__(self, settings: Hyperparameters, form: int) -> None:
+        self._settings, self._form, self.start = settings, form, 0.0
+        self._size = settings.change_size * (1 if form == EVENT else settings.gaussian_shift)
+        self.odds, self.played = np.zeros((3, 1, len(_SHIFTS))), np.zeros(1)  # when each last was
+        self.headroom = 0.0  # how far the level is above the lowest that it has lately been
+        self._certain = math.exp(settings.restart_odds)
+        self.exploring = 0.0  # the share of the latest rounds
+
+    @property
+    def doubt(self) -> float:
+        """The probability that all has changed."""
+        odds = float(self.odds[_ODDS, ALL].sum())
+        return odds / (1 + odds)
 
     def enrol(self, slots: int, now: float) -> None:
         if (short := slots - len(self.played)) > 0:
-            self.odds = np.pad(self.odds, ((0, 0), (0, short), (0, 0)))
+            self.odds = np.concatenate([self.odds, np.zeros((3, short, len(_SHIFTS)))], axis=1)
             self.played = np.append(self.played, np.full(short, now))
 
     def keep(self, slots: Ints) -> None:
         self.odds, self.played = self.odds.take(slots, axis=1), self.played[slots]
 
     def observe(
-        self, slots: Ints, times: Floats, targets: Floats, means: Floats, variances: Floats,
-        noise: float, epochs: int,
-    ) -> float:  # fmt: skip
-        """Take in rounds and what was predicted of their links. Returns their log-likelihood."""
-        # Where the level has changed often, it is likelier to change again.
-        hazards = self._settings.hazard * np.array([1 + self._settings.restlessness * epochs, 1])
-        return _observe(
-            slots, times, targets, means, variances, self._logistic, noise, self._shifts, hazards,
-            self._settings.youth - self.start, self.odds, self.played,
-        )  # fmt: skip
+        self, table: Floats, links: Floats, targets: Floats, weights: Floats, noise: float,
+        better: float, rise: float,
+    ) -> ChangePoint | None:  # fmt: skip
+        """Take in rounds, what was predicted of them, and the level's `rise` as they came.
 
-    def detected(self) -> ChangePoint | None:
-        odds = self.odds[0]
-        if (highest := odds.max()) < math.exp(self._settings.detection_odds):
+        `better` is the direction in which a link pays. Returns a change that is all but certain.
+        """
+        settings, first = self._settings, float(table[0, TIME])
+        rise *= better / (self._size * noise**0.5)
+        self.headroom *= 1 - min(len(table) / (first + settings.youth - self.start), 1)
+        self.headroom = min(self.headroom + rise, _DEEPEST if weights.any() else math.inf)
+        if self.headroom < -_PLAIN_MOVE:
+            added = settings.fall_odds * min(-self.headroom, 3) / len(_GAINS)
+            self.odds[_WHEN, ALL, self.odds[_ODDS, ALL] < added / 4] = first
+            self.odds[_ODDS, ALL] += added
+            self.headroom = 0.0
+        elif rise > _PLAIN_MOVE:
+            self.odds[_ODDS, ALL] *= math.exp(-2 * rise)
+        explored = np.count_nonzero(table[:, PROPENSITY] < _EXPLORING)
+        self.exploring += (explored - self.exploring * len(table)) / (len(table) + _LATEST)
+        clock = settings.hazard, settings.youth - self.start
+        seen = table, links, targets, weights, self._form, noise, self.exploring
+        highest = _observe(*seen, better * self._size, *clock, self.odds, self.played)
+        if self.odds[_ODDS, ALL, likeliest := self.odds[_ODDS, ALL].argmax()] > self._certain:
+            change = ChangePoint(ALL, float(self.odds[_WHEN, ALL, likeliest]))
+            self.odds[:], self.played[:] = 0, first
+            return change
+        if highest < math.exp(settings.detection_odds):
             return None
-        slot = (
-            ALL
-            if odds[ALL].max() >= highest**self._settings.all_first
-            else int(odds.max(axis=1).argmax())
-        )
-        which = odds[slot].argmax()
-        return ChangePoint(slot, float(self.odds[1, slot, which]), float(self._shifts[which]))
-
-    def clear(self, slot: int = ALL) -> None:
-        """Forget the odds that have been acted on. An idle action's small ones stay."""
-        odds = self.odds if slot == ALL else self.odds[:, slot]
-        odds[::2, odds[0] > 1] = 0
+        slot, shift = np.unravel_index(self.odds[_ODDS, 1:].argmax(), self.odds[_ODDS, 1:].shape)
+        change = ChangePoint(int(slot) + 1, float(self.odds[_WHEN, slot + 1, shift]))
+        self.odds[::2, self.odds[_ODDS] > 1] = 0  # the others were measured against it
+        return change
 
     def staleness(self, slots: Ints, now: float) -> Floats:
         """The variance that each action's link has from the odds that it has risen unseen."""
         settings = self._settings
-        clock = float(now), settings.youth - self.start, float(settings.hazard)
-        shift = settings.stale_shift * self._shifts[_RISE]
-        return _staleness(slots, *clock, shift, self.odds[0], self.played)
-
-    def state(self) -> State:
-        return {"start": self.start, "odds": self.odds, "played": self.played}
-
-    def restore(self, state: State) -> None:
-        self.start, self.odds, self.played = state["start"], state["odds"], state["played"]
+        clock = float(now), settings.youth - self.start, settings.hazard
+        shift = settings.stale_shift * self._size
+        return _staleness(slots, *clock, shift, self.odds[_ODDS], self.played)
 
 
 @kernel
 def _staleness(
     slots: Ints, now: float, youth: float, hazard: float, shift: float, odds: Floats, played: Floats
 ) -> Floats:
-    found, others = np.zeros(len(slots)), 1.0
-    for at in range(odds.shape[1]):
-        others += odds[ALL, at]
+    variances = np.zeros(len(slots))
     for action, slot in enumerate(slots):
         if slot:
-            own = odds[slot, _RISE] + hazard * math.log((now + youth) / (played[slot] + youth))
-            found[action] = (shift * own / (own + others)) ** 2
-    return found
+            rise = odds[slot, 0] + hazard * math.log((now + youth) / (played[slot] + youth))
+            variances[action] = (shift * rise / (rise + 1)) ** 2
+    return variances
+
+
+@kernel
+def _ratio(shift: float, expected: float, target: float, weight: float, form: int) -> float:
+    """The likelihood ratio of a shifted link. `expected` is a probability, or a standard score."""
+    if form != EVENT:
+        return math.exp(weight * shift * (expected - shift / 2))
+    ratio = 1 / (expected + (1 - expected) * math.exp(-shift))
+    chance = min(weight, 1.0) * expected  # a stretch's is in proportion to its weight
+    return ratio if target * weight else (1 - chance * ratio) / (1 - chance)
 
 
 @kernel
 def _observe(
-    slots: Ints, times: Floats, targets: Floats, means: Floats, variances: Floats, logistic: bool,
-    noise: float, shifts: Floats, hazards: Floats, youth: float, odds: Floats, played: Floats,
+    table: Floats, links: Floats, targets: Floats, weights: Floats, form: int, noise: float,
+    exploring: float, size: float, hazard: float, youth: float, odds: Floats, played: Floats,
 ) -> float:  # fmt: skip
-    ratios, factors, total = np.empty(len(shifts)), np.exp(shifts), 0.0
-    for row in range(len(slots)):
-        if logistic:
-            probability = probability_of(means[row], variances[row])
-            total += math.log(probability if targets[row] else 1 - probability)
-            for at in range(len(shifts)):
-                ratios[at] = factors[at] if targets[row] else 1.0
-                ratios[at] /= 1 + probability * (factors[at] - 1)
+    """Returns the highest odds of a change to one of these rounds' actions."""
+    highest = 0.0
+    for row in range(len(table)):
+        slot, time, weight = int(table[row, SLOT]), table[row, TIME], weights[row]
+        mean, variance, target = links[0, row], links[1, row], targets[row]
+        added = hazard * math.log((time + 1 + youth) / (played[slot] + youth))
+        played[slot] = time + 1
+        if form == EVENT:
+            expected = moderated(mean, variance)[0]
         else:
-            sd = math.sqrt(noise * (1 + variances[row]))
-            score = min(max((targets[row] - means[row]) / sd, -_LARGEST_SCORE), _LARGEST_SCORE)
-            total -= score * score / 2 + math.log(sd)
-            for at in range(len(shifts)):
-                ratios[at] = math.exp(shifts[at] * (score - shifts[at] / 2))
-        for slot in (np.int64(ALL), slots[row]):
-            added = math.log((times[row] + 1 + youth) / (played[slot] + youth))
-            added *= hazards[min(slot, 1)]
-            played[slot] = times[row] + 1
-            for at in range(len(shifts)):
-                if odds[2, slot, at] <= 1:
-                    odds[1, slot, at], odds[2, slot, at] = times[row], 1.0
-                odds[2, slot, at] = min(odds[2, slot, at] * ratios[at], 1e100)
-                odds[0, slot, at] = min((odds[0, slot, at] + added) * ratios[at], 1e100)
-    return total
+            score = matched(mean, variance, target, 1.0, form)[0] * ((1 + variance) / noise) ** 0.5
+            expected = min(max(score, -_LARGEST_SCORE), _LARGEST_SCORE)
+        # The level has taken up what all the latest rounds have in common.
+        gain = size * ((table[row, PROPENSITY] < _EXPLORING) - exploring)
+        for at in range(len(_SHIFTS)):
+            ratio = _ratio(size * _SHIFTS[at], expected, target, weight, form)
+            if odds[_RATIO, slot, at] <= 1:
+                odds[_WHEN, slot, at], odds[_RATIO, slot, at] = time, 1.0
+            odds[_RATIO, slot, at] = min(odds[_RATIO, slot, at] * ratio, 1e100)
+            odds[_ODDS, slot, at] = min((odds[_ODDS, slot, at] + added) * ratio, 1e100)
+            highest = max(highest, odds[_ODDS, slot, at])
+            if odds[_ODDS, ALL, at] > _NEGLIGIBLE:
+                ratio = _ratio(gain * _GAINS[at], expected, target, weight, form)
+                odds[_ODDS, ALL, at] = min(odds[_ODDS, ALL, at] * ratio, 1e100)
+    return highest

@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -12,10 +13,11 @@ from regretless.core.matrices import aligned, dot, multiply
 from regretless.core.model_file import State
 from regretless.features.basis import Basis
 from regretless.models.bayes import hierarchy
+from regretless.models.bayes.design import Predictors, Steps
 from regretless.models.bayes.hierarchy import Precisions, Solution, WeightMoments
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.likelihood import matched
-from regretless.models.bayes.offsets import Steps
+from regretless.models.bayes.nuisance import Coupling, Nuisance, coupled
 from regretless.models.bayes.roots import shrink, triangular
 from regretless.models.bayes.variances import VarianceEvidence, Variances
 
@@ -27,6 +29,19 @@ _LEAST_BELIEF = 1e-3
 # The sd of links at which rewards are all but certain. The evidence would then raise the variances
 # without end, and a quadratic says nothing of a fit far from this one.
 _SATURATED = 6.0
+_FOLDED_RANK = 12
+_LATEST = 512  # rounds
+
+
+class _Solved(NamedTuple):
+    moments: WeightMoments  # of all members, folded rounds included
+    coupling: Coupling
+    active: Ints  # the members that have rounds, of which the rest are
+    given_levels: WeightMoments
+    prior: Precisions
+    solution: Solution
+    axes: Floats  # from the terms on which the prior is diagonal to the features
+    extra: Floats  # a root of what the levels add to the covariance
 
 
 class DenseWeights:
@@ -45,54 +60,65 @@ class DenseWeights:
         self.prior_odds = self.odds = settings.context_odds  # that the context has contrasts
         self.weights, self.roots = np.zeros((1, 1), np.float32), np.ones((1, 1, 1), np.float32)
         self.folded: WeightMoments | None = None
+        self.coupling = Coupling(np.empty((0, 1, 1)), np.empty(0))  # of the folded rounds
         self.linear, self._saturated = 0, False
-        self._latest: tuple[WeightMoments, Ints, Precisions, Solution] | None = None
+        self._latest: _Solved | None = None
 
-    @property
-    def has_sums(self) -> bool:
-        return self.folded is not None and bool(self.folded.grams[:, 0, 0].any())
+    def means(self, design: Predictors) -> Floats:
+        return _means(design.context.features, design.members, self.weights)
 
-    def means(self, features: Singles, members: Ints) -> Floats:
-        return _means(features, members, self.weights)
-
-    def moments(self, features: Singles, members: Ints) -> Floats:
-        """(2, rounds): the mean and variance of each one's link."""
-        return np.array([self.means(features, members), _variances(features, members, self.roots)])
+    def moments(self, design: Predictors) -> Floats:
+        variances = _variances(design.context.features, design.members, self.roots)
+        return np.array([self.means(design), variances])
 
     def update(
-        self, features: Singles, members: Ints, targets: Floats, logistic: bool,
-        means: Floats, variances: Floats,
-    ) -> Steps:  # fmt: skip
-        """Learn from rounds in turn. `means` and `variances` of the other parts become totals."""
-        gradient, curvature = _update(
-            features, members, targets, logistic, self.weights, self.roots, means, variances
-        )
-        return Steps(gradient, curvature, variances)
+        self, design: Predictors, targets: Floats, weights: Floats, form: int, links: Floats
+    ) -> Steps:
+        """Learn from rounds in turn. `links`, the moments of the other parts, become totals."""
+        rounds = design.context.features, design.members, targets, weights
+        return Steps(*_update(*rounds, form, self.weights, self.roots, *links), links[1])
 
     def refit(
-        self, basis: Basis, features: Singles, members: Ints, curvature: Floats, targets: Floats,
+        self,
+        design: Predictors,
+        curvature: Floats,
+        targets: Floats,
         noise: float,
-    ) -> tuple[Floats, float]:  # fmt: skip
-        """Fit to weighted targets, and revise the prior. Returns the links and the weights used."""
+        nuisance: Nuisance,
+    ) -> tuple[Floats, Floats, float]:
+        """Fit to weighted targets, with the nuisance, and revise the prior.
+
+        Returns the links, the nuisance's effects, and how many weights the rounds have measured.
+        """
+        basis, features = design.map.context, design.context.features
         self._conform(len(basis.centres), features.shape[1])
-        moments = _moments_of(features, members, curvature, targets, self.weights.shape)
+        targets = targets - nuisance.links(nuisance.means)
+        rounds = features, design.members, curvature, targets, self.weights.shape
+        moments, (new, to_effects) = _moments_of(*rounds), nuisance.coupling(*rounds)
+        coupling = new
         if self.folded is not None:
             moments = WeightMoments(*(a + b for a, b in zip(moments, self.folded, strict=True)))
+            coupling = new.joined(self.coupling)
         active = np.flatnonzero(moments.grams[:, 0, 0] > 0)
-        own = WeightMoments(moments.grams[active], moments.crosses[active])
-        prior = self._precisions(basis, len(active))
-        solution = hierarchy.solve(own, prior)
-        self._latest = moments, active, prior, solution
-        self._take_weights(active, solution)
-        links = self.means(features, members)
-        self._saturated = len(links) > 0 and bool(links.std() > _SATURATED)
-        return links, self._revise(basis, solution, prior, noise)
+        axes, prior = self._axes(moments.grams.sum(axis=0)), self._precisions(basis, len(active))
+        own = WeightMoments(axes.T @ moments.grams[active] @ axes, moments.crosses[active] @ axes)
+        solution, extra = hierarchy.solve(own, prior), coupling.loadings[:, active] @ axes
+        if len(extra):
+            among = Coupling(extra, coupling.shifts)
+            weights, extra = coupled(solution, among)
+            own.crosses[:] -= np.tensordot(among.values(weights), among.loadings, 1)
+            solution = solution._replace(weights=weights, fit=float((weights * own.crosses).sum()))
+        self._latest = _Solved(moments, coupling, active, own, prior, solution, axes, extra)
+        self._take_weights(active, solution.weights @ axes.T)
+        links = self.means(design)
+        self._saturated = bool(links.std() > _SATURATED)
+        effects = nuisance.means + to_effects @ new.values(self.weights)
+        return links, effects, self._revise(basis, solution, prior, noise)
 
-    def finish(self, noise: float, rounds: float, fold: bool) -> None:
+    def finish(self, design: Predictors, noise: float, rounds: float, fold: bool) -> None:
         """Weigh whether the context has contrasts, scale their prior by that, and settle."""
         assert self._latest is not None
-        moments, active, prior, solution = self._latest
-        own = WeightMoments(moments.grams[active], moments.crosses[active])
+        moments, coupling, active, own, prior, solution, axes, extra = self._latest
         before = self.odds
         self.odds = self.prior_odds if self.weights.shape[1] > 1 else -math.inf
         if min(own.crosses.shape) > 1:
@@ -105,41 +131,85 @@ class DenseWeights:
         if -math.inf < odds < _CERTAIN:
             prior.contrast[1:] /= max(expit(odds), _LEAST_BELIEF)
             solution = hierarchy.solve(own, prior)
-            self._take_weights(active, solution)
+            self._take_weights(active, solution.weights @ axes.T)
         # Real effects have heavier tails than the prior, so where an action has not been played
         # the uncertainty is that of a wider one. Early on there is exploration enough without it.
-        if (wider := min(1 + rounds / self.settings.patience, self.settings.heavy_tail)) > 1.5:
+        if (wider := min(1 + rounds / self.settings.tail_rounds, self.settings.heavy_tail)) > 1.5:
             prior.contrast[1:] /= wider
             solution = hierarchy.solve(own, prior)
-        self.roots = aligned(np.diag(prior.contrast**-0.5), moments.grams.shape)
-        self.roots[active] = hierarchy.covariance_roots(solution, prior)
-        self.folded, self._latest = moments if fold else self.folded, None
+        self.roots = aligned(
+            np.linalg.cholesky(axes / prior.contrast @ axes.T), moments.grams.shape
+        )
+        if len(extra):  # what matters is how each compares with what is being played
+            latest = design.context.features[-_LATEST:, : extra.shape[2]]
+            played = np.equal.outer(active, design.members[-_LATEST:]) @ latest @ axes / len(latest)
+            extra[:, :, 0] -= np.tensordot(extra, played, 2)[:, None]
+        covariances = axes @ hierarchy.covariances(solution, prior, extra) @ axes.T
+        self.roots[active], self._latest = np.linalg.cholesky(covariances), None
+        if fold:
+            scales = np.sqrt(np.einsum("aii->ai", moments.grams) + prior.contrast)
+            self.coupling, rest = coupling.reduced(_FOLDED_RANK, scales)
+            moments.crosses[:] -= np.tensordot(rest.values(self.weights), rest.loadings, 1)
+            self.folded = moments
+
+    def relevance(self, basis: Basis, features: Singles, noise: float) -> Variances:
+        """Each group's variance, with what the curves now carry of its effect."""
+        linear = self.contrast[LINEAR]
+        if not basis.curves or self.weights.shape[1] != basis.width:
+            return linear
+        slopes = basis.squared_slopes(features, self.weights - self.weights.mean(axis=0))
+        groups, which = np.unique(basis.groups, return_inverse=True)
+        carried = basis.variance * np.bincount(which, slopes) / np.bincount(which) / noise
+        carried *= self.settings.curve_relevance
+        return Variances(groups, np.append(linear.of(groups) + carried, linear.values[-1]))
 
     def forget(self, member: int | None) -> None:
         """What was summed of one member, or of all. That the context mattered is kept in mind."""
         if member is None:
             self.folded, self.prior_odds = None, min(max(self.odds, self.prior_odds), _CERTAIN)
-            self.weights[:] = 0
-        elif self.folded is not None:
-            self.folded.grams[member] = self.folded.crosses[member] = 0
+        else:
+            everyone = np.arange(len(self.weights))
+            self._rearrange_sums(np.where(everyone == member, -1, everyone))
 
     def rearrange(self, sources: Ints) -> None:
         """Member i becomes what `sources[i]` was. At -1 it is new, and starts from member 0."""
+        self._rearrange_sums(sources)
         old = np.maximum(sources, 0)
         self.weights, self.roots = self.weights[old], aligned(self.roots[old])
-        if self.folded is not None:
-            self.folded = WeightMoments(self.folded.grams[old], self.folded.crosses[old])
-            self.folded.grams[sources < 0] = self.folded.crosses[sources < 0] = 0
 
-    def _take_weights(self, active: Ints, solution: Solution) -> None:
-        self.weights[:] = solution.weights.mean(axis=0)
-        self.weights[active] = solution.weights
+    def _rearrange_sums(self, sources: Ints) -> None:
+        if self.folded is not None:
+            kept, leaving = sources >= 0, ~np.isin(np.arange(len(self.weights)), sources)
+            grams, crosses = (sums[sources] for sums in self.folded)
+            self.folded = WeightMoments(grams * kept[:, None, None], crosses * kept[:, None])
+            shifts = self.coupling.values(self.weights * leaving[:, None])
+            self.coupling = Coupling(self.coupling.loadings[:, sources] * kept[:, None], shifts)
+
+    def _take_weights(self, active: Ints, weights: Floats) -> None:
+        self.weights[:] = weights.mean(axis=0)
+        self.weights[active] = weights
+
+    def _axes(self, gram: Floats) -> Floats:
+        """They whiten the linear terms part of the way, so that small differences between columns
+        that move together are not all but ruled out by the prior."""
+        axes, linear = np.eye(len(gram)), slice(1, 1 + self.linear)
+        if self.linear > 1 and self.settings.whitening:
+            means = gram[0, linear] / gram[0, 0]
+            covariance = gram[linear, linear] / gram[0, 0] - np.outer(means, means)
+            sds = np.sqrt(np.maximum(covariance.diagonal(), 0) + 1e-3)
+            values, vectors = np.linalg.eigh(covariance / np.outer(sds, sds))
+            factors = (np.maximum(values, 0) + self.settings.least_axis) ** -self.settings.whitening
+            factors /= np.sqrt((values @ factors**2 + 1e-9) / (values.sum() + 1e-9))
+            axes[linear, linear] = (vectors * factors) @ vectors.T * sds / sds[:, None]
+        return axes
 
     def _conform(self, linear: int, width: int) -> None:
         if self.folded is not None and linear > self.linear:
             at = [1 + self.linear] * (linear - self.linear)
             grams = np.insert(np.insert(self.folded.grams, at, 0, axis=1), at, 0, axis=2)
             self.folded = WeightMoments(grams, np.insert(self.folded.crosses, at, 0, axis=1))
+            loadings, shifts = self.coupling
+            self.coupling = Coupling(np.insert(loadings, at, 0, axis=2), shifts)
         self.linear, width = linear, width if self._curved else 1 + linear
         self.weights = np.zeros((len(self.weights), width), np.float32)
 
@@ -191,6 +261,7 @@ class DenseWeights:
         if self.folded is not None:  # a Gram matrix is symmetric
             rows, columns = np.triu_indices(self.folded.grams.shape[1])
             folded = {"grams": self.folded.grams[:, rows, columns], "crosses": self.folded.crosses}
+            folded |= self.coupling._asdict()
         return {
             "contrast": [each.state() for each in self.contrast],
             "shared": [each.state() for each in self.shared],
@@ -214,6 +285,7 @@ class DenseWeights:
             )
             grams[:, rows, columns] = grams[:, columns, rows] = folded["grams"]
             self.folded = WeightMoments(grams, folded["crosses"])
+            self.coupling = Coupling(folded["loadings"], folded["shifts"])
 
 
 def _moments_of(
@@ -316,8 +388,8 @@ def _variances(features: Singles, members: Ints, roots: Singles) -> Floats:
 
 @kernel
 def _update(
-    features: Singles, members: Ints, targets: Floats, logistic: bool, weights: Singles,
-    roots: Singles, means: Floats, variances: Floats,
+    features: Singles, members: Ints, targets: Floats, counts: Floats, form: int,
+    weights: Singles, roots: Singles, means: Floats, variances: Floats,
 ) -> tuple[Floats, Floats]:  # fmt: skip
     """The Kalman update. The mean's moves are gathered in `pull`, in the root's coordinates.
 
@@ -340,7 +412,9 @@ def _update(
             means[row] += dot(weights, member, gathered, own) + dot(pull, 0, errors, own)
             elsewhere = variances[row]
             variances[row] += variance
-            gradient, curvature = matched(means[row], variances[row], targets[row], logistic)
+            gradient, curvature = matched(
+                means[row], variances[row], targets[row], counts[row], form
+            )
             gradients[row], curvatures[row] = gradient, curvature
             for axis in range(width):
                 pull[0, axis] += np.float32(gradient) * errors[own, axis]

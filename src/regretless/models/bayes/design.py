@@ -12,36 +12,45 @@ from regretless.features.matches import NO_MATCHES, Matches
 from regretless.features.scales import Commonness
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.inputs import Inputs
-from regretless.models.bayes.rounds import POSITION, SLOT, TIME, WEIGHT, PastRounds
+from regretless.models.bayes.membership import Membership
+from regretless.models.bayes.rounds import SLOT, PastRounds
 from regretless.models.bayes.variances import Variances
 
 _MANY_TERMS = 64
 _TRENDING = 0.8  # a correlation with time
 
 
-class Design(NamedTuple):
+class Steps(NamedTuple):
+    """What each of some rounds says about its link."""
+
+    gradient: Floats  # the link's posterior mean moves by `variance` times this
+    curvature: Floats  # of the log-likelihood
+    variance: Floats  # of the link, before the round
+
+
+class Predictors(NamedTuple):
     context: Inputs
     action: Inputs | None  # if any action has had features
     matches: Singles | None
+    table: Floats  # as in `PastRounds`
     slots: Ints
     members: Ints  # which regression over the context is each action's
-    times: Floats
-    positions: Ints
-    weights: Floats
+    is_catalogue: bool  # whether actions may share one
+    map: "FeatureMap"
+    known: list[Floats]  # the tables of the two vocabularies
 
     @property
     def unread(self) -> int:
         """How many entries are rare."""
         return self.context.unread + (self.action.unread if self.action else 0)
 
-    def where(self, chosen: Mask) -> "Design":
-        rows = np.flatnonzero(chosen)
+    def where(self, chosen: Mask) -> "Predictors":
+        if len(rows := np.flatnonzero(chosen)) == len(chosen):
+            return self
         action = self.action and self.action.take(rows)
         matches = None if self.matches is None else self.matches[rows]
-        return Design(
-            self.context.take(rows), action, matches, self.slots[rows], self.members[rows],
-            self.times[rows], self.positions[rows], self.weights[rows],
-        )  # fmt: skip
+        rounds = self.table[rows], self.slots[rows], self.members[rows]
+        return Predictors(self.context.take(rows), action, matches, *rounds, *self[-3:])
 
 
 @dataclass(frozen=True)
@@ -50,22 +59,24 @@ class FeatureMap:
     action: Basis | None = None
     matches: Matches = NO_MATCHES
 
-    def design(self, rounds: PastRounds, rows: Ints, membership: Ints) -> Design:
-        """Of some `rows`, in rising order."""
-        outcomes, action, matches = rounds.outcomes.take(rows, axis=0), None, None
+    def design(
+        self, rounds: PastRounds, rows: Ints, membership: Membership, old: Predictors | None = None
+    ) -> Predictors:
+        """Of a run of `rows`. An `old` design of them gives the features, if they still hold."""
+        table = rounds.table[rows[0] : rows[-1] + 1]
+        slots = table[:, SLOT].astype(np.int64)
+        known = [side.vocabulary.known[: side.vocabulary.size] for side in rounds.sides]
+        rest = table, slots, membership.members[slots], membership.is_catalogue, self, known
+        if old is not None and old.map is self:
+            return Predictors(old.context, old.action, old.matches, *rest)
+        action = matches = None
         if self.action is not None:
             contexts, actions = (side.entries(rows) for side in rounds.sides)
             action = Inputs.of(self.action, actions)
             matches = self.matches.between(contexts, actions, paired=True)[:, 0]
-        slots, positions = (
-            outcomes[:, SLOT].astype(np.int64),
-            outcomes[:, POSITION].astype(np.int64),
+        return Predictors(
+            Inputs.of_rounds(self.context, rounds.contexts, rows), action, matches, *rest
         )
-        context = Inputs.of_rounds(self.context, rounds.contexts, rows)
-        return Design(
-            context, action, matches, slots, membership[slots],
-            outcomes[:, TIME].copy(), positions, outcomes[:, WEIGHT].copy(),
-        )  # fmt: skip
 
     def extended(self, rounds: PastRounds, bent: Ints, settings: Hyperparameters) -> "FeatureMap":
         """With terms for what is new. The old ones keep their meaning, as summed rounds need."""
@@ -99,18 +110,17 @@ def fitted_map(
     rows: Ints,
     bent: Ints,
     targets: Floats,
-    relevance: Variances | None,
+    relevance: Variances,
     settings: Hyperparameters,
 ) -> FeatureMap:
     """A map made afresh from a sample of rows."""
-    contexts, slots = rounds.contexts.entries(rows), rounds.outcomes[rows, SLOT].astype(np.int64)
+    contexts, slots = rounds.contexts.entries(rows), rounds.table[rows, SLOT].astype(np.int64)
     rules = _rules(rounds, settings)
     context = linear_basis(contexts, rules[0], bent, slots, targets)
     if len(context.centres):
         terms = context.expand(contexts)[0][:, 1:]
-        metric = _metric(
-            terms.astype(float), _weights(context, relevance, settings), settings.most_axes
-        )
+        weights = relevance.of(context.groups) ** (settings.relevance / 2)
+        metric = _metric(terms.astype(float), weights, settings.most_axes)
         fewest = settings.kernel_terms * (2 if terms.shape[1] >= _MANY_TERMS else 3) // 3
         context = with_kernel(context, terms, metric, settings.landmarks, fewest)
     if not rounds.actions.vocabulary.size:
@@ -127,11 +137,6 @@ def _rules(rounds: PastRounds, settings: Hyperparameters) -> tuple[Commonness, C
         Commonness(share, described, settings.most_terms),
         Commonness(share, True, settings.most_action_terms),
     )
-
-
-def _weights(basis: Basis, relevance: Variances | None, settings: Hyperparameters) -> Floats:
-    groups = basis.groups
-    return relevance.of(groups) ** (settings.relevance / 2) if relevance else np.ones(len(groups))
 
 
 def _metric(terms: Floats, weights: Floats, most_axes: int) -> Floats:

@@ -1,76 +1,85 @@
-"""What a posterior predicts for one offer, in one compiled call. It holds until the next update."""
+"""What an outcome's model predicts for one offer, in compiled calls. It holds until an update."""
 
-from collections.abc import Sequence
+import math
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints, Singles
-from regretless.core.contexts import Contexts
-from regretless.core.kernel import held, inline_kernel, kernel
-from regretless.core.prediction import Prediction
+from regretless.core.kernel import held, kernel
 from regretless.features.basis import expand
-from regretless.features.entries import Entries, cells_of, make_entries
+from regretless.features.entries import Entries, make_entries
 from regretless.features.matches import agree
-from regretless.features.vocabulary import Vocabulary, find_keys
+from regretless.features.vocabulary import find_keys
 from regretless.models.bayes.dense import dense_links
 from regretless.models.bayes.design import FeatureMap
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.inputs import Inputs
+from regretless.models.bayes.likelihood import EVENT, GAMMA, expit, moderated
+from regretless.models.bayes.outcome import Outcome
 from regretless.models.bayes.products import add_products
 from regretless.models.bayes.regression import Regression
-from regretless.models.bayes.reward_moments import EVENT, SIZE, USUAL, reward_moments
-from regretless.models.bayes.reward_scale import RewardUnit
 from regretless.models.bayes.tokens import add_tokens
 
+_LINK, _VARIANCE, _STALENESS, _FACTOR = range(4)  # the rows of `Regression.by_action`
 
-class Forecast:
-    def __init__(
-        self, features: FeatureMap, regressions: Sequence[Regression | None], scale: RewardUnit,
-        slots: Ints, members: Ints, actions: Entries | None, now: float,
-    ) -> None:  # fmt: skip
-        """`regressions` are those of the event and of the size."""
-        self.slots, self.actions, (event, size) = slots, actions, regressions
-        inputs = described = None
-        if features.action is not None and actions is not None:
-            inputs = Inputs.of(features.action, actions)
-            columns = np.ascontiguousarray(inputs.features[:, 1:].T)
-            described = actions.starts, actions.items, features.matches.pairs, columns
-        standing = np.zeros((USUAL + 1, len(slots)))
-        standing[USUAL] = scale.usual[slots] + scale.setbacks[slots]
-        for at, regression in ((EVENT, event), (SIZE, size)):
-            if regression is not None:
-                standing[at : at + 3] = regression.standing(slots, inputs, now)
-        unit = float(scale.centre), float(scale.spread), float(size.noise if size else 0)
-        basis, weights = features.context, (_arrays_of(event), _arrays_of(size))
-        offer = members, described, standing
-        self._arrays = held((basis.arrays, basis.width, weights, offer, unit))
-
-    def predict(self, rows: Contexts | Entries, vocabulary: Vocabulary, reach: float) -> Prediction:
-        """`reach` is as for `reward_moments`."""
-        if isinstance(rows, Contexts):
-            found = np.empty((2, len(rows), len(self.slots)))
-            _read_and_predict(
-                cells_of(rows), vocabulary.table, vocabulary.known, self._arrays, reach, found
-            )
-        else:
-            found = np.empty((2, len(rows.starts) - 1, len(self.slots)))
-            _predict(*rows, self._arrays, reach, found)
-        return tuple.__new__(Prediction, (found[0], found[1]))
+# Contexts as the regressions read them: starts, items and keys, then features and rare values.
+Expanded = tuple[Ints, Floats, Ints, Singles, Floats]
 
 
-def _arrays_of(regression: Regression | None) -> tuple[Any, ...]:
-    if regression is None:
-        return _absent()
+def forecast(
+    outcome: Outcome, features: FeatureMap, slots: Ints, members: Ints, actions: Entries | None,
+    offer: float, now: float,
+) -> list[Any]:  # fmt: skip
+    """For each side, what `add_side` takes. `offer` is the offer's key."""
+    inputs = described = None
+    if features.action is not None and actions is not None:
+        inputs = Inputs.of(features.action, actions)
+        columns = np.ascontiguousarray(inputs.features[:, 1:].T)
+        described = actions.starts, actions.items, features.matches.pairs, columns
+
+    def arrays(regression: Regression | None) -> tuple[Any, ...]:
+        if regression is None:
+            return _absent()
+        return True, regression.by_action(slots, inputs, offer, now), *_weights_of(regression)
+
+    sides, usual = [], outcome.hurdle.usual[slots]
+    for side in outcome.sides:
+        form, noise = (side.size.form, side.size.noise) if side.size else (EVENT, 0.0)
+        unit = form, float(side.centre), float(side.spread), noise
+        sides.append(
+            held(((arrays(side.event), arrays(side.size)), members, described, usual, unit))
+        )
+        usual = 0 * usual
+    return sides
+
+
+def _weights_of(regression: Regression) -> tuple[Any, ...]:
     dense = regression.dense
-    return True, dense.weights, dense.roots, regression.tokens.arrays, regression.products.arrays
+    return dense.weights, dense.roots, regression.tokens.arrays, regression.products.arrays
 
 
 @cache
 def _absent() -> tuple[Any, ...]:
     """Arrays of the right types. Making them runs a kernel, which an import must not."""
-    return False, *_arrays_of(Regression(Hyperparameters(), True, 1.0, 0.0))[1:]
+    return False, np.empty((0, 0)), *_weights_of(Regression(Hyperparameters(), EVENT, 1.0))
+
+
+@kernel
+def expanded(starts: Ints, items: Floats, reader: Any) -> Expanded:
+    """`reader` holds a vocabulary's `table` and `known`, and a basis's `arrays` and `width`."""
+    table, known, basis, width = reader.value
+    keys = find_keys(table, known, items)
+    features, rare = np.empty((len(starts) - 1, width), np.float32), np.empty(len(keys))
+    unread = expand(starts, items, keys, basis, features, rare)
+    return starts, items, keys, features, rare if unread else np.empty(0)
+
+
+@kernel
+def expanded_cells(cells: Any, reader: Any) -> Expanded:
+    starts, items = make_entries(*cells)
+    return expanded(starts, items, reader)
 
 
 @kernel
@@ -85,29 +94,53 @@ def _add_described(
         add_products(features, columns, matches, products, links)
 
 
-@inline_kernel
-def _predict(
-    starts: Ints, items: Floats, keys: Ints, arrays: Any, reach: float, found: Floats
-) -> None:
-    basis, width, regressions, offer, unit = arrays.value
-    members, described, standing = offer
-    features, rare = np.empty((len(starts) - 1, width), np.float32), np.empty(len(keys))
-    unread = expand(starts, items, keys, basis, features, rare)
+@kernel
+def add_side(contexts: Expanded, side: Any, gains: Floats, reach: float, payoffs: Floats) -> None:
+    """Add `gains` × (usual + P(event) × size) to the (2, rows, actions) means and sds.
+
+    A link's tails are uneven. With a `reach`, an sd is the slope up to that many standard
+    deviations of the link, in the direction that pays, and no less than the action's staleness.
+    """
+    starts, items, keys, features, rare = contexts
+    regressions, members, described, usual, (form, centre, spread, noise) = side.value
     event = size = np.empty((2, 0, 0))
     for at in range(2):
-        present, weights, roots, tokens, products = regressions[at]
+        present, _, weights, roots, tokens, products = regressions[at]
         if present:
             links = dense_links(features, members, weights, roots)
-            if unread:
+            if len(rare):
                 add_tokens(starts, items, keys, rare, members, tokens, links)
             _add_described(starts, items, features, described, products, links)
             event, size = (event, links) if at else (links, size)
-    reward_moments(event, size, standing, unit[0], unit[1], unit[2], reach, found[0], found[1])
-
-
-@kernel
-def _read_and_predict(
-    cells: Any, table: np.ndarray, known: Floats, arrays: Any, reach: float, found: Floats
-) -> None:
-    starts, items = make_entries(*cells)
-    _predict(starts, items, find_keys(table, known, items), arrays, reach, found)
+    of_event, of_size, upside = regressions[0][1], regressions[1][1], 1.0 * (reach > 0)
+    for row in range(len(features)):
+        own = row if len(gains) > 1 else 0
+        for action in range(len(members)):
+            gain = gains[own, action]
+            probability, probability_sd, amount, amount_sd = 1.0, 0.0, centre, 0.0
+            ahead = math.copysign(reach or 1.0, gain * centre)
+            if event.shape[2]:
+                link = event[0, row, action] + of_event[_LINK, action]
+                variance = event[1, row, action] + of_event[_VARIANCE, action]
+                probability = moderated(link, variance)[0]
+                step = ahead * math.sqrt(max(variance, upside * of_event[_STALENESS, action]))
+                near = probability if reach else expit(link - step)
+                probability_sd = abs(expit(link + step) - near) / (reach or 2.0)
+                probability *= of_event[_FACTOR, action]
+                probability_sd *= of_event[_FACTOR, action]
+            if size.shape[2]:
+                link = size[0, row, action] + of_size[_LINK, action]
+                variance = size[1, row, action] + of_size[_VARIANCE, action]
+                sd = math.sqrt(noise * max(variance, upside * of_size[_STALENESS, action]))
+                amount, amount_sd = centre + spread * link, spread * sd
+                if form == GAMMA:
+                    amount = centre * math.exp(min(link, 30.0))
+                    amount_sd = amount * (math.expm1(min(ahead * sd, 3.0)) / reach if reach else sd)
+                elif event.shape[2] and amount * centre < 0:
+                    amount = 0.0  # a size cannot fall short of the hurdle
+            payoffs[0, row, action] += gain * (usual[action] + probability * amount)
+            sd = abs(gain * amount * probability_sd)
+            if amount_sd:
+                sd = math.hypot(sd, gain * probability * amount_sd)
+            others = payoffs[1, row, action]
+            payoffs[1, row, action] = math.hypot(sd, others) if others else sd

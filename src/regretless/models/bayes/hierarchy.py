@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from regretless.core.arrays import Floats, Singles
+from regretless.core.arrays import Floats
 
 
 class WeightMoments(NamedTuple):
@@ -57,6 +57,12 @@ def solve(moments: WeightMoments, prior: Precisions) -> Solution:
     return Solution(weights, alone, tie, np.einsum("ij,ji->i", inverse, mean), fit, complexity)
 
 
+def solved(solution: Solution, crosses: Floats) -> Floats:
+    """The weights that each of some other (actions, features) `crosses` would give."""
+    alone = solution.alone @ crosses.transpose(1, 2, 0)
+    return (alone - solution.alone @ (solution.tie @ alone.mean(axis=0))).transpose(2, 0, 1)  # type: ignore[no-any-return]
+
+
 def solve_without_contrasts(moments: WeightMoments, prior: Precisions) -> tuple[float, float]:
     """The `fit` and `complexity` of `solve` if the context moves every action alike."""
     (grams, crosses), (actions, width) = moments, moments.crosses.shape
@@ -93,13 +99,16 @@ def measured(solution: Solution, prior: Precisions) -> tuple[Floats, Floats, Flo
     )
 
 
-def covariance_roots(solution: Solution, prior: Precisions) -> Singles:
-    """For each action, a matrix S whose S @ S.T is the covariance that matters to a choice.
+def covariances(solution: Solution, prior: Precisions, extra: Floats) -> Floats:
+    """For each action, the covariance that matters to a choice.
 
     Uncertainty in what all actions share cannot change which is best, so it is left out.
+    `extra` is a (rank, actions, features) root of more covariance.
     """
     alone, excess = solution.alone, np.maximum(prior.shared - prior.contrast, 0)
     if excess.any():
         tie = excess[:, None] * np.linalg.inv(np.eye(len(excess)) + alone.mean(axis=0) * excess)
         alone = alone - alone @ tie @ alone / len(alone)
-    return np.linalg.cholesky(alone).astype(np.float32)
+    if len(extra):
+        alone = alone + extra.transpose(1, 2, 0) @ extra.transpose(1, 0, 2)
+    return alone

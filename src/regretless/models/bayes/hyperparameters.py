@@ -15,6 +15,7 @@ class Hyperparameters:
     landmarks: int = 96
     kernel_terms: int = 48  # at least, and two thirds of that beside many linear terms
     relevance: float = 1.0  # the power of a field's variance that weighs it in that distance
+    curve_relevance: float = 1.0
 
     # The prior. Variances are of logits, for all of a part's terms together.
     intercept_variance: float = 0.15
@@ -33,6 +34,9 @@ class Hyperparameters:
     context_odds: float = 0.0  # the prior log odds that the context changes the best action
     patience: float = 5000.0  # rounds, past which those odds count for ever less in play
     heavy_tail: float = 3.0  # how much wider, at most, the prior is for exploring
+    tail_rounds: float = 5000.0  # after which it is twice as wide
+    whitening: float = 0.25  # the power of the linear terms' inverse correlation, in their prior
+    least_axis: float = 0.02  # added to that correlation's eigenvalues
     taste_rank: int = 3  # the directions in which a token's effects on actions move together
     taste_variance: float = 0.3  # of a correlation between two actions
     least_residual: float = 0.1  # the share of a token's effect that tastes leave
@@ -49,26 +53,42 @@ class Hyperparameters:
     most_token_cells: int = 2**21  # keys × actions
     most_covariances: int = 2**22  # members × features²
     most_actions: int = 20_000  # that it remembers
-    most_members: int = 128  # actions with a regression of their own
-    most_catalogue_members: int = 32  # the same where actions have features
+    # For actions with no features, and with them:
+    most_members: tuple[int, int] = (128, 32)  # actions with a regression of their own
+    fewest_plays: tuple[int, int] = (16, 128)  # to get one, where not all can
+    described_share: float = 1.0  # of the variances of an action's own weights, if it has features
 
-    # Change over time
+    # What all actions share
+    shortest_cell: int = 128  # rounds
+    most_cells: int = 128
+    level_hazard: float = 0.003  # of a step of each size, from one cell to the next
+    origin_variance: float = 0.25  # of the first level after a fold
+    stratum_variance: float = 2.0  # of an offer's or a position's effect
+
+    # Changes in the differences
     hazard: float = 1.0  # changes expected each time that the learner's age grows e-fold
     youth: float = 2000.0  # rounds added to that age
     stale_shift: float = 2.0  # the standard deviation, in change sizes, if a rise is certain
     change_size: float = 1.0  # in logits
     gaussian_shift: float = 0.5  # noise standard deviations that are as plain to see as one logit
-    restlessness: float = 10.0  # what each change of level so far adds to the hazard of another
-    all_first: float = 0.7  # a change to all is preferred at this share of one action's log odds
-    detection_odds: float = 9.0  # log odds of a change at which it is tested
-    verdict: float = 7.0  # log odds that end the test
-    afresh_odds: float = 3.0  # log odds in favour of playing afresh after a fall
+    detection_odds: float = 9.0  # log odds at which an action's earlier rounds are dropped
+    fall_odds: float = 0.3  # that all has changed, for each change size that the level falls
+    restart_odds: float = 6.0  # log odds of that, at which all earlier rounds are dropped
+    doubt_share: float = 0.5  # of the decisions, times its probability, are spread evenly
+
+    # Delays
+    common_delay_events: float = 2.0  # what the prior of all actions' profile counts for
+    own_delay_events: float = 2.0  # and that profile, in one bin of an action's
+    unripe_variance: float = 0.3  # of the logarithm of what has not been seen yet
 
     # Exploration
     optimism: float = 0.55  # standard deviations, at round 5,000
     least_optimism: float = 0.38
     reach: float = 3.0  # how far up the link's tail a probability's sd is measured
     catch_up: float = 2.5  # how fast the bold bound widens for an action that is little known
+    persistence: float = 0.0  # the same for the mild bound, where little is being estimated
+    variety: float = 30.0  # weights measured, at which that is halved
     widest: float = 3.0  # the mild bound's largest sd, in units of the leader's
     boldness: float = 35.0  # the bold share is √(this / rounds), and at most a half
+    tail_search: float = 0.5  # over √rounds, the share spread evenly if amounts are a continuum
     softness: float = 0.07  # the gap, in standard deviations, that divides a probability by e

@@ -1,78 +1,70 @@
-"""One weight for each epoch, position or action, added to the link of its rounds."""
-
-from typing import NamedTuple
+"""One weight for each action, which tells apart the actions that share a regression."""
 
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints
-from regretless.core.model_file import State
+from regretless.core.state import Stored, stored_as
+from regretless.models.bayes.design import Predictors, Steps
+from regretless.models.bayes.hyperparameters import Hyperparameters
+from regretless.models.bayes.variances import VarianceEvidence, Variances
 
 PRECISION, SHIFT = 0, 1  # the natural parameters of a Gaussian likelihood: its last axis
 
 
-class Steps(NamedTuple):
-    """What each of some rounds says about its link."""
+class ActionOffsets(Stored):
+    _stored = stored_as("variance", "sums", "folded")
 
-    gradient: Floats  # the link's posterior mean moves by `variance` times this
-    curvature: Floats  # of the log-likelihood
-    variance: Floats  # of the link, before the round
-
-
-class Offsets:
-    def __init__(self, variance: float, reference: bool) -> None:
-        """If `reference`, the weight of index 0 is 0, and the others are counted from it."""
-        self.variance, self.reference = variance, reference
+    def __init__(self, settings: Hyperparameters, strength: float) -> None:
+        self._settings = settings
+        self._guess = 2 * settings.intercept_variance * max(strength, settings.gaussian_strength)
+        self.variance = 0.0  # until the actions share regressions
         self.sums, self.folded = np.zeros((1, 2)), np.zeros((1, 2))
 
-    def moments(self, indices: Ints) -> tuple[Floats, Floats]:
-        self._make_room(indices.max(initial=0) + 1)
-        sums = self.sums[indices]
-        variances = 1 / (1 / self.variance + sums[:, PRECISION])
-        if self.reference:
-            variances *= indices > 0
-        return variances * sums[:, SHIFT], variances
+    def of(self, slots: Ints) -> Floats:
+        """The (2, actions) means and variances."""
+        if not self.variance:
+            return np.zeros((2, len(slots)))
+        precisions, shifts = self.sums[slots].T
+        variances = 1 / (1 / self.variance + precisions)
+        return np.array([variances * shifts, variances])
 
-    def update(self, indices: Ints, steps: Steps) -> None:
-        means, variances = self.moments(indices)
+    def moments(self, design: Predictors) -> Floats:
+        return self.of(design.slots)
+
+    def update(self, design: Predictors, steps: Steps) -> None:
+        means, variances = self.moments(design)
         precisions = steps.curvature / (1 + steps.curvature * (steps.variance - variances))
         shifts = precisions * means + steps.gradient * (1 + precisions * variances)
-        self.sums += self._summed(indices, precisions, shifts)
+        self.sums += self._summed(design.slots, precisions, shifts)
 
-    def refit(self, indices: Ints, curvature: Floats, targets: Floats) -> Floats:
-        self._make_room(indices.max(initial=0) + 1)
-        self.sums = self.folded + self._summed(indices, curvature, curvature * targets)
-        return self.moments(indices)[0]
-
-    def guess(self, index: int, weight: float) -> None:
-        """Start one weight from this, until the next refit."""
-        self._make_room(index + 1)
-        self.sums[index] = 1.0, weight
+    def refit(
+        self, design: Predictors, curvature: Floats, targets: Floats, noise: float
+    ) -> tuple[Floats, float]:
+        guess = self._guess * (1 if design.action is None else self._settings.described_share)
+        self.variance = self.variance or guess
+        self.sums = self.folded + self._summed(design.slots, curvature, curvature * targets)
+        links, prior = self.moments(design)[0], Variances.guessed(self.variance)
+        means, variances = self.of(np.flatnonzero(self.sums[:, PRECISION]))
+        measured, sizes = 1 - variances / self.variance, means**2 / self.variance / noise
+        evidence = VarianceEvidence.of(0 * means, prior, sizes, measured, measured**2)
+        revised = prior.revised(evidence, guess, self._settings.intercept_spread, 0.0)
+        self.variance = float(revised.values[-1])
+        return links, float(measured.sum())
 
     def fold(self) -> None:
         self.folded = self.sums.copy()
 
-    def forget(self, index: int | slice) -> None:
-        self.sums[index] = self.folded[index] = 0
+    def forget(self, slot: int | None) -> None:
+        self.sums[slot] = self.folded[slot] = 0
 
-    def keep(self, indices: Ints) -> None:
-        self._make_room(indices.max() + 1)
-        self.sums, self.folded = self.sums[indices], self.folded[indices]
+    def enrol(self, slots: int) -> None:
+        blank = np.zeros((slots - len(self.sums), 2))
+        self.sums, self.folded = (np.concatenate([a, blank]) for a in (self.sums, self.folded))
 
-    def _summed(self, indices: Ints, precisions: Floats, shifts: Floats) -> Floats:
-        size = len(self.sums)
-        return np.array(  # type: ignore[return-value]
-            [np.bincount(indices, precisions, size), np.bincount(indices, shifts, size)]
-        ).T
+    def keep(self, slots: Ints) -> None:
+        self.sums, self.folded = self.sums[slots], self.folded[slots]
 
-    def _make_room(self, size: int) -> None:
-        if (short := size - len(self.sums)) > 0:
-            self.sums, self.folded = (
-                np.pad(a, ((0, short), (0, 0))) for a in (self.sums, self.folded)
-            )
-
-    def state(self) -> State:
-        used = np.flatnonzero(self.sums.any(axis=1)).max(initial=0) + 1
-        return {"variance": self.variance, "sums": self.sums[:used], "folded": self.folded[:used]}
-
-    def restore(self, state: State) -> None:
-        self.variance, self.sums, self.folded = state["variance"], state["sums"], state["folded"]
+    def _summed(self, slots: Ints, precisions: Floats, shifts: Floats) -> Floats:
+        return np.column_stack(
+            [np.bincount(slots, w, len(self.sums)) for w in (precisions, shifts)]
+        )

@@ -9,9 +9,8 @@ from regretless.core.arrays import Floats, Singles
 from regretless.core.kernel import kernel
 from regretless.core.matrices import multiply
 from regretless.core.model_file import State
-from regretless.models.bayes.design import Design, FeatureMap
+from regretless.models.bayes.design import FeatureMap, Predictors, Steps
 from regretless.models.bayes.hyperparameters import Hyperparameters
-from regretless.models.bayes.offsets import Steps
 from regretless.models.bayes.variances import VarianceEvidence, Variances
 
 _ITERATIONS = 12
@@ -35,21 +34,22 @@ class ProductWeights:
         """For `add_products`: the weights' means and variances, and how many context terms."""
         return np.array([self.means, 1 / self.precisions], np.float32), self.shape[0]
 
-    def moments(self, design: Design) -> tuple[Floats, Floats]:
+    def moments(self, design: Predictors) -> Floats:
         terms = self._terms(design)
-        return self._times(terms, self.means), self._times(_squares(terms), 1 / self.precisions)
+        variances = self._times(_squares(terms), 1 / self.precisions)
+        return np.array([self._times(terms, self.means), variances])
 
-    def update(self, design: Design, steps: Steps) -> None:
+    def update(self, design: Predictors, steps: Steps) -> None:
         terms = self._terms(design)
         curvature = steps.curvature / (1 + steps.curvature * steps.variance)
         self.precisions += _summed(_squares(terms), curvature)
         self.means += _summed(terms, steps.gradient) / self.precisions
 
     def refit(
-        self, features: FeatureMap, design: Design, curvature: Floats, targets: Floats, noise: float
+        self, design: Predictors, curvature: Floats, targets: Floats, noise: float
     ) -> tuple[Floats, float]:
         """By preconditioned conjugate gradients. Returns the links and the weights used."""
-        kinds = self._conform(features)
+        kinds = self._conform(design.map)
         pairs = zip(self.priors, kinds, strict=True)
         prior = np.concatenate([size / variances.of(groups) for variances, (groups, size) in pairs])
         terms, known = self._terms(design), prior + self.folded[0]
@@ -86,7 +86,7 @@ class ProductWeights:
     def fold(self) -> None:
         self.folded = self._sums
 
-    def forget(self) -> None:
+    def forget(self, _: None) -> None:
         self.means[:], self.folded = 0, np.zeros_like(self.folded)
 
     def restart(self) -> None:
@@ -112,11 +112,11 @@ class ProductWeights:
         variance = features.action.variance
         return [(action, variance), (crossed, variance * features.context.variance), (matched, 1.0)]
 
-    def _terms(self, design: Design) -> list[Singles]:
+    def _terms(self, design: Predictors) -> list[Singles]:
         assert design.action is not None
         assert design.matches is not None
         contexts = np.ascontiguousarray(design.context.features[:, : self.shape[0]])
-        return [contexts, design.action.features[:, 1:], design.matches]
+        return [contexts, design.action.features[:, 1 : 1 + self.shape[1]], design.matches]
 
     def _times(self, terms: list[Singles], weights: Floats) -> Floats:
         matrix, matches = np.split(weights.astype(np.float32), [self.shape[0] * self.shape[1]])

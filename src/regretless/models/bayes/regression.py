@@ -1,26 +1,29 @@
-"""A Bayesian generalised linear model, logistic or Gaussian, whose link is a sum of parts.
+"""A Bayesian generalized linear model whose link is a sum of parts.
 
 Rounds update it in turn by assumed-density filtering. A refit finds the posterior mode by Newton's
 method, one part at a time, and lets the evidence revise the prior. Folding keeps the Laplace
 approximation of the rounds fitted so far, so that they need not be held.
-
-A Gaussian model's variances are in units of its noise.
 """
+
+import math
+from typing import Protocol
 
 import numpy as np
 
-from regretless.core.arrays import Floats, Ints
-from regretless.core.model_file import State
-from regretless.models.bayes.changes import ChangeOdds, ChangePoint
+from regretless.core.arrays import Floats, Ints, Mask
+from regretless.core.state import Stored, stored_as
+from regretless.models.bayes.changes import ALL, ChangeOdds, ChangePoint
+from regretless.models.bayes.delays import Delays
 from regretless.models.bayes.dense import DenseWeights
-from regretless.models.bayes.design import Design, FeatureMap
+from regretless.models.bayes.design import Predictors, Steps
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.inputs import Inputs
-from regretless.models.bayes.likelihood import linearised
-from regretless.models.bayes.offsets import Offsets
+from regretless.models.bayes.levels import Levels, reliability
+from regretless.models.bayes.likelihood import EVENT, GAMMA, linearised, mean_sd, probabilities
+from regretless.models.bayes.offsets import ActionOffsets
 from regretless.models.bayes.products import ProductWeights
+from regretless.models.bayes.rounds import SLOT, TIME, WEIGHT, decision_order
 from regretless.models.bayes.tokens import TokenWeights
-from regretless.models.bayes.variances import VarianceEvidence, Variances
 
 _FITTED = 3.0  # log odds that fitting a part's prior may gain by luck
 _MOST_TURNS = 6
@@ -29,44 +32,64 @@ _LONGEST_STEP = 2.0  # Newton's method overshoots where a probability is near 0 
 _LEAST_NOISE = 1e-4
 
 
-class Regression:
-    def __init__(
-        self, settings: Hyperparameters, logistic: bool, strength: float, start: float
-    ) -> None:
-        self.settings, self.logistic, self.strength = settings, logistic, strength
-        wide = 10.0 if logistic else 1e3
+class Component(Protocol):
+    """Weights that carry over between actions. Each is fitted to what the other parts leave."""
+
+    def moments(self, design: Predictors) -> Floats:
+        """The (2, rounds) mean and variance of what it adds to the links."""
+
+    def update(self, design: Predictors, steps: Steps) -> None: ...
+
+    def refit(
+        self, design: Predictors, curvature: Floats, targets: Floats, noise: float
+    ) -> tuple[Floats, float]:
+        """Returns its new links, and how many weights the rounds have measured."""
+
+
+Links = dict[object, Floats]  # the moments of each part but the tokens
+
+
+class Regression(Stored):
+    _stored = stored_as(
+        "form", "strength", "dense", "tokens", "action_tokens", "products", "offsets", "levels",
+        "changes", "delays", "since", "noise", "folded_rounds", "typical_sd", "leverage",
+        "is_fitted",
+    )  # fmt: skip
+
+    def __init__(self, settings: Hyperparameters, form: int, strength: float) -> None:
+        """`strength` scales the variances that the prior starts from."""
+        self.settings, self.form, self.strength = settings, form, strength
+        wide = 10.0 if form == EVENT else 1e3
         self.dense = DenseWeights(settings, strength, wide, strength > settings.size_strength)
         self.tokens = TokenWeights(settings, strength, shared=True)
         self.action_tokens = TokenWeights(settings, strength, shared=False)
         self.products = ProductWeights(settings, strength)
-        self._action_guess = (
-            2 * settings.intercept_variance * max(strength, settings.gaussian_strength)
-        )
-        self.actions = Offsets(self._action_guess, reference=False)
-        self.levels, self.positions = (
-            Offsets(wide, reference=True),
-            Offsets(wide / 10, reference=True),
-        )
-        self.epochs = np.empty(0)  # when each one after the first began
-        self.changes = ChangeOdds(settings, logistic, start)
-        self.noise, self.folded_rounds = 1.0, 0.0
-        self.catalogue = False  # whether actions have offsets, because they share regressions
+        self.offsets = ActionOffsets(settings, strength)
+        self.levels, self.changes = Levels(settings, form), ChangeOdds(settings, form)
+        self.delays = Delays(settings)
+        self.since = np.zeros(1)  # each slot's rounds before this are folded, or no longer count
+        self.noise, self.folded_rounds, self.is_fitted = 1.0, 0.0, False
+        self.typical_sd = 0.0  # of the mean, for the actions lately played
+        self.leverage = 0.0  # of their rounds: the weights being measured, over the rounds so far
 
-    def standing(self, slots: Ints, actions: Inputs | None, now: float) -> Floats:
-        """(3, actions): the mean and variance added to a link in every context, and staleness."""
-        found = np.zeros((3, len(slots)))
-        if self.catalogue:
-            found[:2] = self.actions.moments(slots)
+    def counts(self, table: Floats) -> Mask:
+        """Which rounds a refit reads."""
+        return table[:, TIME] >= self.since[table[:, SLOT].astype(np.int64)]
+
+    def by_action(self, slots: Ints, actions: Inputs | None, offer: float, now: float) -> Floats:
+        """(4, actions): a link's mean and variance in every context, staleness, and a factor."""
+        terms = np.empty((4, len(slots)))
+        terms[:2], terms[3] = self.offsets.of(slots), 1
         if actions is not None and actions.unread:
-            found[:2] += self.action_tokens.moments(actions.rare, 0 * slots)
-        if len(self.epochs):
-            found[0] += self.level()
-        found[2] = self.changes.staleness(slots, now)
-        return found
-
-    def level(self, back: int = 0) -> float:
-        epoch = len(self.epochs) - back
-        return float(self.levels.moments(np.array([epoch]))[0][0]) if epoch > 0 else 0.0
+            terms[:2] += self.action_tokens.moments(actions.rare, 0 * slots)
+        terms[0] += self.levels.present
+        if len(self.levels.strata):
+            terms[0] += self.levels.effect_of(np.array([offer]))
+        if self.delays:
+            terms[3], unripe = self.delays.totals(slots)
+            terms[1] += unripe
+        terms[2] = self.changes.staleness(slots, now)
+        return terms
 
     def context_odds(self, known: Floats) -> float:
         """The best that any part can say for it, less what fitting that part's prior has gained."""
@@ -75,218 +98,218 @@ class Regression:
             odds.append(self.tokens.prior.odds(self.tokens.sums, known, self.noise) - _FITTED)
         return max(odds)
 
-    def update(self, design: Design, targets: Floats) -> tuple[Floats, float]:
-        """Learn from rounds. Returns their links' predicted moments, and their log-likelihood."""
-        features, members = design.context.features, design.members
-        found = sum(self._small_parts(design).values(), np.zeros((2, len(targets))))
+    def update(
+        self, design: Predictors, values: Floats, better: float
+    ) -> tuple[ChangePoint | None, int]:
+        """Learn from new rounds. Returns any change, and how many rounds must await a refit."""
+        table, (targets, weights), level = (
+            design.table,
+            self._weighed(design, values),
+            self.levels.present,
+        )
+        links, parts = np.zeros((2, len(targets))), self._parts(design)
+        for part in parts:
+            links += part.moments(design)
+        links[0] += (dense := self.dense.means(design))
         if design.unread:
-            rest = found.copy()
-            rest[0] += self.dense.means(features, members)
-            found += self._filter_tokens(design, rest, targets)
-        steps = self.dense.update(features, members, targets, self.logistic, *found)
-        for offsets, indices in self._offsets(design).values():
-            offsets.update(indices, steps)
-        if design.action is not None:
-            self.products.update(design, steps)
-        seen = design.slots, design.times, targets, found[0], found[1]
-        return found, self.changes.observe(*seen, self.noise, len(self.epochs))
+            rest = links.copy()
+            rest[0] += self.levels.at(table)
+            links += self._filter_tokens(design, rest, targets, weights)
+        self.levels.update(table, links, targets, weights, self.noise)
+        if self.delays:
+            self.delays.update(table, values, probabilities(*links))
+        if self.levels.is_sorted:  # updates one by one are led astray by that, and a refit is not
+            weights[:] = 0
+        elif self.form != EVENT:
+            rows = np.arange(len(table))
+            weights *= reliability(
+                rows, 0 * rows, table[:, SLOT].copy(), targets, links[0], self.noise
+            )
+        links[0] -= dense
+        steps = self.dense.update(design, targets, weights, self.form, links)
+        for part in parts:
+            part.update(design, steps)
+        self._track_sd(links, steps, float(table[-1, TIME]))
+        rise = self.levels.present - level
+        change = self.changes.observe(table, links, targets, weights, self.noise, better, rise)
+        return change, len(table) * self.levels.is_sorted + self.levels.unplaced(table)
 
-    def links(self, design: Design) -> dict[str, Floats]:
-        """The (2, rounds) mean and variance of what each part but the tokens adds to the links."""
-        dense = self.dense.moments(design.context.features, design.members)
-        return self._small_parts(design) | {"dense": dense}
+    def links(self, design: Predictors) -> Links:
+        links: Links = {part: part.moments(design) for part in self._parts(design)}
+        levels = np.array([self.levels.at(design.table), np.zeros(len(design.table))])
+        return links | {self.dense: self.dense.moments(design), self.levels: levels}
 
-    def residuals(self, links: dict[str, Floats], targets: Floats) -> tuple[Floats, Floats]:
+    def residuals(self, design: Predictors, links: Links, values: Floats) -> tuple[Floats, Floats]:
         """What these `links` leave of the targets, and the variance expected of that."""
-        means, variances = np.sum(list(links.values()), axis=0)
-        curvature, working = linearised(means, variances, 0 * means, targets, self.logistic)
-        residuals = curvature * (working - means)
+        (means, variances), (targets, weights) = sum(links.values()), self._weighed(design, values)  # type: ignore[misc]
+        curvature, working = linearised(means, variances, 0 * means, targets, self.form)
+        residuals = (curvature := curvature * weights) * (working - means)
         return residuals, curvature * (residuals @ residuals / curvature.sum())
 
-    def refit(
-        self, features: FeatureMap, known: list[Floats], design: Design, targets: Floats,
-        start: dict[str, Floats] | None, fold: bool,
-    ) -> None:  # fmt: skip
-        """Start from the `links` in `start`, if any. `known` are the two vocabularies' tables."""
-        weights, count = design.weights, float(design.weights.sum())
-        turns = 1 + (self.folded_rounds < count) + (start is None)
-        if start is None:
-            mean = (weights @ targets + 0.5 * self.logistic) / (count + 1)
-            level = np.log(mean / (1 - mean)) if self.logistic else mean
-            start = {"dense": np.tile([[level], [0.0]], len(targets))}
-        rest = sum(start.values(), np.zeros((2, len(targets))))
-        for tokens in (self.tokens, self.action_tokens):
-            tokens.rewind()
-        # The other parts see what the tokens predicted, not what they have fitted.
-        predicted = self._filter_tokens(design, rest, targets) if design.unread else 0 * rest
-        for tokens, own in zip((self.tokens, self.action_tokens), known, strict=True):
-            for _ in range(self.settings.token_prior_steps):
-                tokens.prior.revise(tokens.sums, own, self.noise)
-
-        names = [*self._offsets(design), *["products"] * bool(design.action), "dense"]
-        links = {name: start[name][0] if name in start else 0 * targets for name in names}
-        total, anchor = sum(links.values(), predicted[0]), rest[0] + predicted[0]
-        if design.action is not None and len(self.dense.weights) > 1 and not self.folded_rounds:
-            # Features get the first say, so that all that they can explain carries over.
-            own = links["dense"] + links.get("actions", 0.0)
-            common = weights @ own / count
-            links["dense"], links["actions"] = 0 * own + common, 0 * own
-            total = total - own + common
+    def refit(self, design: Predictors, values: Floats, start: Links | None, fold: bool) -> None:
+        """From the `links` that these rounds had under the features before, if any."""
+        table, turns = design.table, 1 + (self.folded_rounds < len(values)) + (start is None)
+        start = start or self._flat(design, values)
+        links = {part: moments[0] for part, moments in start.items()}
+        rest = sum(start.values(), np.zeros((2, len(values))))
+        if self.delays:
+            self.delays.refit(table, values, probabilities(*rest))
+        targets, weights = self._weighed(design, values)
+        tokens = self._refit_tokens(design, rest, targets, weights)
+        total, cells = rest[0] + tokens[0], self.levels.recut(table)
+        unsure = rest[1] * (self.form == EVENT) + tokens[1]
+        if not self.folded_rounds:
+            self._give_features_first_say(design, links, weights)
         for turn in range(1, _MOST_TURNS + 1):
-            curvature, working = linearised(anchor, rest[1], predicted[1], targets, self.logistic)
-            curvature *= weights
-            used = 0.0
-            for name in sorted(names, key=_ORDER.index):
-                total = total - links[name]
-                links[name], measured = self._refit_part(
-                    name, features, design, curvature, working - total
-                )
-                total, used = total + links[name], used + measured
-            step = curvature @ (total - anchor) ** 2 / (curvature.sum() + 1e-9)
-            anchor = anchor + np.clip(total - anchor, -_LONGEST_STEP, _LONGEST_STEP)
-            if not self.logistic:
-                free = count * max(1 - used / (count + self.folded_rounds), 0.1)
-                squares = curvature @ (targets - total) ** 2
-                self.noise = max(float((squares + self.noise) / (free + 1)), _LEAST_NOISE)
-            if turn >= turns and (step < _SETTLED or not self.logistic):
+            moved = self.levels.smooth(
+                cells, np.array([total, unsure]), targets, weights, self.noise
+            )
+            total, links[self.levels] = total + moved, links[self.levels] + moved
+            curvature, working = linearised(total, rest[1], tokens[1], targets, self.form)
+            curvature *= (trusted := weights * self._reliability(design, cells, targets, total))
+            used = self._backfit(design, cells, curvature, working - tokens[0], links)
+            step = sum(links.values(), tokens[0]) - total
+            if self.form != EVENT:
+                self._revise_noise(curvature @ (targets - total - step) ** 2, trusted.sum(), used)
+            bounded = self.form in (EVENT, GAMMA)
+            total = total + (np.clip(step, -_LONGEST_STEP, _LONGEST_STEP) if bounded else step)
+            if turn >= turns and (curvature @ step**2 < _SETTLED * curvature.sum() or not bounded):
                 break
-        self.dense.finish(self.noise, count + self.folded_rounds, fold)
+        total = sum(links.values(), tokens[0])
+        self.levels.smooth(cells, np.array([total, unsure]), targets, weights, self.noise)
+        self.dense.finish(design, self.noise, weights.sum() + self.folded_rounds, fold)
+        self.is_fitted = True
         if fold:
-            self._fold(count)
+            self.folded_rounds += float(weights.sum())
+            for part in (self.tokens, self.action_tokens, self.products, self.offsets):
+                part.fold()
+            self.levels.fold()
+            self.delays.fold()
 
-    def _fold(self, count: float) -> None:
-        self.folded_rounds += count
-        for part in (
-            self.tokens,
-            self.action_tokens,
-            self.products,
-            self.actions,
-            self.levels,
-            self.positions,
-        ):
-            part.fold()
-        self.levels.keep(np.unique([0, len(self.epochs)]))
-        self.epochs = self.epochs[-1:]
-
-    def begin_epoch(self, change: ChangePoint) -> None:
-        """Give the rounds since a change a level of their own, at first the last one shifted."""
-        level = self.level() + change.shift * self.noise**0.5
-        self.epochs = np.append(self.epochs[self.epochs < change.time], change.time)
-        self.levels.forget(slice(len(self.epochs), None))
-        self.levels.guess(len(self.epochs), level)
-
-    def merge_epochs(self, count: int) -> None:
-        """Undo the latest epochs."""
-        self.epochs = self.epochs[: max(len(self.epochs) - count, 0)]
-        self.levels.forget(slice(len(self.epochs) + 1, None))
+    def enrol(self, slots: int, now: float) -> None:
+        if (short := slots - len(self.since)) > 0:
+            self.since = np.append(self.since, np.full(short, self.since[ALL]))
+            self.changes.enrol(slots, now)
+            self.offsets.enrol(slots)
 
     def rearrange(self, sources: Ints) -> None:
         self.dense.rearrange(sources)
         self.tokens.rearrange(sources)
 
-    def forget(self, slot: int, member: int, time: float) -> None:
-        """What was folded of one action, or with slot 0 of all. The prior stays."""
-        if slot:
-            self.actions.forget(slice(slot, slot + 1))
+    def keep_slots(self, slots: Ints) -> None:
+        self.since = self.since[slots]
+        for part in (self.offsets, self.changes, self.delays):
+            part.keep(slots)
+
+    def forget(self, change: ChangePoint, member: int) -> None:
+        """The rounds before a change, of one action or of all. The prior stays."""
+        if change.slot != ALL:
+            self.since[change.slot] = max(change.time, self.changes.start)
+            self.offsets.forget(change.slot)
             if member:
                 self.dense.forget(member)
                 self.tokens.forget(member)
             return
-        for weights in (self.dense, self.tokens, self.action_tokens):
-            weights.forget(None)
-        self.products.forget()
-        self.actions.forget(slice(None))
-        self.levels.forget(slice(None))
-        self.epochs, self.folded_rounds = np.empty(0), 0.0
-        self.changes = ChangeOdds(self.settings, self.logistic, time)
+        self.since[:], self.folded_rounds, self.typical_sd = change.time, 0.0, 0.0
+        self.levels.origin, self.changes.start = None, change.time
+        for part in (self.dense, self.tokens, self.action_tokens, self.offsets, self.products):
+            part.forget(None)
 
-    def _offsets(self, design: Design) -> dict[str, tuple[Offsets, Ints]]:
-        found = {}
-        if len(self.epochs):
-            found["levels"] = self.levels, np.searchsorted(self.epochs, design.times, "right")
-        if design.positions.any():
-            found["positions"] = self.positions, design.positions
-        if self.catalogue:
-            found["actions"] = self.actions, design.slots
-        return found
+    def _parts(self, design: Predictors) -> list[Component]:
+        parts: list[Component] = [self.products] if design.action is not None else []
+        return [*parts, self.offsets] if design.is_catalogue else parts
 
-    def _small_parts(self, design: Design) -> dict[str, Floats]:
-        """The (2, rounds) means and variances of the offsets and the products."""
-        found = {
-            name: np.array(own.moments(at)) for name, (own, at) in self._offsets(design).items()
-        }
-        if design.action is not None:
-            found["products"] = np.array(self.products.moments(design))
-        return found
+    def _weighed(self, design: Predictors, values: Floats) -> tuple[Floats, Floats]:
+        """Targets and weights. An event in a stretch is a large target with a small weight."""
+        weights = design.table[:, WEIGHT].copy()
+        if not self.delays:
+            return values, weights
+        shares = self.delays.shares(design.table)
+        return values / shares, weights * shares
 
-    def _filter_tokens(self, design: Design, rest: Floats, targets: Floats) -> Floats:
+    def _flat(self, design: Predictors, values: Floats) -> Links:
+        """One link for all rounds, to start from."""
+        targets, weights = self._weighed(design, values)
+        mean = (weights @ targets + 0.5 * (self.form == EVENT)) / (weights.sum() + 1)
+        link = math.log(mean / max(1 - mean, 1e-3)) if self.form == EVENT else mean
+        self.levels.present = 0.0
+        self.levels.forget_times()
+        self.levels.effects[:] = 0
+        zeros = np.zeros((2, len(values)))
+        return {self.dense: zeros + np.array([[link], [0]]), self.levels: zeros}
+
+    def _give_features_first_say(self, design: Predictors, links: Links, weights: Floats) -> None:
+        """So that all that they can explain carries over to other actions."""
+        if design.action is not None and len(self.dense.weights) > 1:
+            own = links[self.dense] + links.pop(self.offsets, 0.0)
+            links[self.dense] = np.full(len(own), weights @ own / weights.sum())
+
+    def _backfit(
+        self, design: Predictors, cells: Ints, curvature: Floats, targets: Floats, links: Links
+    ) -> float:
+        """Fit each part to what the others leave. Returns how many weights are measured."""
+        used = 0.0
+        for part in self._parts(design):
+            links.pop(part, None)
+            left = targets - sum(links.values())
+            links[part], measured = part.refit(design, curvature, left, self.noise)
+            used += measured
+        del links[self.dense], links[self.levels]
+        nuisance, left = (
+            self.levels.nuisance(design.table, cells, curvature),
+            targets - sum(links.values()),
+        )
+        links[self.dense], effects, measured = self.dense.refit(
+            design, curvature, left, self.noise, nuisance
+        )
+        self.levels.take(effects)
+        links[self.levels] = nuisance.links(effects)
+        return used + measured
+
+    def _reliability(
+        self, design: Predictors, cells: Ints, targets: Floats, links: Floats
+    ) -> Floats | float:
+        if self.form == EVENT:
+            return 1.0
+        order, slots = decision_order(design.table), design.table[:, SLOT].copy()
+        return reliability(order, cells, slots, targets, links, self.noise)
+
+    def _revise_noise(self, squares: float, count: float, used: float) -> None:
+        free = count * max(1 - used / (count + self.folded_rounds), 0.1)
+        self.noise = max(float((squares + self.noise) / (free + 1)), _LEAST_NOISE)
+
+    def _refit_tokens(
+        self, design: Predictors, rest: Floats, targets: Floats, weights: Floats
+    ) -> Floats:
+        """The other parts are to see what the tokens predicted, not what they have fitted."""
+        sides = self.tokens, self.action_tokens
+        for tokens in sides:
+            tokens.rewind()
+        predicted = (
+            self._filter_tokens(design, rest, targets, weights) if design.unread else 0 * rest
+        )
+        for tokens, known in zip(sides, design.known, strict=True):
+            for _ in range(self.settings.token_prior_steps):
+                tokens.prior.revise(tokens.sums, known, self.noise)
+        return predicted
+
+    def _filter_tokens(
+        self, design: Predictors, rest: Floats, targets: Floats, weights: Floats
+    ) -> Floats:
         """Teach the tokens of both sides. Returns the moments that they had before each round."""
-        seen, found = np.vstack([rest, targets, design.weights]), np.zeros(rest.shape)
+        seen, moments = np.vstack([rest, targets, weights]), np.zeros(rest.shape)
         if design.action is not None and design.action.unread:
-            found = self.action_tokens.update(
-                design.action.rare, 0 * design.slots, seen, self.logistic, self.noise
+            moments = self.action_tokens.update(
+                design.action.rare, 0 * design.members, seen, self.form, self.noise
             )
-            seen[:2] += found
-        return found + self.tokens.update(
-            design.context.rare, design.members, seen, self.logistic, self.noise
+            seen[:2] += moments
+        return moments + self.tokens.update(
+            design.context.rare, design.members, seen, self.form, self.noise
         )
 
-    def _refit_part(
-        self, name: str, features: FeatureMap, design: Design, curvature: Floats, targets: Floats
-    ) -> tuple[Floats, float]:
-        """Its new links, and how many weights it has measured."""
-        given = curvature, targets, self.noise
-        if name == "dense":
-            return self.dense.refit(
-                features.context, design.context.features, design.members, *given
-            )
-        if name == "products":
-            return self.products.refit(features, design, *given)
-        offsets, indices = self._offsets(design)[name]
-        links = offsets.refit(indices, curvature, targets)
-        if offsets is not self.actions:
-            return links, 0.0
-        prior = Variances.guessed(offsets.variance)
-        means, variances = offsets.moments(np.flatnonzero(offsets.sums[:, 0]))
-        measured, sizes = 1 - variances / offsets.variance, means**2 / offsets.variance / self.noise
-        found = VarianceEvidence.of(0 * means, prior, sizes, measured, measured**2)
-        revised = prior.revised(found, self._action_guess, self.settings.intercept_spread, 0.0)
-        offsets.variance = float(revised.values[-1])
-        return links, float(measured.sum())
-
-    def _saved_parts(
-        self,
-    ) -> dict[str, DenseWeights | TokenWeights | ProductWeights | Offsets | ChangeOdds]:
-        return {
-            "dense": self.dense,
-            "tokens": self.tokens,
-            "action_tokens": self.action_tokens,
-            "products": self.products,
-            "actions": self.actions,
-            "levels": self.levels,
-            "positions": self.positions,
-            "changes": self.changes,
-        }
-
-    def state(self) -> State:
-        return {
-            "logistic": self.logistic,
-            "strength": self.strength,
-            "epochs": self.epochs,
-            "noise": self.noise,
-            "folded_rounds": self.folded_rounds,
-            "catalogue": self.catalogue,
-            **{name: part.state() for name, part in self._saved_parts().items()},
-        }
-
-    @staticmethod
-    def from_state(state: State, settings: Hyperparameters) -> "Regression":
-        found = Regression(settings, state["logistic"], state["strength"], 0.0)
-        found.epochs, found.noise = state["epochs"], state["noise"]
-        found.folded_rounds, found.catalogue = state["folded_rounds"], state["catalogue"]
-        for name, part in found._saved_parts().items():
-            part.restore(state[name])
-        return found
-
-
-_ORDER = ["levels", "positions", "products", "actions", "dense"]
+    def _track_sd(self, links: Floats, steps: Steps, now: float) -> None:
+        count, age = links.shape[1], now - self.changes.start
+        share = count / (count + age / 8) if self.typical_sd else 1.0
+        self.typical_sd += share * (mean_sd(links, self.noise, self.form) - self.typical_sd)
+        ratios = steps.curvature * steps.variance
+        self.leverage += share * (float(np.mean(ratios / (1 + ratios))) - self.leverage)

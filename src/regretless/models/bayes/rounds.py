@@ -6,16 +6,22 @@ from operator import attrgetter
 
 import numpy as np
 
+from regretless.core.actions import Action
 from regretless.core.arrays import Floats, Ints, Mask, with_room
 from regretless.core.contexts import Contexts, Records, joined
 from regretless.core.flatten import text_of
 from regretless.core.kernel import kernel
 from regretless.core.model_file import State
+from regretless.core.state import Stored, stored_as
 from regretless.features.entries import FIELD, TOKEN, VALUE, Entries, describe, entries_of, spans
 from regretless.features.vocabulary import Vocabulary
+from regretless.models.bayes.clock import new_clock, stamped
 
-# TIME counts rewards as they arrive. WEIGHT is 1 unless a round stands for others.
-SLOT, REWARD, TIME, POSITION, WEIGHT = range(5)
+# The columns of the table of rounds. TIME counts rounds as they arrive, and STAMP orders them as
+# they were decided. WEIGHT is 1 unless a round stands for others. START and END are the ages
+# between which its amounts came, and those follow, from AMOUNTS on.
+SLOT, TIME, POSITION, WEIGHT, STAMP, OFFER, PROPENSITY, START, END, AMOUNTS = range(10)
+_MOST_OFFERS = 256
 _LONGEST_LABEL = 80
 
 
@@ -69,7 +75,15 @@ class KeyedRows:
         self.starts, at = spans(self.starts, rows)
         self.keys, self.values = self.keys[at], self.values[at]
         self.rows, self.size = len(rows), len(at)
-        self.vocabulary.keep_labels(self.keys)
+        self.vocabulary.keep_texts(self.keys)
+        self._named = None
+
+    def reorder(self, first: int, rows: Ints) -> None:
+        """Put the rows from `first` on in this order."""
+        starts, at = spans(self.starts, rows)
+        tail = slice(self.starts[first], self.size)
+        self.keys[tail], self.values[tail] = self.keys[at], self.values[at]
+        self.starts[first : self.rows + 1] = self.starts[first] + starts
 
     def keep_keys(self, kept: Mask) -> None:
         """Forget the other keys, and number these afresh."""
@@ -96,41 +110,75 @@ class KeyedRows:
         self.rows, self.size, self._named = len(self.starts) - 1, len(keys), None
 
 
-class PastRounds:
+class PastRounds(Stored):
+    _stored = stored_as("clock", "contexts", "actions")
+
     def __init__(self) -> None:
-        self._outcomes, self.count = np.empty((0, 5)), 0
+        self._table, self.count, self.clock = np.empty((0, AMOUNTS)), 0, new_clock()
         self.contexts, self.actions = KeyedRows(), KeyedRows()
+        self.offers: dict[float, Sequence[Action]] = {}  # by key, of the latest that differed
 
     @property
-    def outcomes(self) -> Floats:
+    def table(self) -> Floats:
         """A row for each round, in order of arrival."""
-        return self._outcomes[: self.count]
+        return self._table[: self.count]
+
+    @property
+    def width(self) -> int:
+        return int(self._table.shape[1])
 
     @property
     def sides(self) -> tuple[KeyedRows, KeyedRows]:
         return self.contexts, self.actions
 
-    def append(self, slots: Ints, rewards: Floats, time: int, positions: Ints | None) -> None:
-        """Add outcomes. The caller adds as many rows to each side."""
-        first, self.count = self.count, self.count + len(slots)
-        self._outcomes = with_room(self._outcomes, self.count)
-        new = self._outcomes[first : self.count]
-        new[:, SLOT], new[:, REWARD], new[:, TIME] = slots, rewards, time + np.arange(len(slots))
-        new[:, POSITION], new[:, WEIGHT] = 0 if positions is None else positions, 1
+    def add_column(self) -> int:
+        self._table = np.pad(self.table, ((0, 0), (0, 1)), constant_values=np.nan)
+        return self.width - 1
 
-    def keep_latest(self, count: int) -> None:
-        rows = np.arange(max(self.count - count, 0), self.count)
-        self._outcomes, self.count = self._outcomes[rows], len(rows)
+    def append(self, table: Floats, seconds: Floats, column: int) -> None:
+        """The caller adds as many rows to each side. The stamps given are decisions' numbers."""
+        table[:, STAMP] = stamped(
+            self.clock, seconds, table.take([STAMP, TIME, SLOT, column], axis=1)
+        )
+        first, self.count = self.count, self.count + len(table)
+        self._table = with_room(self._table, self.count)
+        self._table[first : self.count] = table
+
+    def note_offer(self, key: float, ids: Sequence[Action]) -> None:
+        if self.offers.setdefault(key, ids) is ids and len(self.offers) > _MOST_OFFERS:
+            del self.offers[next(iter(self.offers))]
+
+    def hold_back(self, first: int, stamp: float) -> int:
+        """Move the rows from `first` on that were decided after a stamp to the end; count them."""
+        tail = self.table[first:]
+        order = np.argsort(tail[:, STAMP], kind="stable")
+        tail[:], tail[:, TIME] = tail[order], tail[:, TIME].copy()
+        for side in self.sides:
+            side.reorder(first, first + order)
+        return int(np.count_nonzero(tail[:, STAMP] > stamp))
+
+    def keep(self, rows: Ints) -> None:
+        self._table, self.count = self._table[rows], len(rows)
+        held = set(np.unique(self.table[:, OFFER]).tolist())
+        self.offers = {key: ids for key, ids in self.offers.items() if key in held}
         for side in self.sides:
             side.keep(rows)
 
     def state(self) -> State:
-        return {"outcomes": self.outcomes, "sides": [side.state() for side in self.sides]}
+        return super().state() | {"table": self.table, "offers": list(self.offers.items())}
 
     def restore(self, state: State) -> None:
-        self._outcomes, self.count = state["outcomes"], len(state["outcomes"])
-        for side, saved in zip(self.sides, state["sides"], strict=True):
-            side.restore(saved)
+        super().restore(state)
+        self._table, self.count = state["table"], len(state["table"])
+        self.offers = dict(state["offers"])
+
+
+def decision_order(table: Floats) -> Ints:
+    """Rounds of one moment are shuffled, since they may have come sorted."""
+    stamps = table[:, STAMP]
+    if (stamps[1:] > stamps[:-1]).all():
+        return np.arange(len(stamps))
+    return np.lexsort((table[:, TIME] ** 2 * (5**0.5 - 1) / 2 % 1, stamps))
 
 
 @kernel

@@ -43,17 +43,17 @@ class TokenWeights:
 
     def moments(self, rare: RareEntries, members: Ints) -> Floats:
         """(2, rows): the mean and variance of what each row's keys add for its member."""
-        return _filter(*rare, members, self.sums, *self.prior.arrays, _UNSEEN, False, 1.0)
+        return _filter(*rare, members, self.sums, *self.prior.arrays, _UNSEEN, 0, 1.0)
 
     def update(
-        self, rare: RareEntries, members: Ints, seen: Floats, logistic: bool, noise: float
+        self, rare: RareEntries, members: Ints, seen: Floats, form: int, noise: float
     ) -> Floats:
         """Learn from rounds in turn, and return the `moments` that each had before it.
 
         `seen` is (4, rounds): the mean and variance of the rest of the link, target and weight.
         """
         self._make_room(rare)
-        return _filter(*rare, members, self.sums, *self.prior.arrays, seen, logistic, noise)
+        return _filter(*rare, members, self.sums, *self.prior.arrays, seen, form, noise)
 
     def rewind(self) -> None:
         """Back to the folded rounds, so that the others can be learned again."""
@@ -131,7 +131,7 @@ def add_tokens(
 @kernel
 def _filter(
     starts: Ints, keys: Ints, own_fields: Floats, values: Floats, members: Ints, sums: Singles,
-    fields: Floats, table: Floats, loadings: Floats, seen: Floats, logistic: bool, noise: float,
+    fields: Floats, table: Floats, loadings: Floats, seen: Floats, form: int, noise: float,
 ) -> Floats:  # fmt: skip
     """Assumed-density filtering. With nothing `seen` it only predicts."""
     work, found, weights = workspace(), np.zeros((2, len(members))), np.empty((len(keys), 2))
@@ -150,8 +150,8 @@ def _filter(
             found[1, row] += value * value * variance
         if not len(seen) or not found[1, row]:
             continue
-        total, weight = seen[1, row] + found[1, row], seen[3, row]
-        gradient, curvature = matched(seen[0, row] + found[0, row], total, seen[2, row], logistic)
+        link, total = seen[0, row] + found[0, row], seen[1, row] + found[1, row]
+        gradient, curvature = matched(link, total, seen[2, row], seen[3, row], form)
         excess = gradient**2 - noise * curvature / (1 + curvature * total)
         for entry in range(starts[row], starts[row + 1]):
             value = values[entry]
@@ -159,7 +159,7 @@ def _filter(
             unmeasured = 1 - sums[key, member, PRECISION] * variance
             precision = curvature / (1 + curvature * (total - value * value * variance))
             shift = value * precision * (mean + value * variance * gradient) + gradient
-            sums[key, member, PRECISION] += weight * value * value * precision
-            sums[key, member, SHIFT] += weight * value * shift
-            sums[key, member, EXCESS] += weight * (value * unmeasured) ** 2 * excess
+            sums[key, member, PRECISION] += value * value * precision
+            sums[key, member, SHIFT] += value * shift
+            sums[key, member, EXCESS] += (value * unmeasured) ** 2 * excess
     return found
