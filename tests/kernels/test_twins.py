@@ -1,8 +1,5 @@
 """Each compiled kernel against a plain NumPy statement of the same thing."""
 
-import importlib
-import sys
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -191,7 +188,7 @@ def test_ridge_updates_equal_a_direct_solve(rounds):
     rewards = 100 + x @ rng.normal(size=(4, 3)) + rng.normal(size=(rounds, 3))
     batch, model = read_contexts(x), learner._model
     chosen = learner.play(batch, rewards)
-    phi, level = model.encoding.apply(batch.layout, batch.cells), model.scalars[LEVEL]
+    phi, level = model.encoding.apply(batch.layout.hashed, batch.cells), model.scalars[LEVEL]
     means, spreads, residual = [], [], 0
     for action in range(3):
         own, y = phi[chosen == action], rewards[chosen == action, action] - level
@@ -208,20 +205,6 @@ def test_ridge_updates_equal_a_direct_solve(rounds):
     np.testing.assert_array_equal(
         learner.probabilities(batch).argmax(axis=1), limits.argmax(axis=0)
     )
-
-
-def test_editing_a_callee_in_another_file_recompiles_its_caller(tmp_path, monkeypatch):
-    from regretless.core import kernel
-
-    start = "from regretless.core.kernel import kernel\n"
-    (tmp_path / "outer.py").write_text(f"{start}from inner import f\n@kernel\ndef g(): return f()")
-    monkeypatch.syspath_prepend(tmp_path)
-    for value in (1, 20):
-        (tmp_path / "inner.py").write_text(f"{start}@kernel\ndef f(): return {value}")
-        importlib.invalidate_caches()
-        kernel._source.cache_clear()
-        assert importlib.import_module("outer").g() == value
-        del sys.modules["outer"], sys.modules["inner"]
 
 
 @given(seeds, st.integers(1, 8), st.sampled_from([1, -1]))

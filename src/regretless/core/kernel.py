@@ -10,6 +10,9 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.experimental import structref
 
+from regretless.core.kernel_cache import KernelCache
+from regretless.core.kernel_compiler import Kernel
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise. NaN, which marks a missing value, is kept.
@@ -18,9 +21,8 @@ _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile `function` on first use, and keep the machine code on disk."""
-    # Numba names a cache file after the function and watches only the function's own source
-    # file. Naming it after all that it inlines keeps an edited callee from leaving it stale.
-    inlined = [_source(function.__module__)]
+    # The cache goes by name. One that covers all that is inlined is never stale after an edit.
+    inlined = [_source(function.__module__), _source(__name__), _source(Kernel.__module__)]
     for name in function.__code__.co_names:
         value = function.__globals__.get(name)
         if hasattr(value, "py_func"):
@@ -28,15 +30,12 @@ def kernel(function: Function, **options: Any) -> Function:
         elif isinstance(value, int | float):
             inlined.append(repr(value).encode())
     function.__qualname__ += "_" + hashlib.sha256(b"\0".join(inlined)).hexdigest()[:12]
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:  # no folder is writable, as in a read-only container
-        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    return cast(Function, Kernel(function, _OPTIONS | options, KernelCache(function.__qualname__)))
 
 
 def inline_kernel(function: Function) -> Function:
     """A kernel that is copied into its callers, which saves counting references to its arrays."""
-    return kernel(function, inline="always")
+    return kernel(function, forceinline=True)
 
 
 @cache
