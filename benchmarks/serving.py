@@ -1,6 +1,6 @@
 """The service under wrk, beside the server in serving_peer.py, in one run. It needs Linux.
 
-python benchmarks/serving.py pendigits.parquet [--postgres] [--loads arrays --soak 1000000]
+python benchmarks/serving.py pendigits.parquet [--postgres] [--granian] [--loads arrays --soak N]
 """
 
 import argparse
@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event
+from typing import NamedTuple
 
 import httpx
 import numpy as np
@@ -35,6 +36,8 @@ LOADS = {  # the items in a request, and the positions in each
     "arrays of rankings": (100, 3),
 }
 PEER = "FastAPI, VW and SQLite"
+HERE = Path(__file__).parent
+UVICORN, GRANIAN = ["-m", "regretless"], [str(HERE / "serving_granian.py")]
 
 # Rewards follow the decisions, singly or in arrays as those do. A ranking's goes to its top.
 SCRIPT = """
@@ -80,7 +83,7 @@ end
 def running(command: list[str], **env: str) -> Iterator[tuple[str, int]]:
     port = free_port()
     address, quiet = f"http://127.0.0.1:{port}", subprocess.DEVNULL
-    command = [sys.executable, "-m", *command, "--host", "127.0.0.1", "--port", str(port)]
+    command = [sys.executable, *command, "--host", "127.0.0.1", "--port", str(port)]
     with subprocess.Popen(command, env=os.environ | env, stdout=quiet, stderr=quiet) as server:
         try:
             for _ in range(1200):
@@ -102,30 +105,47 @@ def load_script(folder: str, contexts: list[dict[str, float]], array: int, count
     return script
 
 
-def load(address: str, script: Path, seconds: int) -> tuple[float, float]:
-    """Decisions a second, and the 99th percentile of latency in milliseconds."""
+class Result(NamedTuple):
+    rate: float  # decisions a second
+    p99: float  # of latency, in milliseconds
+    server: float  # microseconds of its processor time for each decision
+    learner: float
+
+
+def with_children(server: int) -> list[int]:
+    return [server, *map(int, Path(f"/proc/{server}/task/{server}/children").read_text().split())]
+
+
+def processor_seconds(process: int) -> float:
+    user, system = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def load(address: str, server: int, script: Path, seconds: int) -> Result:
     command = ["wrk", "-t1", "-c32", f"-d{seconds}s", "--timeout=10s", "-s", str(script)]
+    before = {process: processor_seconds(process) for process in with_children(server)}
     output = subprocess.check_output([*command, address], text=True)
+    spent = [processor_seconds(process) - earlier for process, earlier in before.items()]
     rate, p99, errors = map(float, output.split("RESULT")[1].split())
     if errors:
         raise SystemExit(f"{errors:.0f} requests failed")
-    return rate, p99
+    return Result(rate, p99, *(1e6 * each / rate / seconds for each in (spent[0], sum(spent[1:]))))
 
 
 def megabytes(server: int) -> str:
-    learner = Path(f"/proc/{server}/task/{server}/children").read_text().strip()
-    texts = (Path(f"/proc/{pid}/status").read_text() for pid in (server, learner))
+    texts = (Path(f"/proc/{process}/status").read_text() for process in with_children(server))
     sizes = [int(re.findall(r"VmRSS:\s+(\d+)", text)[0]) // 1024 for text in texts]
     return f"server {sizes[0]} MB, learner {sizes[1]} MB"
 
 
-def ours(url: str, model: Path, script: Path, seconds: int, soak: int) -> tuple[float, float]:
-    with running(["regretless", "serve", "--db", url]) as (address, server):
+def ours(command: list[str], model: Path, script: Path, seconds: int, soak: int) -> Result:
+    with running(command) as (address, server):
         bandit = httpx.Client(base_url=f"{address}/bandits", trust_env=False, timeout=60)
         settings = {"model": str(model), "reward_wait_seconds": WAIT_SECONDS}
         bandit.put("bench", json=settings).raise_for_status()
-        load(address, script, 5)
-        result = rate, _ = load(address, script, seconds)
+        load(address, server, script, 5)
+        result = load(address, server, script, seconds)
+        rate = result.rate
         while True:
             status = bandit.get("bench").json()
             # The status allows for the time until a version is due, so count what is unlearned too.
@@ -138,7 +158,7 @@ def ours(url: str, model: Path, script: Path, seconds: int, soak: int) -> tuple[
             )
             if status["decisions"] >= soak:
                 return result
-            rate, _ = load(address, script, seconds)
+            rate = load(address, server, script, seconds).rate
 
 
 def beside_large_requests(url: str) -> None:
@@ -158,7 +178,7 @@ def beside_large_requests(url: str) -> None:
             time.sleep(0.02)
         return f"median {np.median(times):.1f} ms, p99 {np.quantile(times, 0.99):.0f} ms"
 
-    with running(["regretless", "serve", "--db", url]) as (address, _):
+    with running([*UVICORN, "serve", "--db", url]) as (address, _):
         client = httpx.Client(base_url=address, trust_env=False, timeout=60)
         for name in ("small", "large"):
             client.put(f"/bandits/{name}", json={"actions": ["a", "b"]}).raise_for_status()
@@ -177,6 +197,7 @@ def main() -> None:
     parser.add_argument("--label", default="label")
     parser.add_argument("--seconds", type=int, default=20)
     parser.add_argument("--postgres", action="store_true", help="also on a PostgreSQL of its own")
+    parser.add_argument("--granian", action="store_true", help="also with it in Uvicorn's place")
     parser.add_argument("--soak", type=int, default=0, help="go on until so many decisions")
     parser.add_argument("--loads", nargs="+", choices=LOADS, default=list(LOADS))
     args = parser.parse_args()
@@ -192,31 +213,36 @@ def main() -> None:
         bandit.save(model := Path(name, "model.rgl"))
         scripts = {title: load_script(name, contexts, *shape) for title, shape in LOADS.items()}
 
-        folder = str(Path(__file__).parent)
-        peer = ["uvicorn", "serving_peer:app", "--no-access-log", "--app-dir", folder]
+        peer = ["-m", "uvicorn", "serving_peer:app", "--no-access-log", "--app-dir", str(HERE)]
         given = {"PEER_DB": f"{name}/peer.db", "PEER_ACTIONS": json.dumps(bandit.actions)}
-        with running(peer, **given) as (address, _):
-            load(address, scripts["single"], 2)
-            results = {PEER: load(address, scripts["single"], args.seconds)}
+        with running(peer, **given) as server:
+            load(*server, scripts["single"], 2)
+            results = {PEER: load(*server, scripts["single"], args.seconds)}
 
-        def measure(database: str, own: str, url: str) -> None:
-            print(title := f"{database}, {own}", flush=True)
-            results[title] = ours(url, model, scripts[own], args.seconds, args.soak)
+        def measure(setting: str, shape: str, url: str, program: list[str] = UVICORN) -> None:
+            print(title := f"{setting}, {shape}", flush=True)
+            command = [*program, "serve", "--db", url]
+            results[title] = ours(command, model, scripts[shape], args.seconds, args.soak)
 
-        for own in args.loads:
-            measure("SQLite", own, f"{name}/{own}.db")
+        for shape in args.loads:
+            measure("SQLite", shape, f"{name}/{shape}.db")
+        if args.granian:
+            measure("Granian and SQLite", "single", f"{name}/granian.db", GRANIAN)
         if args.postgres:
             cluster = Postgres(synced=True)
             try:
-                for own in args.loads:
-                    measure("PostgreSQL", own, cluster.new_database())
+                for shape in args.loads:
+                    measure("PostgreSQL", shape, cluster.new_database())
                     cluster.drop_databases()  # or vacuuming it would slow the next
             finally:
                 cluster.remove()
         beside_large_requests(f"{name}/fair.db")
-    for title, (rate, p99) in results.items():
-        ratio = rate / results[PEER][0]
-        print(f"{title:31} {rate:7,.0f} a second  {ratio:4.1f} ×  p99 {p99:5.1f} ms")
+    for title, (rate, p99, server, learner) in results.items():
+        print(
+            f"{title:31} {rate:7,.0f} a second  {rate / results[PEER].rate:4.1f} ×  "
+            f"p99 {p99:5.1f} ms  server {server:4.0f} µs  {results[PEER].server / server:4.1f} ×  "
+            f"learner {learner:3.0f} µs"
+        )
 
 
 if __name__ == "__main__":
