@@ -39,12 +39,14 @@ def mailing_list(path):
 
 def hillstrom(path):
     rng = np.random.default_rng(0)
-    columns = ["recency", "history", "mens", "womens", "zip_code", "newbie", "channel"]
-    table = pl.DataFrame({name: rng.integers(3, size=2000) for name in columns})
+    columns = ["recency", "history", "mens", "womens", "newbie"]
+    table = pl.DataFrame({name: rng.integers(3, size=2000) for name in columns}).with_columns(
+        zip_code=rng.choice(["Urban", "Rural"], 2000), channel=rng.choice(["Web", "Phone"], 2000)
+    )
     segment = rng.choice(["Mens E-Mail", "Womens E-Mail", "No E-Mail"], 2000)
     visit = 1 * (rng.random(2000) < 0.15)
     table.with_columns(
-        segment=segment, visit=visit, spend=visit * rng.uniform(30, 499, 2000)
+        segment=segment, visit=visit, conversion=visit, spend=visit * rng.uniform(30, 499, 2000)
     ).write_csv(path)
 
 
