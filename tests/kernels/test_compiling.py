@@ -87,6 +87,16 @@ def test_nothing_need_be_writable(module, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_callee_that_python_calls_too_loads_after_its_caller(tmp_path):
+    kernels = "@kernel\ndef make(n): return np.empty(n)\n@kernel\ndef count(n): return len(make(n))"
+    (tmp_path / "sums.py").write_text(START + kernels)
+    script = "import sums; assert sums.count(2) == len(sums.make(2)) == 2"
+    for _ in range(2):
+        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        subprocess.run([sys.executable, "-c", script], env=env, cwd=tmp_path, check=True)
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it names x86 processors")
 def test_portable_code_is_used_on_any_processor_that_runs_it(tmp_path):
     (tmp_path / "sums.py").write_text(START + SUMS)

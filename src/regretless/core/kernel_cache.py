@@ -9,10 +9,11 @@ import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numba
-from numba.core import caching, compiler, serialize
+from numba.core import caching, codegen, compiler, serialize
 from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
@@ -22,18 +23,27 @@ from regretless.core.files import replacing
 PORTABLE = {"x86-64-v3": "+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe,+xsave", "generic": ""}
 
 
-def portable_targets(features: str) -> list[tuple[str, str]]:
-    """Those that run on a processor with these features."""
+def portable_targets(features: str | None = None) -> list[tuple[str, str]]:
+    """Those that run on a processor with these features, or on this one."""
+    features = codegen.get_host_cpu_features() if features is None else features
     present = {"", *features.split(",")}
     return [(name, needed) for name, needed in PORTABLE.items() if present >= {*needed.split(",")}]
 
 
-def folders() -> list[Path]:
-    """All are read, and the first that can be is written."""
+def _folders() -> list[Path]:
     if numba.config.CACHE_DIR:
         return [Path(numba.config.CACHE_DIR, "regretless")]
     beside = Path(__file__).parents[1] / "__pycache__" / "kernels"
     return [beside, Path(AppDirs("regretless", appauthor=False).user_cache_dir)]
+
+
+def writable_folder() -> Path:
+    for folder in _folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=folder).close()
+            return folder
+    raise OSError(f"Cannot write kernels to {folder}. Name another folder in NUMBA_CACHE_DIR.")
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
@@ -47,7 +57,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         system, processor, features = context.codegen().magic_tuple()
         others = [] if PORTABLE.get(processor) == features else portable_targets(features)
         for target in [(processor, features), *others]:
-            for folder in folders():
+            for folder in _folders():
                 with suppress(OSError, EOFError, pickle.UnpicklingError):
                     content = (folder / self._file(signature, system, *target)).read_bytes()
                     return compiler.CompileResult._rebuild(context, *pickle.loads(content))
@@ -58,15 +68,9 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # addresses, which hold in this process only
             return
-        content = serialize.dumps(compiled._reduce())
-        for folder in folders():
-            with suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
-                with replacing(
-                    folder / self._file(signature, *compiled.codegen.magic_tuple())
-                ) as file:
-                    file.write(content)
-                return
+        name = self._file(signature, *compiled.codegen.magic_tuple())
+        with suppress(OSError), replacing(writable_folder() / name) as file:
+            file.write(serialize.dumps(compiled._reduce()))
 
     def _file(self, *key: object) -> str:
         text = repr((key, numba.__version__, sys.implementation.cache_tag))

@@ -8,11 +8,13 @@ Python calls a kernel, all that it needs is optimized and made into machine code
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from types import SimpleNamespace
 from typing import Any
 
 from llvmlite import binding as llvm
 from numba.core import codegen, compiler, registry, types, typing
+from numba.core.environment import Environment
 
 
 class Kernel(registry.CPUDispatcher):  # type: ignore[misc]
@@ -51,12 +53,17 @@ class Kernel(registry.CPUDispatcher):  # type: ignore[misc]
             target, library = code.target_context, _Library(code.codegen, code.library.name)
             library.enable_object_caching()
             library.add_linking_library(code.library)
+            # The wrapper adds constants to its environment, so it must not share the function's,
+            # of which a caller's cached code holds an earlier copy.
+            wrapped = copy(code.fndesc)
+            wrapped.env_name += "_wrapper"
+            constants = Environment.from_fndesc(wrapped)
             with target.push_code_library(library):
-                target.create_cpython_wrapper(
-                    library, code.fndesc, code.environment, code.call_helper
-                )
-            entry_point = target.get_executable(library, code.fndesc, code.environment)
-        return code._replace(library=library, entry_point=entry_point)
+                target.create_cpython_wrapper(library, wrapped, constants, code.call_helper)
+            entry = target.get_executable(library, wrapped, constants)
+        return code._replace(
+            library=library, entry_point=entry, fndesc=wrapped, environment=constants
+        )
 
 
 class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
