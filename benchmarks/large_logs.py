@@ -103,12 +103,12 @@ def tree(folder, rows=1_000_000):
 
     from regretless.core.frames import read_contexts
     from regretless.features.column_bins import binned, choose_bins
-    from regretless.policies.tree_search import best_tree
+    from regretless.policies.tree_search import best_tree, splits
 
     def exact(x, gains):
         contexts = read_contexts(x)
         bins = choose_bins(contexts)
-        best_tree(bins, binned(bins, contexts), gains, range(len(bins)))
+        best_tree(bins, binned(bins, contexts), gains, dict(enumerate(map(splits, bins))))
 
     x, chosen, rewards = wide_log(rows)
     gains = 4.0 * np.eye(4)[chosen] * rewards[:, None]

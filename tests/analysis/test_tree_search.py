@@ -1,10 +1,12 @@
+from itertools import product
+
 import numpy as np
 import polars as pl
 import pytest
 
 from regretless.core.frames import read_contexts
 from regretless.features.column_bins import binned, choose_bins
-from regretless.policies.scoring import Split
+from regretless.policies.scoring import Case, Split
 from regretless.policies.tree_search import best_tree, splits
 
 
@@ -30,16 +32,31 @@ def test_the_tree_is_the_best_by_brute_force(seed, cost):
     def side(rows):
         return max(leaf(rows), *(leaf(rows & test) + leaf(rows & ~test) - cost for test in tests))
 
-    def earned(rows, split):
-        if split is None:
-            return leaf(rows)
-        return leaf(rows & split.passed(codes)) + leaf(rows & ~split.passed(codes)) - cost
-
-    tree = best_tree(bins, codes, gains, range(3), cost)
-    root = tree.root.passed(codes)
+    tree = best_tree(bins, codes, gains, dict(enumerate(map(splits, bins))), cost)
+    leaves = [Case(path, gains[0]).holds(codes) for path in tree.paths]
     best = max(side(test) + side(~test) for test in tests if 0 < test.sum() < 120)
     assert tree.total == pytest.approx(best)
-    assert earned(root, tree.passed) + earned(~root, tree.failed) == pytest.approx(best)
+    assert (sum(leaves) == 1).all()
+    assert sum(map(leaf, leaves)) - cost * (len(leaves) - 2) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tree_keeps_its_limit_and_is_nearly_the_best_by_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.integers(4, size=(200, 2))
+    contexts = read_contexts(pl.DataFrame(values))
+    bins, gain = choose_bins(contexts), 1 + values @ rng.random(2) + rng.normal(size=200)
+    codes, masks = binned(bins, contexts), dict(enumerate(map(splits, bins)))
+    uses = np.tile([0.0, 1.0], (1, 200, 1))
+    tree = best_tree(bins, codes, np.c_[0 * gain, gain], masks, 0, uses, np.array([70.0]))
+    leaves = [Case(path, gain).holds(codes) for path in tree.paths]
+    treated = tree.actions @ np.array(leaves)
+    tests = [column < cut for column in values.T for cut in range(5)]
+    sides = tests + [~test for test in tests]
+    rules = np.array([np.where(*three) for three in product(tests, sides, sides)])
+    assert treated.sum() <= 70
+    assert tree.total == pytest.approx(gain @ treated)
+    assert tree.total > 0.97 * (rules @ gain)[rules.sum(axis=1) <= 70].max()
 
 
 def test_bins_are_round_even_and_see_past_a_common_value():

@@ -10,15 +10,15 @@ from regretless.core.arrays import Floats
 from regretless.features.column_bins import Bins, Codes
 from regretless.logs.rows import Rows
 from regretless.models.action_effects import ActionEffects
-from regretless.policies.limited_rules import Constraints, LimitedSearch
 from regretless.policies.rationing import Rationing
-from regretless.policies.rules import best_segments, policy_tree
+from regretless.policies.rules import Constraints, best_segments, limited_tree, policy_tree
 from regretless.policies.scoring import Boosted, Case, Cases, ScoringPolicy, case_scores
 
 SEGMENTS, TREE, FLEXIBLE = "segments", "tree", "flexible"
 _RULES = SEGMENTS, TREE
 # A rule may lose half a standard error of the model's gain over one action, within these shares.
 _AFFORDABLE, _AFFORDABLE_IF_LIMITED = (0.01, 0.05), 0.001
+_COLUMNS_IF_LIMITED = 1, 5  # that each of the rules is sought among
 RULE_ROWS = 20_000
 _NEVER = 1000.0  # times the spread of the scores: the penalty on an action with too few rows
 
@@ -82,10 +82,11 @@ class Candidates:
         read = {each.column for each in flexible.bins}
         columns = [at for at, each in enumerate(self.bins) if each.column in read]
         own = self.bins, self.codes[:RULE_ROWS], scores[:RULE_ROWS], columns
-        rules = () if prices.any() else (best_segments(*own), policy_tree(*own))
+        rules = [] if prices.any() else [best_segments(*own), policy_tree(*own)]
         if not rules or not all(self.limits.kept(case_scores(r, self.codes), uses) for r in rules):
+            every = self.bins, self.codes, scores, columns
             constraints = Constraints(uses, self.limits.most, prices)
-            rules = LimitedSearch(self.bins, self.codes, scores, constraints).rules(columns)
+            rules = [limited_tree(*every, constraints, most) for most in _COLUMNS_IF_LIMITED]
         short = [Cases(self.actions, self.bins, cases) for cases in rules]
         return dict(zip((*_RULES, FLEXIBLE), [*short, flexible], strict=True))
 

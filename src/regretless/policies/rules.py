@@ -18,6 +18,16 @@ from regretless.policies.tree_search import Tree, best_tree, splits
 
 _WORTH_A_CASE = 0.02  # of all that choosing by context could gain
 _FEW_ACTIONS, _TREE_COLUMNS = 16, (30, 12)  # searched with few actions, and with more
+_LIMITED_ACTIONS = 4  # searched under limits, beside the one that uses least
+_WORTH_A_LIMITED_CASE = 0.002  # of what the limits allow to be gained
+_CHARGED = 0.9
+_ROUNDING = 1e-9
+
+
+class Constraints(NamedTuple):
+    uses: Floats  # (limits, rows or 1, actions)
+    most: Floats  # that each mean use may be
+    prices: Floats  # at which the rows' own best actions keep within those
 
 
 class ShortRule(NamedTuple):
@@ -34,12 +44,8 @@ def short_rule(contexts: Contexts, scores: Floats, actions: Actions, fewest: int
     codes = binned(bins, contexts)
     rules = [fit(bins, codes, scores, range(len(bins))) for fit in (best_segments, policy_tree)]
     cost = _WORTH_A_CASE * _possible_gain(scores)
-
-    def worth(rule: list[Case]) -> float:
-        chosen = case_scores(rule, codes).argmax(axis=1)
-        return float(scores[np.arange(len(scores)), chosen].sum()) - cost * len(rule)
-
-    policy = Cases(actions, bins, max(rules, key=worth))
+    cases = max(rules, key=lambda rule: _earned(rule, codes, scores) - cost * len(rule))
+    policy = Cases(actions, bins, cases)
     return ShortRule(policy, describe(policy, contexts))
 
 
@@ -55,7 +61,7 @@ def best_segments(
         if total > best:
             masks = (sum(1 << int(code) for code in np.flatnonzero(picks == a)) for a in picks)
             best, chosen = total, [(Split(column, mask),) for mask in dict.fromkeys(masks)]  # type: ignore[misc]
-    return cases_along(chosen, codes, scores)
+    return _cases_along(chosen, codes, scores)
 
 
 def policy_tree(
@@ -63,35 +69,74 @@ def policy_tree(
 ) -> list[Case]:
     """The exact best tree of depth 2, in which a second split must be worth reading."""
     most = _TREE_COLUMNS[scores.shape[1] > _FEW_ACTIONS]
-    columns = telling_columns(bins, codes, scores, columns, most)
-    if not columns or not (cost := _WORTH_A_CASE * _possible_gain(scores)):
-        return cases_along([()], codes, scores)
-    return cases_along(paths_of(best_tree(bins, codes, scores, columns, cost), bins), codes, scores)
+    masks = _masks(bins, codes, scores, columns, most)
+    if not masks or not (cost := _WORTH_A_CASE * _possible_gain(scores)):
+        return _cases_along([()], codes, scores)
+    return _cases_along(best_tree(bins, codes, scores, masks, cost).paths, codes, scores)
 
 
-def telling_columns(
+def limited_tree(
+    bins: Sequence[Bins],
+    codes: Codes,
+    scores: Floats,
+    columns: Sequence[int],
+    constraints: Constraints,
+    most_columns: int,
+) -> list[Case]:
+    """The best tree of depth 2 that keeps them, or else the action that uses least."""
+    uses, most, prices = constraints
+    priced, rows = scores - np.tensordot(prices, uses, 1), len(codes)
+    sizes = np.ptp(uses, axis=2).mean(axis=1).clip(1e-300)
+    lightest = np.lexsort((-scores.mean(axis=0), (uses.mean(axis=1).T / sizes).sum(axis=1)))[0]
+    # An action whose rows all tie at its price may win none, though it fills its limit.
+    wins = np.bincount(priced.argmax(axis=1), minlength=scores.shape[1])
+    others = [a for a in np.lexsort((-scores.mean(axis=0), -wins)) if a != lightest]
+    actions = np.array([lightest, *others[:_LIMITED_ACTIONS]])
+    demand = priced[:, actions[1:]].max(axis=1) - priced[:, lightest]
+    masks = _masks(bins, codes, priced, columns, most_columns)
+    for column, own in masks.items():
+        if bins[column].column.is_text:  # the categories that gain most go together
+            counts = np.bincount(codes[:, column]).clip(1)
+            means = (np.bincount(codes[:, column], demand) / counts)[: len(bins[column].edges)]
+            own += np.cumsum(1 << np.argsort(-means, kind="stable")).tolist()
+    possible = abs(priced.max(axis=1).mean() + prices @ most - scores[:, lightest].mean())
+    used = np.flatnonzero(uses[:, :, actions].any(axis=(1, 2)))
+    each = np.broadcast_to(uses[used][:, :, actions], (len(used), rows, len(actions)))
+    cost, room = rows * _WORTH_A_LIMITED_CASE * possible, rows * (most + _ROUNDING * sizes)[used]
+    step = 1.01 * float(np.ptp(priced)) or 1.0
+
+    def rule(charged: float) -> list[Case]:
+        tree, raised = Tree(0.0, [()], [0]), priced.copy()
+        if masks and len(used):
+            gains = (scores + charged * (priced - scores))[:, actions]
+            best = best_tree(bins, codes, gains, masks, cost, each, room)
+            tree = best if np.isfinite(best.total) else tree
+        for path, action in zip(tree.paths, actions[tree.actions], strict=True):
+            raised[Case(path, raised[0]).holds(codes), action] += step
+        return _cases_along(tree.paths, codes, raised)
+
+    # Filling the last of a limit can outweigh picking the right rows, and gives odd rules. So one
+    # that was charged most of the prices is preferred, unless it gains clearly less.
+    apt, full = rule(_CHARGED), rule(0.0)
+    lost = _earned(full, codes, scores) - _earned(apt, codes, scores)
+    return full if lost > rows * _WORTH_A_CASE * possible else apt
+
+
+def _earned(rule: list[Case], codes: Codes, scores: Floats) -> float:
+    return float(scores[np.arange(len(scores)), case_scores(rule, codes).argmax(axis=1)].sum())
+
+
+def _masks(
     bins: Sequence[Bins], codes: Codes, scores: Floats, columns: Sequence[int], most: int
-) -> list[int]:
-    """Those that can be split, and along which the actions' differences change most."""
-    columns = [column for column in columns if splits(bins[column])]
-    if len(columns) <= most:
-        return columns
+) -> dict[int, list[int]]:
+    """The splits of the columns along which the actions' differences change most."""
+    masks = {column: own for column in columns if (own := splits(bins[column]))}
+    if len(masks) <= most:
+        return masks
     centred = scores - scores.mean(axis=0)
     centred -= centred.mean(axis=1, keepdims=True)
-    moved = {c: np.abs(_sums_by_bin(bins[c], codes[:, c], centred)).sum() for c in columns}
-    return sorted(sorted(columns, key=lambda column: -moved[column])[:most])
-
-
-def paths_of(tree: Tree, bins: Sequence[Bins]) -> list[tuple[Split, ...]]:
-    def opposite(split: Split) -> Split:
-        return Split(split.column, ~split.mask & ((1 << bins[split.column].size) - 1))
-
-    paths: list[tuple[Split, ...]] = []
-    for root, child in ((tree.root, tree.passed), (opposite(tree.root), tree.failed)):
-        for leaf in [root] if child is None else [child, opposite(child)]:
-            same = leaf.column == root.column
-            paths.append((Split(root.column, root.mask & leaf.mask),) if same else (root, leaf))
-    return paths
+    moved = {c: np.abs(_sums_by_bin(bins[c], codes[:, c], centred)).sum() for c in masks}
+    return {c: masks[c] for c in sorted(sorted(masks, key=lambda column: -moved[column])[:most])}
 
 
 def _possible_gain(scores: Floats) -> float:
@@ -121,7 +166,7 @@ def _best_runs(sums: Floats, cost: float, bins: Bins) -> tuple[Ints, float]:
     return picks, float(sums[np.arange(len(sums)), picks].sum() - cost * changes)
 
 
-def cases_along(paths: Sequence[tuple[Split, ...]], codes: Codes, scores: Floats) -> list[Case]:
+def _cases_along(paths: Sequence[tuple[Split, ...]], codes: Codes, scores: Floats) -> list[Case]:
     """Each path with its rows' mean scores. Those on one column that agree become one."""
 
     def case(path: tuple[Split, ...]) -> Case:

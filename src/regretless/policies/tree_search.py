@@ -3,9 +3,12 @@ Multi-Action Policy Learning").
 
 `gains[row, action]` estimates what each action would have earned. One pass for each pair of
 columns sums the gains by both bins; every tree on that pair is then a sum of those cells.
+
+Under limits the two sides of the first split compete, so they share out the limits between them.
+Prices alone would not do: as one rises, a whole leaf changes its action, and leaves much unused.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -17,13 +20,14 @@ from regretless.features.column_bins import Bins, Codes
 from regretless.policies.scoring import Split
 
 _EVERY_SUBSET_UP_TO = 6  # categories; past that, a split sets one category apart
+_FIRST_SIDES_SHARES = np.linspace(0, 1, 5)  # of what the limits leave to spend
+_UNLIMITED = np.empty(0)
 
 
 class Tree(NamedTuple):
     total: float
-    root: Split
-    passed: Split | None  # splits the rows that pass the root's test
-    failed: Split | None
+    paths: list[tuple[Split, ...]]  # to each leaf
+    actions: list[int]  # of each leaf, under limits
 
 
 def splits(bins: Bins) -> list[int]:
@@ -38,59 +42,80 @@ def splits(bins: Bins) -> list[int]:
 
 
 def best_tree(
-    bins: Sequence[Bins], codes: Codes, gains: Floats, columns: Sequence[int], cost: float = 0.0
+    bins: Sequence[Bins],
+    codes: Codes,
+    gains: Floats,
+    masks: Mapping[int, Sequence[int]],
+    cost: float = 0.0,
+    uses: Floats = _UNLIMITED,
+    most: Floats = _UNLIMITED,
 ) -> Tree:
-    """Among all trees whose tests are `splits` of `columns`, one with the highest total.
+    """Among the trees whose tests are `masks` of their columns, one with the highest total.
 
-    Each split below the root takes `cost` off the total.
+    Each split below the root takes `cost` off the total. `uses` are (limits, rows, actions), and
+    their totals may not pass `most`. If no tree keeps those limits, its total is -inf.
     """
-    gains = np.ascontiguousarray(gains)
-    codes = np.asfortranarray(codes)
-    masks = {column: np.array(splits(bins[column])) for column in columns}
-    sides = {column: sides_of(bins[column], masks[column]) for column in columns}
-    # For each side of each root: the best total so far, and its child's column and mask.
-    totals: dict[int, Floats] = {}
-    children = {column: np.full((len(sides[column]), 2), -1) for column in columns}
+    amounts, codes = np.ascontiguousarray(np.hstack([gains, *uses])), np.asfortranarray(codes)
+    # The first mask lets every row pass, so as a second test it stands for none.
+    tests = {c: [(1 << bins[c].size) - 1, *own] for c, own in masks.items()}
+    passing = {c: 1.0 * (np.c_[own] >> np.arange(bins[c].size) & 1) for c, own in tests.items()}
+    seconds = [Split(column, mask) for column, own in tests.items() for mask in own]
+    width = gains.shape[1] if len(most) else 1
 
-    def consider(root: int, child: int, quarters: Floats) -> None:
-        halves = quarters[:, : len(masks[child])] + quarters[:, len(masks[child]) :] - cost
-        better = halves.max(axis=1) > totals[root]
-        totals[root][better] = halves.max(axis=1)[better]
-        children[root][better, 0] = child
-        children[root][better, 1] = masks[child][halves.argmax(axis=1)[better]]
+    def options(root: int, child: int) -> Floats:
+        """(gain and uses, the root's sides, the child's tests × the actions of two leaves)."""
+        cells = np.zeros((bins[root].size, bins[child].size, amounts.shape[1]))
+        _sum_pairs(codes[:, root], codes[:, child], amounts, cells)
+        sides = np.vstack([passing[root][1:], 1 - passing[root][1:]])
+        passed = sides @ cells.transpose(2, 0, 1) @ passing[child].T
+        leaves = np.stack([passed, passed[..., :1] - passed])
+        if not len(most):  # each leaf just takes its best action
+            leaves = leaves.max(axis=1, keepdims=True)
+        first, second = np.moveaxis(leaves.reshape(2, -1, width, *passed.shape[1:]), 2, -1)
+        totals = first[..., :, None] + second[..., None, :]
+        totals[0, :, 1:] -= cost
+        return totals.reshape(*totals.shape[:2], -1)  # type: ignore[no-any-return]
 
-    for column in columns:
-        cells = cell_sums(bins, codes, gains, column, column).sum(axis=1)
-        totals[column] = (sides[column] @ cells).max(axis=1)
-    for place, first in enumerate(columns):
-        for second in columns[place:]:
-            cells = cell_sums(bins, codes, gains, first, second)
-            quarters = (sides[first] @ cells.transpose(2, 0, 1) @ sides[second].T).max(axis=0)
-            consider(first, second, quarters)
-            consider(second, first, quarters.T)
+    def grown(root: int) -> Tree:
+        total, at, *picks = _best_pair(np.dstack([options(root, c) for c in tests]), most)
+        tree = Tree(total, [], [])
+        for side, pick in zip(_sides(bins, Split(root, masks[root][at])), picks, strict=True):
+            second, *actions = np.unravel_index(pick, (len(seconds), width, width))
+            for leaf, action in zip(_sides(bins, seconds[second]), actions, strict=False):
+                same = leaf.column == root or leaf.mask == tests[leaf.column][0]
+                mask = side.mask & leaf.mask if leaf.column == root else side.mask
+                tree.paths.append((Split(root, mask),) if same else (side, leaf))
+                tree.actions.append(int(action))
+        return tree
 
-    trees = []
-    for column in columns:
-        both = totals[column].reshape(2, -1).sum(axis=0)
-        split = int(both.argmax())
-        below = children[column][split :: len(both)].tolist()
-        tests = (None if child[0] < 0 else Split(*child) for child in below)
-        trees.append(Tree(float(both[split]), Split(column, int(masks[column][split])), *tests))
-    return max(trees, key=lambda tree: tree.total)
-
-
-def sides_of(bins: Bins, masks: Ints) -> Floats:
-    """(2 × masks, bins): the bins that pass each test, then those that fail it."""
-    passing = masks[:, None] >> np.arange(bins.size) & 1
-    return np.vstack([passing, 1 - passing]).astype(np.float64)
+    return max(map(grown, masks), key=lambda tree: tree.total)
 
 
-def cell_sums(bins: Sequence[Bins], codes: Codes, gains: Floats, first: int, second: int) -> Floats:
-    """(one column's bins, the other's, actions)."""
-    cells = np.zeros((bins[first].size, bins[second].size, gains.shape[1]))
-    one, other = (np.ascontiguousarray(codes[:, each]) for each in (first, second))
-    _sum_pairs(one, other, gains, cells)
-    return cells
+def _sides(bins: Sequence[Bins], test: Split) -> list[Split]:
+    """It and its opposite, unless every row passes."""
+    others = ~test.mask & ((1 << bins[test.column].size) - 1)
+    return [test, Split(test.column, others)] if others else [test]
+
+
+def _best_pair(options: Floats, most: Floats) -> tuple[float, int, int, int]:
+    """The total, a test of the root, and an option for each of its sides."""
+    halves, most = np.split(options, 2, axis=1), most[:, None]
+    at, tried = np.arange(halves[0].shape[1]), []
+
+    def best_within(half: Floats, room: Floats) -> tuple[Ints, Floats, Floats]:
+        """With its gain, and what it leaves of the limits."""
+        fitting = np.where((half[1:] <= room[:, :, None]).all(axis=0), half[0], -np.inf)
+        picks = fitting.argmax(axis=1)
+        return picks, fitting[at, picks], most - half[1:, at, picks]
+
+    least = [half[1:].min(axis=2) for half in halves]
+    for share in _FIRST_SIDES_SHARES[: None if len(most) else 1]:
+        left = best_within(halves[0], least[0] + share * (most - least[0] - least[1]))[2]
+        second, second_gain, left = best_within(halves[1], left)
+        first, first_gain, _ = best_within(halves[0], left)
+        test = int((totals := first_gain + second_gain).argmax())
+        tried.append((float(totals[test]), test, int(first[test]), int(second[test])))
+    return max(tried)
 
 
 @kernel
