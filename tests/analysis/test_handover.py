@@ -105,6 +105,30 @@ def test_the_policy_and_the_rule_keep_a_limit_and_spend_it_well(limit, context):
     assert result.policy.objective.limits == tuple(result.limits)
 
 
+@pytest.mark.slow
+def test_outcomes_come_from_a_table_of_events_and_decide_keeps_the_limits(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = promotion(12_000).with_columns(user=pl.int_range(12_000), at=pl.lit("2026-01-05"))
+    table.select("user", "at", "action").write_csv("log.csv")
+    events = table.unpivot(["sale", "leave"], index="user", variable_name="event")
+    events.filter(value=1).with_columns(at=pl.lit("2026-01-07")).write_csv("events.csv")
+    words = ["analyze", "log.csv", "--action", "action", "--randomized", "--unit", "user"]
+    words += ["--time", "at", "--events", "events.csv", "--wait", "3d", "--as-of", "2026-02-01"]
+    words += ["--worth", "sale=40", "--cost", "coupon:sale=5", "--control", "none", "--json"]
+    table.select("interest").write_csv("customers.csv")
+    sales, leaves = (rate.mean(axis=0) for rate in rates(table))
+    for flag, limit, uses in [
+        ("--budget=per_decision", 0.4, sales * [5, 0, 0]),
+        ("--at-most=leave", 0.04, leaves),
+    ]:
+        answer = regretless(*words, f"{flag}={limit}").json
+        ran = regretless("decide", answer["policy_file"], "customers.csv", "--out", f"{limit}.csv")
+        assert ran.status == 0, ran.err
+        given = pl.read_csv(f"{limit}.csv")["action"].replace_strict(ACTIONS, uses)
+        assert given.mean() == pytest.approx(limit, rel=0.1)
+        assert answer["gain"]["low"] > 0
+
+
 def test_a_limit_that_cannot_be_met_gets_the_nearest_policy_and_says_so():
     log = rl.read_log(promotion(6000), action="action", reward="sale", randomized=True)
     result = rl.analyze(log, at_most={"leave": 0.001})

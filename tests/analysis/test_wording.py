@@ -50,6 +50,7 @@ def test_one_enormous_row_is_named_and_cutting_it_is_explained():
     table = pl.concat([table, pl.DataFrame({"action": ["b"], "reward": [table["reward"].sum()]})])
     result = rl.analyze(read(table, randomized=True), control="a")
     assert "is 50% of all 'reward'" in str(result)
+    assert result.headline == "Inconclusive: the lead rests on one row"
     assert result.relative_gain is None
     assert result.gain_without_outlier < 0 < result.gain.value
     cut = rl.analyze(read(table, randomized=True, reward_range=(0, 40)))

@@ -10,9 +10,9 @@ from regretless.analysis.differences import difference
 from regretless.analysis.emphasis import TimeWindow
 from regretless.analysis.findings import ActionResult, Contender, Effect, Uplift
 from regretless.analysis.limits import use_of
-from regretless.analysis.notes import notes_on
-from regretless.analysis.over_time import Change, TimeBins
-from regretless.analysis.personalizing import fit_policies
+from regretless.analysis.notes import notes_on, spare_columns
+from regretless.analysis.over_time import STRETCHES, Change, TimeBins
+from regretless.analysis.personalizing import fit_policies, handed_over
 from regretless.analysis.request import AnalysisRequest, checked
 from regretless.analysis.result import Analysis
 from regretless.analysis.training import train
@@ -24,9 +24,8 @@ from regretless.evaluation.betting import Estimate
 from regretless.evaluation.measurement import CALIBRATED, PROVEN
 from regretless.evaluation.wording import Style
 from regretless.logs.log import Log
-from regretless.logs.usable import candidates
 from regretless.policies.description import Description, describe
-from regretless.policies.scoring import Boosted, Cases
+from regretless.policies.scoring import Boosted, Cases, ScoringPolicy
 
 _STEPS = 4
 
@@ -75,12 +74,13 @@ def _compare(
 ) -> Comparisons:
     training = train(request, window)
     report(1, _STEPS)
-    actions = measure_actions(training.estimator, request.alpha)
+    stretches = STRETCHES if window else 1
+    actions = measure_actions(training.estimator, request.alpha / stretches)
     report(2, _STEPS)
     policies = fit_policies(request, training, actions)
     report(3, _STEPS)
     time_bins = None if window else TimeBins.of(training.rows)
-    return Comparisons(request, training, actions, policies, time_bins)
+    return Comparisons(request, training, actions, policies, time_bins, stretches)
 
 
 def _in_users_terms(
@@ -111,15 +111,14 @@ def _in_users_terms(
         *(compared.over_rivals(policies.used) if policies.used else []),
     ]
     low, high = estimator.reward_range(actions.answers)
-    columns = candidates(log) if log.context is None else None
-    if columns:
-        columns = columns._replace(usable=[c for c in columns.usable if c != log.design.time])
-    shares = policies.shares(training)
+    columns, shares = spare_columns(request), policies.shares(training)
+    handed = {p: handed_over(p, request, training) for p in {policies.best_guess, policies.rule}}
     logged = actions.answers.rewards.mean
     if estimator.predictor.emphasis:
         logged = actions.values[best].value - actions.lifts[best].value
     counted = int(actions.rows.sum())
-    gain, segments, over_control = compared.gain(), compared.segments(), compared.over_control
+    gain, segments = compared.gain(policies.best_guess), compared.segments()
+    over_control = compared.over_control
     return Analysis(
         log=log,
         verdict=verdict,
@@ -133,7 +132,8 @@ def _in_users_terms(
         contenders={kind: _contender(compared, kind) for kind in policies.personalized},
         personalized=policies.kind,
         policy_kind=policies.used or SINGLE_ACTION,
-        policy=policies.best_guess,
+        policy=handed[policies.best_guess],
+        eligibility=request.eligibility,
         shares={names[code]: float(shares[code]) for code in actions.ranked if shares[code] > 1e-9},
         max_share={n: cap for n, cap in zip(names, request.caps.tolist(), strict=True) if cap < 1},
         limits=_uses(compared, shares),
@@ -145,9 +145,9 @@ def _in_users_terms(
         gain_without_outlier=sign * measured[GAIN, "others"].value if actions.outlier else None,
         change=change,
         over_time={label: each.times(sign) for label, each in over_time.items()},
-        rule=_described(compared, policies.rule),
-        rule_policy=policies.rule,
-        rule_gain=compared.gain(of_rule=True).times(sign),
+        rule=_described(compared, handed[policies.rule]),
+        rule_policy=handed[policies.rule],
+        rule_gain=compared.gain(policies.rule).times(sign),
         uplift=Uplift(
             Boosted(names, bins, model.effects[-1]) if model else policies.single,
             best if request.control is None else request.control,
@@ -160,7 +160,7 @@ def _in_users_terms(
         segment_rows={label: measured["segment", label, "rows"] for label in segments},
         outcome_effects=_effects(compared, log.objective.outcomes if log.objective.worth else ()),
         guardrail_effects=_effects(compared, request.guardrails),
-        usable_context=columns.usable if columns else [],
+        usable_context=columns.usable,
         logged=sign * logged,
         reward_range=Estimate(low, low, high).times(sign)[1:],
         capped_share=actions.answers.rows_cut / len(log),
@@ -171,12 +171,13 @@ def _in_users_terms(
         detectable_lift=detectable_lift(compared.between_leaders, request.alpha) if model else None,
         rows_needed=needed.rows if needed else None,
         rows_needed_is_more=bool(needed and needed.is_more),
-        notes=notes_on(training, actions, measured, columns),
+        notes=notes_on(request, training, actions, measured, columns),
         style=Style.of(log, actions.values[best].estimate(request.alpha), gain),
     )
 
 
-def _described(compared: Comparisons, rule: Cases) -> Description:
+def _described(compared: Comparisons, rule: ScoringPolicy) -> Description:
+    assert isinstance(rule, Cases)
     examples = compared.training.examples
     return describe(rule, examples.contexts, examples.on_offer())
 

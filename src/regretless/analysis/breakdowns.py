@@ -82,7 +82,7 @@ class GainQuestions:
         counted = both(offered, None if chunk.emphasis is None else chunk.emphasis > 0)
         counted = np.ones(len(chunk.rows), bool) if counted is None else counted
         weights = chunk.rows.weights
-        yield GAIN, chunk.compare(first, second, among)
+        yield GAIN, (gain := chunk.compare(first, second, among))
         yield (GAIN, "rows"), np.sum(counted if weights is None else weights[counted])
         yield (GAIN, "after"), chunk.compare(first, None, among)
         yield (GAIN, "before"), chunk.compare(second, None, among)
@@ -92,7 +92,7 @@ class GainQuestions:
             others = np.abs(chunk.rows.outcomes[:, self.outlier.outcome]) < self.outlier.size
             yield (GAIN, "others"), chunk.compare(first, second, both(among, others))
         if self.time_bins:
-            yield from self.time_bins.compare(GAIN, chunk, first, second, among)
+            yield from self.time_bins.compare(GAIN, chunk, gain)
         if self.segments:
             codes = self.segments.codes(chunk.rows)
             for label, bins in self.segments.labels.items():

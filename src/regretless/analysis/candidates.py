@@ -10,9 +10,8 @@ from regretless.core.arrays import Floats
 from regretless.features.column_bins import Bins, Codes
 from regretless.logs.rows import Rows
 from regretless.models.action_effects import ActionEffects
-from regretless.policies.rationing import Rationing
 from regretless.policies.rules import Constraints, best_segments, limited_tree, policy_tree
-from regretless.policies.scoring import Boosted, Case, Cases, ScoringPolicy, case_scores
+from regretless.policies.scoring import Boosted, Cases, ScoringPolicy, case_scores
 
 SEGMENTS, TREE, FLEXIBLE = "segments", "tree", "flexible"
 _RULES = SEGMENTS, TREE
@@ -44,27 +43,6 @@ def cross_fitted_probabilities(
     return probabilities
 
 
-def in_order(actions: list[str], order: list[int], scores: Floats, caps: Floats) -> Cases:
-    """One policy for everyone: the first action of `order` on offer, as far as its cap allows.
-
-    `scores` are the actions' values, which are moved as little as `order` needs.
-    """
-    step = 1e-6 * (float(np.ptp(scores)) or 1.0)
-    full = [*order, *(code for code in range(len(actions)) if code not in order)]
-    scores = scores.copy()
-    steps = step * np.arange(len(full))
-    scores[full] = np.minimum.accumulate(scores[full] + steps) - steps
-    policy = Cases(actions, [], [Case((), scores)])
-    if caps[full[0]] < 1:
-        shares = np.diff(np.minimum(np.cumsum(caps[full]), 1), prepend=0)
-        logits = np.empty(len(full))
-        logits[full] = np.where(
-            shares > 0, np.log(shares.clip(1e-300)), -1000 * np.arange(1, len(full) + 1)
-        )
-        policy.rationing = Rationing(scores - step * logits, step)
-    return policy
-
-
 @dataclass(frozen=True)
 class Candidates:
     """Fits policies to a model's predictions on some rows. No reward is looked at again."""
@@ -84,6 +62,11 @@ class Candidates:
         own = self.bins, self.codes[:RULE_ROWS], scores[:RULE_ROWS], columns
         rules = [] if prices.any() else [best_segments(*own), policy_tree(*own)]
         if not rules or not all(self.limits.kept(case_scores(r, self.codes), uses) for r in rules):
+            if len(self.offered) > 1:  # an action that is not on offer gives way to the best
+                priced = np.where(self.offered, scores - np.tensordot(prices, uses, 1), -np.inf)
+                played = np.where(self.offered, range(len(self.actions)), priced.argmax(1)[:, None])
+                scores = np.take_along_axis(scores, played, 1)
+                uses = np.take_along_axis(uses, played[None], 2)
             every = self.bins, self.codes, scores, columns
             constraints = Constraints(uses, self.limits.most, prices)
             rules = [limited_tree(*every, constraints, most) for most in _COLUMNS_IF_LIMITED]

@@ -23,6 +23,7 @@ from regretless.evaluation.betting import Estimate
 from regretless.evaluation.estimator import Answers
 from regretless.evaluation.measurement import Measurement, relative_lift
 from regretless.logs.rows import Rows
+from regretless.policies.scoring import ScoringPolicy
 
 _ACTIONS_SHOWN = 12  # with their means of each outcome
 
@@ -37,6 +38,7 @@ class Comparisons:
     actions: ActionValues
     policies: Policies
     time_bins: TimeBins | None  # None if the log has no time, or has been looked at over time
+    stretches: int  # of the log, among which the rows that count were picked
 
     @cached_property
     def measured(self) -> dict[Any, Any]:
@@ -152,15 +154,14 @@ class Comparisons:
             return control
         return None if more else second if plays == best or self.policies.single.rationing else best
 
-    def gain(self, of_rule: bool = False) -> Difference:
-        """Of the policy, or of the short rule where that is another."""
-        policies, reference = self.policies, self.reference
-        policy = policies.rule if of_rule else policies.best_guess
+    def gain(self, policy: ScoringPolicy) -> Difference:
+        """Of the best guess, or of the short rule. Against a rival, it is as the verdict has it."""
+        policies, against = self.policies, self._gain.reference
         measured = self.measured[GAIN if policy is policies.best_guess else (GAIN, "rule")]
         kind = next((k for k, p in policies.personalized.items() if p is policy and p.bins), None)
-        if kind and reference in policies.rivals and self._reference_is_rival:
-            if reference == self.actions.best:
-                return self.lifts[kind]
+        if kind and against is policies.single:
+            return self.lifts[kind]
+        if kind and against in policies.rivals.values():
             return self._difference(partial(verdict.lift_over_best, [measured]))
         return self._difference(measured.estimate, self._picks)
 
@@ -168,7 +169,8 @@ class Comparisons:
         after, before = (self.measured[GAIN, side] for side in ("after", "before"))
         relative = self._relative(self.measured[GAIN], after, before, among=self._picks)
         if relative and self.policies.used:  # its limits are not those of that one comparison
-            return Estimate(*self.gain()).times(self.request.objective.sign / abs(before.value))
+            gain = Estimate(*self.gain(self.policies.best_guess))
+            return gain.times(self.request.objective.sign / abs(before.value))
         return relative
 
     def segments(self) -> dict[str, Difference]:
@@ -199,14 +201,13 @@ class Comparisons:
     def _difference(self, interval: Callable[[Any], Estimate], among: float = 1) -> Difference:
         log = self.request.log
         known = log.stated_range or (log.payoff_range() if log.summary.binary else (0, math.inf))
-        return difference(interval, self.request.alpha, among, known[1] - known[0])
+        return difference(interval, self.request.alpha, among * self.stretches, known[1] - known[0])
 
     def _relative(self, *measured: Measurement, among: float) -> Estimate | None:
         if self.actions.outlier and not self.actions.answers.rows_cut:
             return None
-        lift, after, before = measured
-        sign = self.request.objective.sign
-        return relative_lift(lift, after, before, self.request.alpha / among, sign)
+        (lift, after, before), alpha = measured, self.request.alpha / among / self.stretches
+        return relative_lift(lift, after, before, alpha, self.request.objective.sign)
 
     def _beats(self, code: int) -> bool:
         return self.leads[code].low > 0 < self.measured[self.actions.best, code].uncut
@@ -244,14 +245,6 @@ class Comparisons:
             if c not in (None, best)
         ]
 
-    @property
-    def _reference_is_rival(self) -> bool:
-        """A rival keeps the limits, and a control does not have to."""
-        rival = self.policies.rivals[self.reference]  # type: ignore[index]
-        return self.request.control is None or bool(
-            rival.probabilities([{}])[0, self.reference] == 1
-        )
-
     @cached_property
     def _scorer(self) -> Scorer:
         playable = np.isin(np.arange(len(self.request.caps)), self.policies.playable).astype(float)
@@ -279,6 +272,8 @@ class Comparisons:
         if policies.used and self.request.control is None:
             against = policies.single
         elif reference is not None:
-            against = single_policy(self.request, self.actions, reference)
+            against = policies.rivals.get(reference)
+            if against is None or against.probabilities([{}])[0, reference] < 1:  # by a limit
+                against = single_policy(self.request, self.actions, reference)
             offered.append(reference)
         return GainQuestions(self._scorer, policies.best_guess, against, tuple(offered))

@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 from regretless.evaluation.betting import Estimate
 
 _FARTHEST = 6.1  # standard errors, where the p-value is 1e-9
+_STEPS = 5
 
 
 class Difference(Estimate):
@@ -32,7 +33,6 @@ def difference(
 ) -> Difference:
     """`interval` takes the probability of a miss, which is shared `among` so many comparisons
     (Bonferroni). No difference can be larger than `most`."""
-    from scipy.optimize import brentq
 
     def clearance(z: float) -> float:
         _, low, high = interval(2 * float(ndtr(-z)) / among)
@@ -41,9 +41,12 @@ def difference(
     result = Difference(*(min(max(each, -most), most) for each in interval(alpha / among)))
     z = -float(ndtri(alpha / 2))
     near, far = (z, max(z, _FARTHEST)) if result.direction else (0.0, z)
-    if clearance(near) < 0:
-        z = near
-    else:
-        z = far if clearance(far) > 0 else brentq(clearance, near, far, xtol=1e-3)
+    inner, outer = clearance(near), clearance(far)
+    z = near if inner < 0 else far
+    # A limit is nearly a line in z, so false position ends at once. SciPy's is slow to import.
+    for _ in range(_STEPS if inner > 0 > outer else 0):
+        z = near + (far - near) * inner / (inner - outer)
+        left = clearance(z)
+        near, inner, far, outer = (z, left, far, outer) if left > 0 else (near, inner, z, left)
     result.p_value = 2 * float(ndtr(-z))
     return result

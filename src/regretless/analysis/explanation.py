@@ -37,9 +37,9 @@ def _winner(found: Findings) -> str:
         return f"Use {best}, up to {_bound(found)}"
     if found.policy_kind != SINGLE_ACTION:
         return f"The best single action is {best}; personalizing is not shown"
-    return (
-        f"Use {best} where it is on offer" if len(found.shares) > 1 else f"Use one action: {best}"
-    )
+    if not found.singles[best].always_offered:
+        return f"Use {best} where it is on offer"
+    return f"Use one action: {best}"
 
 
 def _barred(found: Findings) -> list[str]:
@@ -63,6 +63,8 @@ def _doubt(found: Findings) -> str | None:
             return f"{first} led at first, but its lead has faded"
     if _disputed(found):
         return "the leader changes if no reward is cut"
+    if (found.gain_without_outlier or 0) * found.gain.value < 0 and not found.capped:
+        return "the lead rests on one row"
     if found.gain.direction == found.log.objective.sign and not found.capped:
         return f"the policy beats {reference(found)}, but the best action is not settled"
     return None
@@ -99,48 +101,40 @@ def reference(found: Findings) -> str:
 
 def subject(found: Findings) -> str:
     """What the gain is that of."""
-    leaf = found.rule.leaves[0]
-    return "the policy" if leaf.conditions or not found.rule_is_exact else repr(leaf.action)
+    first, *others = found.shares
+    is_plain = found.policy_kind == SINGLE_ACTION and not (found.policy.rationing and others)
+    return repr(first) if is_plain else "the policy"
 
 
-def each(found: Findings) -> str:
-    log = found.log
-    if log.design.per_unit:
-        return f"for each {log.design.unit}"
-    column = log.options.over or log.options.trials
-    return f"for each of {column!r}" if column else "for each row"
-
-
-def totals(found: Findings) -> list[tuple[str, str, str]]:
-    """The gain in all and the relative one: a value, its interval, and what it is."""
-    figures = []
+def figures(found: Findings) -> list[tuple[str, str, str]]:
+    """The gain for each row, in all, and relative: a value, its interval, and what it is."""
+    log, gain, style = found.log, found.gain, found.style
+    each = f"for each {log.design.unit if log.design.per_unit else found.counted}"
+    each = f"for each of {log.options.over!r}" if log.options.over else each
+    each += " that had the choice" * (found.gain_rows < sum(s.rows for s in found.singles.values()))
+    tiles = [(style.change(gain.value), f"{style.changes(gain)}, p {p_value(gain, '= ')}", each)]
     # One huge row would be multiplied, and the action may change a ratio's denominator.
-    if (found.capped or not found.outlier) and not found.log.options.over:
-        total, count = found.total_gain, f"{found.gain_rows:,}"
-        style = Style(False, 0) if found.log.is_rate else Style.showing(False, total)
-        every = f"over {count} rows" if each(found) == "for each row" else f"over all {count}"
-        figures.append((style.change(total.value), style.changes(total), every))
+    if (found.capped or not found.outlier) and not log.options.over:
+        total, every = found.total_gain, f"over {found.gain_rows:,} {found.counted}s"
+        style = Style(False, 0) if log.is_rate else Style.showing(False, total)
+        tiles.append((style.change(total.value), style.changes(total), every))
     if found.relative_gain:
         value, _, interval = percentages(found.relative_gain).partition(" ")
-        figures.append((value, interval.strip("()"), "relative"))
-    return figures
+        tiles.append((value, interval.strip("()"), "relative"))
+    return tiles
 
 
 def gain(found: Findings) -> str:
+    (*_, each), *others = figures(found)
     reward = f" in {found.log.reward_name!r}" * (not found.log.is_net)
     text = f"Against {reference(found)}, {subject(found)} gives {stated(found, found.gain)}"
-    others = ", or ".join("{} ({}) {}".format(*figure) for figure in totals(found))
-    return f"{text}{reward} {each(found)}." + f" That is {others}.".replace(" relative", "") * bool(
-        others
-    )
+    also = ", or ".join("{} ({}) {}".format(*e).removesuffix(" relative") for e in others)
+    return f"{text}{reward} {each}." + f" That is {also}." * bool(others)
 
 
 def reasons(found: Findings) -> list[str]:
-    lines = []
-    if found.max_share or found.limits:
-        at_random = ", at random" * (not found.policy.bins and bool(found.policy.rationing))
-        lines += [f"Within the limits, the policy gives {shares(found)}{at_random}.", *_uses(found)]
-    lines += [*(_actions(found) if found.verdict != PERSONALIZE else []), *_personalizing(found)]
+    lines = [*(_actions(found) if found.verdict != PERSONALIZE else []), *_personalizing(found)]
+    lines += _uses(found)
     for name, effect in found.guardrail_effects.items():
         if effect.change.direction:
             style, moves = Style.showing(effect.is_rate, effect.change), effect.change.direction > 0
@@ -148,14 +142,13 @@ def reasons(found: Findings) -> list[str]:
                 f"The guardrail {name!r} {'rises' if moves else 'falls'}, from "
                 f"{style.level(effect.before)} to {style.level(effect.after)}."
             )
+    needed = f"{found.rows_needed or 0:,} {found.counted}s"
     if found.rows_needed_is_more:
-        lines.append(
-            f"More than {found.rows_needed:,} rows would be needed to settle so small a lead."
-        )
+        lines.append(f"More than {needed} would be needed to settle so small a lead.")
     elif found.rows_needed:
         lines.append(
-            f"About {found.rows_needed:,} rows in all would settle it, if the lead is real and the "
-            "log goes on as it began."
+            f"About {needed} in all would settle it, if the lead is real and the log goes on as it "
+            "began."
         )
     return lines
 
@@ -211,9 +204,16 @@ def stated(found: Findings, change: Difference) -> str:
     return f"{found.style.change(change.value)} ({interval})"
 
 
+def _restated(found: Findings, change: Difference) -> str:
+    """The gain has had its interval."""
+    is_gain = found.gain in (change, change.times(-1))
+    return found.style.change(change.value) if is_gain else stated(found, change)
+
+
 def over_time(found: Findings) -> str:
     what = "{!r} against {!r}".format(*_pair(found)) if found.change else "That gain"
-    return f"{what} over time, in UTC. The band is each period's interval."
+    marked = " The orange line marks the change." * bool(found.change)
+    return f"{what} over time, in UTC. The band is each period's interval." + marked
 
 
 def _pair(found: Findings) -> list[str]:
@@ -236,7 +236,7 @@ def _change(found: Findings) -> list[str]:
     if change.unripe:
         text += " Outcomes are much rarer there, and may not have had time to come."
     if change.unripe and change.unsettles:
-        text += " The earlier lead may then be only a head start too. Analyze again later."
+        text += " Any lead may then be only a head start. Analyze again later."
     if window := change.window:
         which = f"from {start} on" if window.late else f"before {start}"
         text += f" The figures below count only the rows {which}."
@@ -262,10 +262,8 @@ def _actions(found: Findings) -> list[str]:
     ]
 
     def margin(other: str, sign: int = sign) -> str:
-        """A lead is positive, whichever way is better. The gain has had its interval."""
-        lead = found.leads[other].times(sign)
-        is_gain = other == found.reference and subject(found) == repr(name)
-        return found.style.change(lead.value) if is_gain else stated(found, lead)
+        """A lead is positive, whichever way is better."""
+        return _restated(found, found.leads[other].times(sign))
 
     lines += [f"It beats {other!r} by {margin(other)}." for other in found.losers[:_NAMED]]
     if found.losers[_NAMED:]:
@@ -278,9 +276,8 @@ def _actions(found: Findings) -> list[str]:
         )
     for other in [n for n, lead in found.leads.items() if lead.direction == -sign][:_NAMED]:
         lines.append(f"Where both were on offer, {other!r} beats it by {margin(other, -sign)}.")
-    if close := [
-        n for n, lead in found.leads.items() if not (lead.direction or n in _barred(found))
-    ]:
+    close = [n for n, lead in found.leads.items() if not (lead.direction or n in _barred(found))]
+    if close:
         lines.append(
             f"It is not told apart from {listed(close, _MOST_LISTED)}. They may still differ: its "
             f"lead over {close[0]!r} is {margin(close[0])}."
@@ -305,22 +302,15 @@ def _personalizing(found: Findings) -> list[str]:
     if found.personalized is None or found.detectable_lift is None:
         return []
     contender, single = found.contenders[found.personalized], _single(found)
-    is_gain = found.lift == found.gain
-    lift = found.style.change(found.lift.value) if is_gain else stated(found, found.lift)
+    lift = _restated(found, found.lift)
     lift += f", or {found.style.change(contender.uncut_lift)} with no reward cut" * found.capped
-    if found.verdict == PERSONALIZE:
-        return [
-            f"Choosing by context beats {single}{',' * (',' in single)} by {lift}.",
-            f"That was measured on {found.held_out_rows:,} rows, each scored by a policy that was "
-            "learned without it.",
-        ]
     least = found.style.change(found.detectable_lift, "")
     unseen = f"A gain under about {least} could have gone unseen."
+    if found.verdict == PERSONALIZE:
+        return [f"Choosing by context beats {single}{',' * (',' in single)} by {lift}."]
     if not contender.varies:
         return [f"No way of choosing by context was found. {unseen}"]
-    if (
-        found.lift.direction == found.log.objective.sign
-    ):  # the cutting or the time casts doubt on it
+    if found.lift.direction == found.log.objective.sign:  # cutting or time casts doubt on it
         return [f"Choosing by context is the best guess. Its lift over {single} is {lift}."]
     return [
         f"Choosing by context is the best guess, but is not shown to beat {single}: its lift is "
@@ -333,10 +323,10 @@ def _uses(found: Findings) -> list[str]:
     for limit, use in found.limits.items():
         style = Style.showing(False, use._replace(low=0.99 * min(use.low, 0.9 * use.high)))
         amount = style.level(use.value) + f" ({style.levels(use)})" * (use.low < use.high)
-        what = "Its costs are" if limit.kind == BUDGET else f"Its mean of {limit.name!r} is"
+        what = "costs" if limit.kind == BUDGET else f"brings {limit.name!r} to"
         missed = " No policy was found that keeps it, and this is the nearest."
         lines.append(
-            f"{what} {amount} for each row, against a limit of {limit.most:,g}."
+            f"The policy {what} {amount} a {found.counted}, against a limit of {limit.most:,g}."
             + missed * (use.low > 1.001 * limit.most + 1e-12)
         )
     return lines

@@ -72,6 +72,7 @@ class Findings:
     personalized: str | None  # the contender that the verdict rests on
     policy_kind: str  # that, or "single_action" if it found nothing
     policy: ScoringPolicy  # the best guess, whatever the verdict
+    eligibility: str | None  # the column by which it knows what is on offer
     shares: dict[str, float]  # of the rows, that `policy` gives each action
     max_share: dict[str, float]
     limits: dict[Limit, Estimate]  # what the policy uses of each
@@ -113,6 +114,11 @@ class Findings:
         return len(self.log)
 
     @property
+    def counted(self) -> str:
+        """What the log's figures are for."""
+        return "unit" if self.log.design.per_unit else "trial" if self.log.options.trials else "row"
+
+    @property
     def minimize(self) -> bool:
         return self.log.objective.minimize
 
@@ -151,7 +157,7 @@ class Findings:
     @property
     def rule_is_exact(self) -> bool:
         """Whether the rule names the policy's action for every row."""
-        return self.rule_policy is self.policy and not self.rule.leaves[0].chances
+        return self.rule_policy is self.policy and not any(e.chances for e in self.rule.leaves)
 
     @property
     def capped(self) -> bool:

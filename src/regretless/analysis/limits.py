@@ -1,13 +1,13 @@
 """What a policy must keep within: caps on actions' shares, a budget, and limits on outcomes."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from regretless.analysis.request import AnalysisRequest
 from regretless.analysis.training import Training
-from regretless.core.arrays import Floats
+from regretless.core.arrays import Floats, Mask
 from regretless.core.objective import Objective
 from regretless.core.prices import cap_uses, find_prices, sharp_temperature
 from regretless.evaluation.crossfit import CrossFit
@@ -30,8 +30,9 @@ class Limits:
 
     most: Floats  # that each mean use may be
     means: Floats  # (limits, actions): each action's mean use
-    models: dict[int, CrossFit] = field(default_factory=dict)  # where the context may change that
-    effects: dict[int, list[ActionEffects]] = field(default_factory=dict)  # theirs, centred
+    offered: Mask  # (some rows or 1, actions)
+    models: dict[int, CrossFit]  # where the context may change that
+    effects: dict[int, list[ActionEffects]]  # theirs, centred
 
     @staticmethod
     def of(request: AnalysisRequest, training: Training) -> "Limits":
@@ -50,7 +51,9 @@ class Limits:
         effects = {at: [e.centred(training.codes) for e in m.effects] for at, m in models.items()}
         capped = np.flatnonzero(request.caps < 1)
         most = np.append([limit.most for limit in objective.limits], request.caps[capped])
-        return Limits(most, np.vstack([means, cap_uses(capped, width)[:, 0]]), models, effects)
+        means = np.vstack([means, cap_uses(capped, width)[:, 0]])
+        offered = training.examples.on_offer() & (request.log.counts > 0)
+        return Limits(most, means, offered, models, effects)
 
     def uses(self, codes: Codes, version: int) -> Floats:
         """(limits, rows or 1, actions), by one version of the models."""

@@ -1,13 +1,12 @@
 """What a reader should know about how far an analysis can be trusted."""
 
 import shlex
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from regretless.analysis.actions import ActionValues
-from regretless.analysis.over_time import InPeriod
+from regretless.analysis.request import AnalysisRequest
 from regretless.analysis.training import Training
 from regretless.core.errors import listed
 from regretless.evaluation.measurement import PROVEN, Measurement
@@ -16,14 +15,15 @@ from regretless.logs import usable
 
 
 def notes_on(
+    request: AnalysisRequest,
     training: Training,
     actions: ActionValues,
-    found: dict[Any, Measurement],
-    columns: usable.SpareColumns | None,
+    measured: dict[Any, Measurement],
+    columns: usable.SpareColumns,
 ) -> list[str]:
     estimator, values = training.estimator, actions.values.values()
     log, predictor, names = estimator.log, estimator.predictor, estimator.log.actions
-    notes = [*log.notes, *(_context_notes(columns) if columns else [])]
+    notes = [*log.notes, *_context_notes(columns)]
     if training.held_out_from:
         rows = len(training.rows)
         notes.append(
@@ -56,7 +56,7 @@ def notes_on(
     events = actions.answers.rewards.mean * len(log)
     if log.is_rate and not log.objective.minimize and events < 100:
         notes.append(f"Only {events:,.0f} rows have a reward, which is very few.")
-    time = log.design.time
+    times = request.times
     used = usable.owners([bins.column.name for bins in predictor.bins], log.context or ())
     lists: dict[str, Any] = {
         "The logger never tried {}.": [names[code] for code in np.flatnonzero(log.counts == 0)],
@@ -67,22 +67,26 @@ def notes_on(
         "Too few rows to be called the best action: {}.": [
             names[code] for code in actions.values if code not in actions.known + actions.partial
         ],
-        "Not used, being constant or an id: {}.": sorted({*(log.context or ())} - {*used, time}),
-        "No rule is made on {}, the time of each decision.": {time} & {*(log.context or ())},
+        "Not used, being constant or an id: {}.": sorted({*(log.context or ())} - {*used, *times}),
+        "No rule is made on {}, which tells the time.": sorted(times & {*(log.context or ())}),
     }
     notes += [text.format(listed(each)) for text, each in lists.items() if each]
     if any(value.cumulants.rows < len(log) for value in values) and log.summary.offered:
         notes.append(
             "Offers changed. Each action is judged on the rows that offered it, and a policy "
-            "plays the best action on offer. The SQL names only its first choice."
+            "plays the best action on offer."
         )
     proven = [names[code] for code, value in actions.values.items() if value.method == PROVEN]
-    compared = [m for key, m in found.items() if not isinstance(key, InPeriod)]
-    compared += actions.lifts.values()
+    compared = [*measured.values(), *actions.lifts.values()]
     others = any(isinstance(m, Measurement) and m.method == PROVEN for m in compared)
-    if not (which := [listed(proven)] if proven else ["some comparisons"] * others):
-        estimator = replace(estimator, assumed=None)  # a thin period's proof needs no note
+    which = [listed(proven)] if proven else ["some comparisons"] * others
     return notes + interval_notes(estimator, actions.answers, which)
+
+
+def spare_columns(request: AnalysisRequest) -> usable.SpareColumns:
+    """Those that could serve as context, and those that could not, if none was named."""
+    both = usable.candidates(request.log) if request.log.context is None else ((), ())
+    return usable.SpareColumns(*([n for n in each if n not in request.times] for each in both))
 
 
 def _context_notes(columns: usable.SpareColumns) -> list[str]:

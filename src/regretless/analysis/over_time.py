@@ -5,6 +5,7 @@ between periods anyway, so that a weekly cycle in a large log does not pass for 
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -17,27 +18,21 @@ from regretless.analysis.actions import offering
 from regretless.analysis.differences import Difference, difference
 from regretless.analysis.emphasis import TimeWindow, times_of
 from regretless.analysis.questions import Asked, both
-from regretless.core.arrays import Floats, Ints, Mask
-from regretless.evaluation.comparison import Side
+from regretless.core.arrays import Floats, Ints
+from regretless.evaluation.comparison import Comparison, Side
 from regretless.evaluation.estimator import Estimator
+from regretless.evaluation.evidence import Evidence
 from regretless.evaluation.measurement import Measurement
 from regretless.evaluation.predicted import PredictedRows
 from regretless.logs.rows import Rows
 
+STRETCHES = 2  # either might have been the one to count, so their intervals allow for both
 _HOUR, _DAY = 3_600, 86_400
 _LENGTHS = (60, 600, _HOUR, 6 * _HOUR, *(days * _DAY for days in (1, 2, 7, 28, 91, 364)))
 _MOST_PERIODS, _FEWEST_ROWS = 31, 30  # of each action, on average
 _FALSE_ALARMS, _IF_EXPECTED = 0.01, 0.03
 _MUCH_RARER = 0.75  # of the earlier mean
 _PROBABLY, _CLEARLY = 2.5, 4.0  # standard errors
-
-
-@dataclass(frozen=True)
-class InPeriod:
-    """The key of a comparison within one period."""
-
-    key: Any
-    period: int
 
 
 @dataclass(frozen=True)
@@ -79,35 +74,44 @@ class TimeBins:
         count = round((self.end - self.starts[period]) / size)
         return f"the last {name}" if count == 1 else f"the last {count:,} {name}s"
 
-    def compare(
-        self, key: Any, chunk: PredictedRows, first: Side, second: Side, among: Mask | None
-    ) -> Asked:
+    def compare(self, key: Any, chunk: PredictedRows, whole: Comparison) -> Asked:
+        """Each period's rows are taken apart, so that all periods cost as much as one pass."""
         periods = self._of(chunk.rows)
-        for period in np.flatnonzero(np.bincount(periods)).tolist():
-            inside = both(periods == period, among)
-            yield InPeriod(key, period), chunk.compare(first, second, inside)
+        ends = np.cumsum(np.bincount(periods))
+        for period, at in enumerate(np.split(np.argsort(periods, kind="stable"), ends[:-1])):
+            if len(at):
+                first, second = (Side(*_rows_of(side[:2], at)) for side in whole[:2])  # type: ignore[index]
+                part = Comparison(first, second, *_rows_of(whole[2:], at))
+                yield (key, "period", period), Evidence.of_rows(part, chunk.rewards[at])
 
     def between_actions(self, pairs: list[tuple[int, int]], chunk: PredictedRows) -> Asked:
         """Each pair's lead, and the sums of each one's outcomes."""
         periods, sizes = self._of(chunk.rows), np.abs(chunk.rows.outcomes).sum(axis=1)
         for pair in pairs:
             (first, second), among = map(chunk.always, pair), offering(chunk, *pair)
-            yield from self.compare(pair, chunk, first, second, among)
+            yield from self.compare(pair, chunk, chunk.compare(first, second, among))
             for code in pair:
-                at = both(chunk.rows.actions == code, among)
+                at = np.flatnonzero(both(chunk.rows.actions == code, among))
                 total = partial(np.bincount, periods[at], minlength=len(self.starts))
                 sums = [total(sizes[at] ** power) for power in range(3)]
                 yield (pair, code, "sizes"), np.array(sums, np.float64)
 
-    def _of(self, rows: Rows) -> Ints:
-        return self.starts[1:].searchsorted(times_of(rows), "right")
+    def _of(self, rows: Rows) -> np.ndarray:
+        return self.starts[1:].searchsorted(times_of(rows), "right").astype(np.uint8)
 
-    def series(self, key: Any, measured: dict[Any, Measurement]) -> dict[int, Measurement]:
+    def series(self, key: Any, measured: dict[Any, Any]) -> dict[int, Measurement]:
         """In the periods that have rows of both sides."""
-        each = {at: measured.get(InPeriod(key, at)) for at in range(len(self.starts))}
+        whole = measured[key]
+        parts = {at: measured.get((key, "period", at)) for at in range(len(self.starts))}
         return {
-            at: m for at, m in each.items() if m and m.second and m.first.weights * m.second.weights
+            at: part.measurement(whole.spread, whole.origin, whole.fixed_odds)
+            for at, part in parts.items()
+            if part and part.sides[:, 0].all()
         }
+
+
+def _rows_of(columns: Iterable[Any], at: Ints) -> list[Any]:
+    return [None if column is None else column[at] for column in columns]
 
 
 class Change(NamedTuple):
@@ -163,7 +167,7 @@ def find_change(
     stretches = estimator.measure(partial(_stretches, pair, time_bins.starts[period])).found
     lower, higher = sorted(each.estimate(miss) for each in stretches.values())
     margin = math.hypot(lower.high - lower.value, higher.value - higher.low) * dispersion**0.5
-    early, late = (difference(stretches[late].estimate, alpha) for late in (False, True))
+    early, late = (difference(stretches[late].estimate, alpha, STRETCHES) for late in (False, True))
     if higher.value - lower.value <= margin or not (sign := early.direction or late.direction):
         return None
     early, late = early.times(sign), late.times(sign)

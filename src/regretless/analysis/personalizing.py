@@ -11,21 +11,21 @@ from regretless.analysis.candidates import (
     RULE_ROWS,
     Candidates,
     cross_fitted_probabilities,
-    in_order,
     probabilities_of,
     simplest,
 )
+from regretless.analysis.eligibility import within_offers
 from regretless.analysis.limits import Limits
 from regretless.analysis.request import AnalysisRequest
 from regretless.analysis.training import Training
 from regretless.core.arrays import Floats
-from regretless.evaluation.remembered import dated_columns
-from regretless.evaluation.shift import profiles_of
+from regretless.evaluation.remembered import remember_columns
 from regretless.features.column_bins import binned
 from regretless.logs.overlap import added, sketched_columns
 from regretless.logs.rows import draws_for
 from regretless.logs.usable import owners
-from regretless.policies.scoring import Cases, ScoringPolicy
+from regretless.policies.rationing import Rationing
+from regretless.policies.scoring import Case, Cases, ScoringPolicy
 
 _WORTH_VARYING = 0.15  # standard errors of the difference between two actions
 _CELLS = 4_000_000  # rows × actions, on which policies are fitted
@@ -62,16 +62,25 @@ class Policies(NamedTuple):
 def single_policy(
     request: AnalysisRequest, actions: ActionValues, first: int, limits: Limits | None = None
 ) -> Cases:
-    """It plays `first` as far as the limits allow, if they are given."""
+    """One policy for everyone: `first`, as far as the limits allow if they are given, and else
+    the best of the rest."""
     names, scores = request.log.actions, np.zeros(len(request.caps))
     scores[list(actions.lifts)] = [lift.value for lift in actions.lifts.values()]
     caps = request.caps if limits else np.ones(len(names))
-    order = [first, *(code for code in actions.ranked if code != first)]
-    policy = in_order(names, sorted(order, key=lambda code: caps[code] == 0), scores, caps)
-    if limits and request.objective.limits:
-        tried = np.where(request.log.counts > 0, policy.cases[0].scores, -np.inf)[None]
-        policy.rationing = limits.rationing(tried, limits.prices(tried, limits.means[:, None]))
+    order = sorted(dict.fromkeys([first, *actions.ranked]), key=lambda code: caps[code] == 0)
+    order += [code for code in range(len(names)) if code not in actions.lifts]
+    # The scores move as little as that order needs.
+    steps = (step := 1e-6 * (float(np.ptp(scores)) or 1.0)) * np.arange(len(names))
+    scores[order] = np.minimum.accumulate(scores[order] + steps) - steps
+    policy = Cases(names, [], [Case((), scores)])
     policy.objective = request.objective
+    if limits and len(limits.most) and (request.objective.limits or len(limits.offered) > 1):
+        tried = np.where(limits.offered, scores, -np.inf)
+        policy.rationing = limits.rationing(tried, limits.prices(tried, limits.means[:, None]))
+    elif caps[order[0]] < 1:  # the caps fill in turn, so their prices need no search
+        shares, logits = np.diff(np.cumsum(caps[order]).clip(max=1), prepend=0), 0 * scores
+        logits[order] = np.log(shares, where=shares > 0, out=-1000 * (steps / step + 1))
+        policy.rationing = Rationing(scores - step * logits, step)
     return policy
 
 
@@ -126,22 +135,31 @@ def _fitter(
     return Candidates(request.log.actions, bins, training.codes[at], offered, known, limits)
 
 
+def handed_over(
+    policy: ScoringPolicy, request: AnalysisRequest, training: Training
+) -> ScoringPolicy:
+    """Fit for customers who come with no offer."""
+    if (kept := within_offers(policy, request.eligibility, training)) is not policy:
+        _annotate(kept, request, training)
+    kept.notes.offered = request.log.options.offered
+    return kept
+
+
 def _annotate(policy: ScoringPolicy, request: AnalysisRequest, training: Training) -> None:
     """Note which columns it needs, and how this log can still judge it."""
     log, examples, notes = request.log, training.examples, policy.notes
     policy.objective = request.objective
     layout, table = examples.contexts.layout.position, examples.table
     names = list(dict.fromkeys(bins.column.name for bins in policy.bins))
-    notes.fitted = log.fingerprint
-    if training.held_out_from:
+    if policy.cross_fitted or training.held_out_from:
+        notes.fitted = log.fingerprint
+        notes.sketch = added(None, sketched_columns(log.context), training.luck)
+    if notes.fitted and training.held_out_from:
         notes.fitted["held_out_from"] = training.held_out_from
-    notes.sketch = added(None, sketched_columns(log.context), training.luck)
     notes.mixed = [name for name, is_text in layout if is_text and (name, False) in layout]
-    notes.columns = names if table is None else owners(names, log.context or ())
-    notes.profiles = profiles_of(c for c in ([] if table is None else table) if c.name in names)
-    notes.dated = {
-        name: dated for name, dated in dated_columns(policy, table).items() if name in names
-    }
+    notes.columns = names
+    if table is not None:
+        remember_columns(policy, table[:, owners(names, log.context or ())])
     notes.text = [
         name
         for name, is_text in layout

@@ -12,9 +12,11 @@ from regretless.core.errors import InputError, listed, shown
 from regretless.core.objective import Objective
 from regretless.core.options import number
 from regretless.logs import influence
+from regretless.logs.detection.names import is_named_as_period
 from regretless.logs.log import Log
 
 MAX_ACTIONS, MAX_COLUMNS, MAX_GUARDRAILS = 500, 2_000, 20
+_ROWS_TO_TELL = 5_000
 
 
 class AnalysisRequest(NamedTuple):
@@ -26,6 +28,8 @@ class AnalysisRequest(NamedTuple):
     caps: Floats  # the largest share of each action
     by: str | None
     guardrails: list[str]
+    times: set[str]  # columns whose values never come again, so that no rule is made on them
+    eligibility: str | None  # the column that decided what was on offer; it is in the context
 
     @property
     def untreated(self) -> int | None:
@@ -50,6 +54,9 @@ def checked(
     _refuse_unfit(log)
     alpha, caps = number("alpha", alpha, 0, 1, strict=True), _caps(log, max_share)
     log, objective = _with_limits(log, budget, at_most)
+    times = _time_columns(log)
+    if (eligibility := _eligibility(log, times)) and eligibility not in (log.context or ()):
+        log = log.reopen(context=(*(log.context or ()), eligibility))
     many = isinstance(guardrails, Iterable) and not isinstance(guardrails, str)
     names = list(guardrails) if many else [] if guardrails is None else [guardrails]
     for name in [*names, *([] if by is None else [by])]:
@@ -68,7 +75,27 @@ def checked(
     if (columns := [name for name in names if name not in objective.outcomes]) or by is not None:
         log = log.with_columns([] if by is None else [by], numbers=columns)
     control = None if control is None else _code(log, control, "control")
-    return AnalysisRequest(log, objective, alpha, bool(guaranteed), control, caps, by, names)
+    return AnalysisRequest(
+        log, objective, alpha, bool(guaranteed), control, caps, by, names, times, eligibility
+    )
+
+
+def _time_columns(log: Log) -> set[str]:
+    """The time of each decision, and the strata if they follow one another."""
+    time, strata = log.design.time, log.design.strata
+    is_time = bool(strata and (log.design.strata_periods or is_named_as_period(strata)))
+    if time and strata and not is_time:
+        rows = log.sample(_ROWS_TO_TELL, context=False)
+        in_time = np.asarray(rows.strata)[np.argsort(np.asarray(rows.times))]
+        is_time = int(np.count_nonzero(np.diff(in_time))) < len(np.unique(in_time))
+    return {name for name in (time, strata if is_time else None) if name}
+
+
+def _eligibility(log: Log, times: set[str]) -> str | None:
+    column, options = log.design.strata, log.options
+    if log.summary.offered is None or options.offered or log.own_contexts:
+        return None
+    return None if column in (options.propensity, *times) else column
 
 
 def _caps(log: Log, max_share: Any) -> Floats:

@@ -59,7 +59,7 @@ def train(request: AnalysisRequest, window: TimeWindow | None = None) -> Trainin
         else rows.take(slice(0, None, len(rows) // _EXAMPLES + 1))
     )
     bins = choose_bins(examples.contexts) if log.context else []
-    bins = [each for each in bins if each.column.name != log.design.time]  # it never comes again
+    bins = [each for each in bins if each.column.name not in request.times]
     covariates = Covariates.of(bins, examples.contexts, examples.rewards).columns
     columns, coded, numbers, lucks = sketched_columns(log.context), [], [], []
     for at in range(0, len(rows), _EXAMPLES):  # contexts take eight times the memory of their codes

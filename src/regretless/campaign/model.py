@@ -26,8 +26,8 @@ class ModelFile:
     ledger: Ledger = field(init=False)
 
     def __post_init__(self) -> None:
-        campaign = self.policy.notes.campaign or {"unit": None, "offered": None, "learned": {}}
-        self.unit, self.offered = campaign["unit"], campaign["offered"]
+        campaign = self.policy.notes.campaign or {"unit": None, "learned": {}}
+        self.unit, self.offered = campaign["unit"], self.policy.notes.offered
         self.ledger = Ledger(dict(campaign["learned"]))
         # A fixed policy's file is never written, so it cannot remember a salt of its own.
         first = Experiment() if isinstance(self.policy, Learner) else Experiment(salt=0)
@@ -49,8 +49,8 @@ class ModelFile:
         self.policy, self.ledger = self.policy.untrained(), Ledger({})
 
     def save(self) -> None:
-        columns = {"unit": self.unit, "offered": self.offered}
-        self.policy.notes.campaign = columns | {"learned": self.ledger.batches}
+        self.policy.notes.campaign = {"unit": self.unit, "learned": self.ledger.batches}
+        self.policy.notes.offered = self.offered
         self.experiment.save_in(self.policy)
         with replacing(self.path) as file:
             file.write(self.policy.to_bytes())

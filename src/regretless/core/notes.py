@@ -31,6 +31,7 @@ class Sketch(TypedDict):
 class Notes(Stored):
     columns: list[str] | None = None  # that it reads from a table, if that is known
     text: list[str] = field(default_factory=list)  # those to read as text, even if all digits
+    offered: str | None = None  # the column that lists what each row may get
     mixed: list[str] = field(default_factory=list)  # those that held both text and numbers
     dated: dict[str, bool] = field(default_factory=dict)  # dates, or else numbers
     profiles: State = field(default_factory=dict)  # of those columns: see `evaluation/shift.py`
@@ -44,4 +45,4 @@ class Notes(Stored):
 
     _stored = stored_as(
         "columns", "text", "mixed", "dated", "fitted", "learned", "sketch", "served", "campaign"
-    ) | stored_as("experiment", "profiles")
+    ) | stored_as("experiment", "profiles", "offered")

@@ -5,6 +5,7 @@ import polars as pl
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.notes import Notes
 from regretless.core.policy import Policy
+from regretless.evaluation.shift import profiles_of
 from regretless.logs.log import Log
 
 
@@ -36,6 +37,14 @@ def columns_read_by(policy: object) -> tuple[tuple[str, ...] | None, tuple[str, 
     """The columns that a saved policy was made with, if it knows, and which of them are text."""
     notes = policy.notes if isinstance(policy, Policy) else Notes()
     return None if notes.columns is None else tuple(notes.columns), tuple(notes.text)
+
+
+def remember_columns(policy: Policy, table: pl.DataFrame) -> None:
+    """As those that it reads, and what they hold, so that a damaged table is noticed later."""
+    notes = policy.notes
+    notes.columns, notes.profiles = table.columns, profiles_of(table)
+    notes.text = [column.name for column in table if column.dtype == pl.String]
+    notes.dated = dated_columns(policy, table)
 
 
 def dated_columns(policy: Policy, table: pl.DataFrame | None) -> dict[str, bool]:

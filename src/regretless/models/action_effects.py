@@ -29,13 +29,16 @@ class ActionEffects(NamedTuple):
         return self._replace(linear=self.linear._replace(intercepts=intercepts))
 
     def plus(self, other: "ActionEffects", factor: float) -> "ActionEffects":
-        first, second = self.linear, other.linear
-        features: Any = map(np.concatenate, zip(first.features, second.features, strict=True))
         trees: Any = map(np.concatenate, zip(self.forest, other.forest.scaled(factor), strict=True))
-        intercepts = first.intercepts + factor * second.intercepts
-        coefficients = np.vstack([first.coefficients, factor * second.coefficients])
-        linear = LinearEffects(intercepts, BinFeatures(*features), coefficients)
-        return ActionEffects(linear, Forest(*trees))
+        return self.with_linear(other.linear, factor)._replace(forest=Forest(*trees))
+
+    def with_linear(self, other: LinearEffects, factor: float = 1.0) -> "ActionEffects":
+        """Those effects added, times `factor`."""
+        intercepts, features, coefficients = self.linear
+        both: Any = map(np.concatenate, zip(features, other.features, strict=True))
+        intercepts = intercepts + factor * other.intercepts
+        coefficients = np.vstack([coefficients, factor * other.coefficients])
+        return self._replace(linear=LinearEffects(intercepts, BinFeatures(*both), coefficients))
 
     @property
     def columns(self) -> Ints:

@@ -10,8 +10,8 @@ from regretless.analysis.result import Analysis
 from regretless.analysis.verdict import INCONCLUSIVE, SINGLE_ACTION
 from regretless.core.errors import InputError
 from regretless.core.files import PathLike, as_path, replacing, writable_path
+from regretless.reports import analysis_charts, handover
 from regretless.reports.analysis_tables import tables_of
-from regretless.reports.handover import learner_for, refuse_replacing_a_campaign, with_caps
 from regretless.reports.interval_bars import interval_bars
 from regretless.reports.pages import render, write_page
 
@@ -38,7 +38,7 @@ def output_paths(folder: PathLike, with_learner: bool) -> dict[str, Path]:
         raise InputError(f"Cannot write to {folder}: {nearest} is a file, not a folder.")
     paths = {key: folder / name for key, name in FILES.items()}
     if with_learner:
-        refuse_replacing_a_campaign(paths.setdefault("learner_file", folder / _LEARNER))
+        handover.refuse_replacing_a_campaign(paths.setdefault("learner_file", folder / _LEARNER))
     for path in paths.values() if folder.exists() else ():
         writable_path(path)
     return paths
@@ -48,11 +48,12 @@ def write_analysis(
     analysis: Analysis, folder: PathLike, title: str = "the log", dialect: str | None = None
 ) -> dict[str, str]:
     """Write the files into `folder`, which is made if need be, and return their paths."""
-    paths = output_paths(folder, bool(analysis.outcomes))
+    # A learner explores, and would not know who may get what.
+    paths = output_paths(folder, learns := bool(analysis.outcomes) and not analysis.eligibility)
     models = {
-        "rule_policy_file": with_caps(analysis.rule_policy, analysis),
-        "policy_file": with_caps(analysis.policy, analysis),
-        **({"learner_file": learner_for(analysis)} if analysis.outcomes else {}),
+        "rule_policy_file": handover.with_caps(analysis.rule_policy, analysis),
+        "policy_file": handover.with_caps(analysis.policy, analysis),
+        **({"learner_file": handover.learner_for(analysis)} if learns else {}),
     }
     as_path(folder).mkdir(parents=True, exist_ok=True)
     write_analysis_page(analysis, paths["report"], title, dialect)
@@ -104,28 +105,13 @@ def notebook_view(analysis: Analysis) -> str:
 
 def _page(analysis: Analysis, title: str, dialect: str | None) -> dict[str, Any]:
     tables = [(t, t.drawn and interval_bars(t.drawn, t.mark)) for t in tables_of(analysis)]
-    charts = {}
-    if analysis.profit_curve or analysis.over_time:
-        from regretless.reports import analysis_charts  # Matplotlib is slow to import
-
-        for name in ("profit_curve", "over_time"):
-            charts[name] = getattr(analysis, name) and getattr(analysis_charts, name)(analysis)
     return {
         "title": title,
         "analysis": analysis,
         "words": explanation,
-        "tiles": _tiles(analysis),
         "sql": analysis.rule.to_sql(dialect),
         "advice": _advice(analysis),
         "tables": tables,
         "most": _ROWS_SHOWN,
-        "charts": charts,
+        "charts": analysis_charts,
     }
-
-
-def _tiles(analysis: Analysis) -> list[tuple[str, str, str]]:
-    """The gain in up to three ways: a value, its interval, and what it is."""
-    gain, style = analysis.gain, analysis.style
-    interval = f"{style.changes(gain)}\np {explanation.p_value(gain, '= ')}"
-    first = style.change(gain.value), interval, explanation.each(analysis)
-    return [first, *explanation.totals(analysis)]

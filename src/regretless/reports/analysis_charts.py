@@ -1,49 +1,72 @@
-"""The charts of an analysis. Legends stand above them, where they hide nothing."""
+"""The charts of an analysis, as places in a picture of 400 by 200 that its page draws.
 
-from collections.abc import Iterable
+Importing Matplotlib would take longer than most analyses.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
-from markupsafe import Markup
 
 from regretless.analysis.result import Analysis
-from regretless.evaluation.betting import Estimate
-from regretless.reports.charts import as_svg, axes, colour
+from regretless.core.arrays import Floats
 
-_TIME_LABELS = 3
-
-
-def profit_curve(analysis: Analysis) -> Markup:
-    shares, estimates = 100 * np.array([*analysis.profit_curve]), analysis.profit_curve.values()
-    plot, values = _with_band(analysis, shares, estimates, "Rows treated, %", 3.2)
-    plot.lines[0].set_label("Highest uplift first")
-    plot.plot([0, 100], [0, values[-1]], color=colour(-1), linestyle="--", label="At random")
-    if analysis.max_share or analysis.limits:
-        treated = 100 * (1 - analysis.shares.get(analysis.untreated or "", 0))
-        plot.axvline(treated, color=colour(1), label="The policy's share")
-    plot.figure.legend(loc="outside upper left", ncols=2, frameon=False)
-    return as_svg(plot)
+_RIGHT, _TOP, _BOTTOM = 390, 28, 176
+_DIGIT, _MOST_STEPS = 7.5, 5
 
 
-def over_time(analysis: Analysis) -> Markup:
-    starts = np.array([*analysis.over_time], "datetime64[m]").astype(np.int64)
-    plot, _ = _with_band(analysis, starts, analysis.over_time.values(), "", 2.3)
-    plot.axhline(0, color="#555", linewidth=1)
-    marks = np.unique(np.linspace(0, len(starts) - 1, _TIME_LABELS).round().astype(int))
-    plot.set_xticks(starts[marks], [[*analysis.over_time][at].replace(" ", "\n") for at in marks])
-    if change := analysis.change:
-        plot.axvline(change.time_bins.starts[change.period] / 60, color=colour(1), linestyle="--")
-    return as_svg(plot)
+def profit_curve(analysis: Analysis) -> dict[str, Any]:
+    shares, lifts = np.array([*analysis.profit_curve]), np.array([*analysis.profit_curve.values()])
+    treated = 1 - analysis.shares.get(analysis.untreated or "", 0)
+    marks = [treated] * bool(analysis.max_share or analysis.limits)
+    labels = {0: "0%", 0.5: "50% of the rows treated", 1: "100%"}
+    return _chart(analysis, shares, lifts, labels, marks, dashed=[0, -1])
 
 
-def _with_band(
-    analysis: Analysis, places: Any, estimates: Iterable[Estimate], label: str, height: float
-) -> tuple[Any, Any]:
-    values, lows, highs = (100 if analysis.style.percent else 1) * np.array([*estimates]).T
-    plot = axes(label, "Lift, points" if analysis.style.percent else "Lift", height, 4.6)
-    plot.fill_between(places, lows, highs, color=colour(0), alpha=0.15, linewidth=0)
-    plot.plot(places, values, color=colour(0), marker="o", markersize=4)
+def over_time(analysis: Analysis) -> dict[str, Any]:
+    names, change = [*analysis.over_time], analysis.change
+    starts = np.array(names, "datetime64[s]").astype(np.float64)
+    labels = {starts[0]: names[0], starts[-1]: names[-1]}
+    marks = [change.time_bins.starts[change.period]] if change else []
+    return _chart(analysis, starts, np.array([*analysis.over_time.values()]), labels, marks, [])
+
+
+def _chart(
+    analysis: Analysis,
+    places: Floats,
+    estimates: Floats,
+    labels: dict[float, str],
+    marks: list[float],
+    dashed: list[int],
+) -> dict[str, Any]:
+    """A line with its band. `dashed` are those of its points that a straight line joins."""
+    values, lows, highs = (100 if analysis.style.percent else 1) * estimates.T
     # One very wide interval runs off the chart, and does not flatten the rest.
-    reach, (bottom, top) = 1.5 * np.median(highs - lows), plot.get_ylim()
-    plot.set_ylim(min(max(bottom, values.min() - reach), 0), max(min(top, values.max() + reach), 0))
-    return plot, values
+    reach = 1.5 * np.median(highs - lows)
+    low = min(max(lows.min(), values.min() - reach), 0)
+    high = max(min(highs.max(), values.max() + reach), 0) or -low / 10 or 1
+    unit = 10.0 ** math.floor(math.log10(least := (high - low) / _MOST_STEPS))
+    step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= least)
+    ticks = {n * step: f"{n * step:,.10g}" for n in range(int(low / step), int(high / step) + 1)}
+    left = 10 + _DIGIT * max(map(len, ticks.values()))
+
+    def x(place: float) -> float:
+        return round(float(np.interp(place, places[[0, -1]], [left, _RIGHT])), 1)
+
+    def y(value: float) -> float:
+        return round(float(np.interp(value, [low, high], [_BOTTOM, _TOP])), 1)
+
+    def points(across: Any, up: Any) -> str:
+        return " ".join(f"{x(a)},{y(b)}" for a, b in zip(across, up, strict=False))
+
+    anchors = {places[0]: "start", places[-1]: "end"}
+    return {
+        "title": "Lift, points" if analysis.style.percent else "Lift",
+        "left": left,
+        "rows": [(y(value), label) for value, label in ticks.items()],
+        "columns": [(x(at), label, anchors.get(at, "middle")) for at, label in labels.items()],
+        "band": points([*places, *places[::-1]], [*lows, *highs[::-1]]),
+        "line": points(places, values),
+        "dashed": points(places[dashed], values[dashed]),
+        "mark": points(marks * 2, [low, high]),
+    }

@@ -43,7 +43,7 @@ def tables_of(found: Analysis) -> Iterator[FigureTable]:
     if any(each.varies for each in found.contenders.values()):
         yield _policies(found)
     if found.by is not None:
-        rows = [[found.by, "Rows", "Lift", "Interval", "p"]]
+        rows = [[found.by, f"{found.counted.title()}s", "Lift", "Interval", "p"]]
         for name, lift in found.segments.items():
             rows.append([name, f"{found.segment_rows[name]:,}", *_change(found.style, lift)])
         lifts = found.segments
@@ -63,8 +63,8 @@ def _change(style: Style, change: Difference) -> list[str]:
 
 
 def _actions(found: Analysis) -> FigureTable:
-    style = found.style
-    rows = [["Action", "Rows", "Mean", "Interval", "Against the leader", "Interval", "p"]]
+    style, counted = found.style, f"{found.counted.title()}s"
+    rows = [["Action", counted, "Mean", "Interval", "Against the leader", "Interval", "p"]]
     rows[0] += ["Uncut mean"] * found.capped
     for name, each in found.singles.items():
         lead = found.leads.get(name)

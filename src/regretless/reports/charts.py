@@ -15,9 +15,9 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def axes(x_label: str, y_label: str, height: float, width: float = 4.3) -> Any:
+def axes(x_label: str, y_label: str, height: float) -> Any:
     """Narrow, so that its words stay legible on a phone."""
-    plot = Figure(figsize=(width, height), layout="constrained").subplots()
+    plot = Figure(figsize=(4.3, height), layout="constrained").subplots()
     plot.set(xlabel=x_label, ylabel=y_label)
     plot.spines[["top", "right"]].set_visible(False)
     plot.grid(color="#e8e8e8", linewidth=0.8)

@@ -8,7 +8,7 @@ from regretless.policies import Always
 
 def with_experiment(notes: State, learns: bool) -> None:
     """Changes `notes` in place. The settings' margin and direction go to the objective first."""
-    notes["experiment"], notes["profiles"] = None, {}
+    notes["experiment"], notes["profiles"], notes["offered"] = None, {}, None
     # Only a campaign gave a learner its columns, and at first campaigns held nothing out.
     if not notes["campaign"] and not (learns and notes["columns"] is not None):
         return
@@ -19,7 +19,7 @@ def with_experiment(notes: State, learns: bool) -> None:
     holdout, baseline = settings["holdout"], settings["baseline"]
     if holdout is None and not (baseline or settings["measured"]):
         holdout = 0.0
-    notes["campaign"] = {"unit": settings["unit"], "offered": None, "learned": campaign["learned"]}
+    notes["campaign"] = {"unit": settings["unit"], "learned": campaign["learned"]}
     notes["experiment"] = {
         "salt": settings["salt"],
         "salts_text": False,
