@@ -34,7 +34,7 @@ from regretless.policies import Thresholds
 from regretless.simulation.specs import fresh
 
 _RUNS = 4
-_FEWEST_ROUNDS, _MOST_STRETCHES, _ROUNDS_IN_STRETCH = 100, 10, 200
+_FEWEST_ROUNDS, _MOST_STRETCHES, _ROUNDS_IN_STRETCH = 100, 10, 350
 _MOST_CELLS, _WIDEST = 20_000_000, 100  # rows × columns that are held; wider contexts are sparse
 _MOST_UNTRIED = 0.01  # of the actions on offer
 _FEW_ROWS = 20  # of an offer, whose own mean reward then says little

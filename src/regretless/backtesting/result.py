@@ -86,7 +86,7 @@ class Backtest:
 
     def table(self) -> list[list[str]]:
         """The learning curve: a header, and a row for each stretch."""
-        table, start = [["Visitors", "Learner", "Best fixed", "Difference", "Interval"]], 1
+        table, start = [["Visitors", "Learner", "Best fixed", "Lift", "Interval"]], 1
         for end, value, best, lift in self.curve:
             figures = [*map(self.style.level, (value, best)), self.style.number(lift.value, "+")]
             table.append([f"{start:,} to {end:,}", *figures, self.style.changes(lift)])
