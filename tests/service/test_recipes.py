@@ -1,6 +1,5 @@
 """The code of docs/recipes.md, against simulated users whose tastes are known."""
 
-import asyncio
 import json
 import re
 import threading
@@ -9,6 +8,8 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pytest
+
+from regretless.client.connection import Connections
 
 PAGE = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text("utf-8")
 WEEK = 604_800
@@ -24,8 +25,7 @@ def recipe(service, monkeypatch):
             reply = service.request("POST", request.url.path, json.loads(request.content))
         return httpx.Response(reply.status_code, content=reply.content)
 
-    transport = httpx.MockTransport(lambda request: asyncio.to_thread(forward, request))
-    monkeypatch.setattr(httpx, "AsyncHTTPTransport", lambda verify: transport)
+    monkeypatch.setattr(Connections, "_transport", lambda _: httpx.MockTransport(forward))
     for name, settings in re.findall(r"PUT \S+/bandits/(\w+)[^']*'(.*)'", PAGE):
         service.ok("PUT", name, json.loads(settings))
     *blocks, closing = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
