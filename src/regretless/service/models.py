@@ -44,6 +44,11 @@ def require_tunable(policy: Policy, settings: Settings) -> None:
             raise InputError(f"Setting {name} needs the default learner, not {policy.name}.")
 
 
+def wait_of(policy: Policy | None) -> float:
+    """That within which it predicts outcomes, or 0 if it has been given none."""
+    return getattr(policy, "wait_seconds", None) or 0.0
+
+
 def format_of(packed: bytes) -> int:
     """The format of a stored version, from its first kilobyte."""
     return model_file.format_version(zlib.decompressobj().decompress(packed, 64))

@@ -9,11 +9,11 @@ from regretless.core.model_file import FORMAT_VERSION
 from regretless.service.alerts import alerts_of
 from regretless.service.learning.monitoring import compares_with_baseline
 from regretless.service.learning.progress import Progress, progress_from
-from regretless.service.learning.training import LONGEST_SECONDS
+from regretless.service.learning.training import LONGEST_SECONDS, UNSETTLED_SECONDS
 from regretless.service.models import format_of
 from regretless.service.status_fields import LimitUse, OutcomeMeans, PastChange, Status, Version
 from regretless.service.store import bandits as store
-from regretless.service.store import history, usage, versions
+from regretless.service.store import history, stretches, usage, versions
 from regretless.service.store.closing import next_due
 from regretless.service.store.database import Database
 from regretless.service.store.schema import WAITING, Connection, Row
@@ -91,13 +91,17 @@ def _means(progress: Progress, outcome: str) -> OutcomeMeans:
 
 
 def _seconds_behind(connection: Connection, row: Row) -> float:
-    """How overdue the end of a wait is, or the version that should follow it."""
+    """How overdue the end of a wait or a stretch is, or the version that should follow it."""
     latest = versions.summary_of(connection, row, row.latest)
     unlearned = (latest.through_batch if latest else row.batches) + 1
     now, behind = time.time(), 0.0
     for batch, allowed in ((WAITING, 0.0), (unlearned, LONGEST_SECONDS)):
         if (due := next_due(connection, row.key, batch)) is not None:
             behind = max(behind, now - due - row.lag - allowed)
+    if latest and stretches.is_long(row):
+        age, allowed = stretches.AGES[0], UNSETTLED_SECONDS + 2 * LONGEST_SECONDS
+        made = history.first_after(connection, row.key, latest.through_time - age) or now
+        behind = max(behind, now - made - age - allowed)
     return behind
 
 

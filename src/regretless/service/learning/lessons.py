@@ -1,5 +1,6 @@
 """Stored decisions and their outcomes, in the form that a learner is taught."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple
@@ -14,24 +15,52 @@ from regretless.core.learner import Learner
 from regretless.core.rewards import PLAIN
 from regretless.experiment.design import unit_hashes
 from regretless.service.store.closed import ClosedDecision
+from regretless.service.store.history import most_draws_of_a_unit
 from regretless.service.store.outcomes import Earning, earnings
 from regretless.service.store.records import unpacked
+from regretless.service.store.schema import Connection
+
+_LATEST, _HEAVY = 2_000, 20  # decisions, and one unit's draws among them
 
 
 class Lesson(NamedTuple):
     decision: ClosedDecision
     amounts: list[list[float]]  # for each position and outcome; NaN where it was not measured
+    start: float  # the ages between which they arrived
+    end: float
 
 
-def lessons_of(decisions: Sequence[ClosedDecision], outcomes: Sequence[str]) -> list[Lesson]:
-    """Those that tell of the learner's `outcomes`, which may have changed since they were made."""
-    lessons = []
-    for decision in decisions:
-        earned = earnings(decision, decision.events, decision.default_reward)
-        amounts = [_amounts(each, outcomes) for each in earned]
-        if any(amount == amount for position in amounts for amount in position):
-            lessons.append(Lesson(decision, amounts))
-    return lessons
+def lesson_of(
+    decision: ClosedDecision, outcomes: Sequence[str], start: float, end: float
+) -> Lesson | None:
+    """None unless it is a draw that was shown, and tells of the learner's present `outcomes`."""
+    if start == end or not decision.active or decision.repeats is not None:
+        return None
+    if events := decision.events:
+        ages = ((event, max((event.arrived or 0.0) - decision.time, 0.0)) for event in events)
+        events = [event for event, age in ages if start <= age < end]
+    earned = earnings(decision, events, decision.default_reward)
+    amounts = [_amounts(each, outcomes) for each in earned]
+    is_measured = any(amount == amount for position in amounts for amount in position)
+    return Lesson(decision, amounts, start, end) if is_measured else None
+
+
+def fair(connection: Connection, bandit: int, lessons: list[Lesson]) -> list[Lesson]:
+    """Without those of held-out units, from times when some unit was heavy.
+
+    A unit is always or never held out. So a heavy one lends its own level of reward to the actions
+    of its side alone, and the learner would take that for their effect. Within the learner's side,
+    actions are drawn for each decision. In epoch 0 the baseline served every unit alike.
+    """
+    groups: dict[tuple[int, float], list[ClosedDecision]] = defaultdict(list)
+    for decision, _, start, _ in lessons:
+        if decision.held_out and decision.unit is not None and decision.epoch:
+            groups[decision.batch, start].append(decision)
+    unfair: set[str] = set()
+    for group in groups.values():
+        if most_draws_of_a_unit(connection, bandit, _LATEST, group[-1].time) >= _HEAVY:
+            unfair.update(decision.id for decision in group)
+    return [each for each in lessons if each.decision.id not in unfair] if unfair else lessons
 
 
 def _amounts(earned: Earning, outcomes: Sequence[str]) -> list[float]:
@@ -41,15 +70,22 @@ def _amounts(earned: Earning, outcomes: Sequence[str]) -> list[float]:
     return [earned.amounts.get(name, np.nan) for name in outcomes]
 
 
-def teach(learner: Learner, offer: Offer, lessons: Sequence[Lesson]) -> None:
+def teach(
+    learner: Learner, offer: Offer, lessons: Sequence[Lesson], wait: float, lag: float
+) -> None:
     """A row for each decision, or for each position of a ranking that has an outcome."""
-    rows, by_position = zip(*lessons, strict=True)
+    rows, by_position, starts, ends = zip(*lessons, strict=True)
     contexts = read_records(json.decode(f"[{','.join([row.context for row in rows])}]"))
     # One flat list is the quickest to decode. Every row of it is as long as the offer.
     listed = b",".join([unpacked(row.probabilities) for row in rows]).translate(None, b"[]")
     probabilities = np.array(json.decode(b"[%b]" % listed), np.float64).reshape(-1, len(offer))
     amounts = np.array(list(chain.from_iterable(by_position)), np.float64)
     marks: dict[str, Any] = {"times": np.array([row.time for row in rows])}
+    if any(starts) or min(ends) < np.inf:
+        # A decision's own wait may be longer or shorter than the bandit's is now.
+        waits = [wait if row.default_reward is None else row.due - row.time for row in rows]
+        last = np.minimum(ends, np.minimum(waits, wait) + lag)
+        marks["during"] = np.column_stack([np.minimum(starts, 0.999 * last), last])
     if any(row.unit for row in rows):
         hashes = unit_hashes([row.unit or "" for row in rows])
         marks["units"] = np.where([bool(row.unit) for row in rows], hashes, 0)

@@ -1,9 +1,11 @@
 """One turn of the background work, for every bandit that has any."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from logging import WARNING
 
 from regretless.service import events
@@ -13,14 +15,32 @@ from regretless.service.learning.monitoring import monitor_batches
 from regretless.service.learning.settling import settle
 from regretless.service.learning.training import TrainingRun
 from regretless.service.store import deleting, reserve, waits
+from regretless.service.store.closed import ClosedBatches
 from regretless.service.store.closing import BATCHES_AT_ONCE, close_batches, next_due, overview
 from regretless.service.store.database import Database
 from regretless.service.store.schema import Row
+from regretless.service.store.stretches import is_long
 
 _CHART_SECONDS, _EXPIRY_SECONDS, _RETRY_SECONDS, _OUTAGE_SECONDS = 1.0, 60.0, 30.0, 1.0
-_BACKLOG_SECONDS = 1.0
-_DELAYS_SECONDS, _FRESH_REWARDS = 5.0, 200  # between two looks at the rewards' delays
+_BACKLOG_SECONDS, _STRETCH_SECONDS = 1.0, 30.0
+_DELAY_SECONDS, _FRESH_REWARDS = 5.0, 200  # between two looks at the rewards' delays
 _RULE_SECONDS, _RULE_LIFE_SECONDS = 3.0, 3600.0  # the least and most between two fits
+
+
+@dataclass
+class _Timers:
+    """When each of a bandit's chores is next due, and what it had when that was last done."""
+
+    retry: float = 0.0
+    expiry: float = 0.0
+    stretches: float = 0.0
+    chart: float = 0.0
+    charted: int = 0  # decisions
+    delays: float = 0.0
+    rewards: int = 0
+    late: int = 0
+    rule: float = 0.0
+    described: object = None
 
 
 class Scheduler:
@@ -29,32 +49,23 @@ class Scheduler:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._runs: dict[int, TrainingRun] = {}
+        self._timers: dict[int, _Timers] = defaultdict(_Timers)
         self._closed_ahead: dict[int, bool] = {}  # and whether still more were due
-        self._last_turn = 0.0
-        self._reset_timers()
-
-    def _reset_timers(self) -> None:
-        self._charted: dict[int, tuple[int, float]] = {}  # how many decisions, and when
-        self._delays_seen: dict[int, tuple[int, int, float]] = {}  # rewards, late ones, and when
-        self._expire_at: dict[int, float] = {}
-        self._retry_at: dict[int, float] = {}
-        self._described: dict[int, tuple[object, float]] = {}  # as of what, and when it is next due
-        self._quiet_until = 0.0
+        self._last_turn = self._quiet_until = 0.0
 
     def turn(self, now: float) -> bool:
         """Whether more work is waiting."""
         if now < self._last_turn:  # the clock was fast
-            self._reset_timers()
+            self._timers, self._quiet_until = defaultdict(_Timers), 0.0
         self._last_turn = now
         with self._database.reading() as connection:
             rows = overview(connection)
         busy, existing = False, {row.key for row in rows if not row.deleted}
         self._runs = {key: run for key, run in self._runs.items() if key in existing}
         for row in rows:
-            if now < self._retry_at.get(row.key, 0):
-                continue
+            timers = self._timers[row.key]
             try:
-                busy |= self._serve(row, now)
+                busy |= now >= timers.retry and self._serve(row, timers, now)
             except NotFoundError:  # deleted meanwhile
                 continue
             except UnavailableError as error:  # perhaps for this one alone, as with a huge model
@@ -62,48 +73,35 @@ class Scheduler:
                     events.event("learning held up", WARNING, bandit=row.name, cause=str(error))
                     self._quiet_until = now + _RETRY_SECONDS
                 reserve.release_for_retention(self._database, error, now)
-                self._retry_at[row.key] = now + _OUTAGE_SECONDS
+                timers.retry = now + _OUTAGE_SECONDS
             except Exception:  # one bandit's fault must not stop the others
                 events.failure("learning failed", bandit=row.name)
                 self._runs.pop(row.key, None)
-                self._retry_at[row.key] = now + _RETRY_SECONDS
+                timers.retry = now + _RETRY_SECONDS
         return busy
 
-    def _serve(self, row: Row, now: float) -> bool:
+    def _serve(self, row: Row, timers: _Timers, now: float) -> bool:
         database, name, key = self._database, row.name, row.key
         if row.deleted:  # by a server that stopped before it had finished
             return deleting.purge(database, key)
-        self._grow_wait(row, now)
+        self._grow_wait(row, timers, now)
         if key in self._closed_ahead:
             batches, full = row.batches, self._closed_ahead.pop(key)
         else:
             batches, full = self._close(row, row.batches, now)
-        read, (charted, when) = None, self._charted.get(key, (0, 0.0))
-        if row.monitored < batches or (row.made != charted and now >= when + _CHART_SECONDS):
+        read = None
+        if row.monitored < batches or (row.made != timers.charted and now >= timers.chart):
             read = monitor_batches(database, name, now)
-            self._charted[key] = row.made, now
-        if not batches:
+            timers.charted, timers.chart = row.made, now + _CHART_SECONDS
+        if not (batches or (row.made and is_long(row))):
             return False
+        busy = self._train(row, timers, now, (batches, full), read)
 
-        run, fresh = self._runs.get(key), True
-        if run is None or run.version != row.latest:
-            run = self._runs[key] = TrainingRun(database, name)
-            fresh = False  # a unit may have been erased since
-        if read and read.decisions and (limits := run.limits(row.revision)):
-            settle(database, limits, read)
-        if behind := run.batch < batches:
-            with self._closing_ahead(row, batches, now) if full else nullcontext():
-                run.learn_batches(batches, read if fresh else None)
-        if behind or run.version_is_due(now):
-            run.report(now, hurried=full)
-        state = run.version, row.revision, batches, now // _RULE_LIFE_SECONDS
-        self._describe(row, state, now, hurried=full)
-
-        if now >= self._expire_at.get(key, 0):
+        if now >= timers.expiry:
             if deleting.expire(database, name, now):
                 return True
-            self._expire_at[key] = now + _EXPIRY_SECONDS
-        if min(run.batch, row.monitored + BATCHES_AT_ONCE) < batches or key in self._closed_ahead:
+            timers.expiry = now + _EXPIRY_SECONDS
+        if busy or row.monitored + BATCHES_AT_ONCE < batches or key in self._closed_ahead:
             return True
         if batches == row.batches:
             return False
@@ -111,12 +109,37 @@ class Scheduler:
             left = next_due(connection, key)
         return left is not None and left + row.lag <= now
 
-    def _grow_wait(self, row: Row, now: float) -> None:
-        rewards, late, when = self._delays_seen.get(row.key, (0, 0, 0.0))
-        fresh = int(row.rewards + row.late - rewards - late)
-        if (row.late != late or fresh >= _FRESH_REWARDS) and now - when >= _DELAYS_SECONDS:
+    def _train(
+        self, row: Row, timers: _Timers, now: float, closed: tuple[int, bool],
+        read: ClosedBatches | None,
+    ) -> bool:  # fmt: skip
+        """Whether there is more to learn."""
+        (batches, full), run = closed, self._runs.get(row.key)
+        if is_new := run is None or run.version != row.latest:
+            self._runs[row.key] = TrainingRun(self._database, row.name)
+        run = self._runs[row.key]
+        run.follow_settings(row.revision)
+        if read and read.decisions and (limits := run.policy.objective.limits):
+            settle(self._database, limits, read)
+        if moved := run.batch < batches:
+            with self._closing_ahead(row, batches, now) if full else nullcontext():
+                run.learn_batches(batches, None if is_new else read)  # a unit may have been erased
+        more = run.batch < batches
+        if not (more or full) and is_long(row) and now >= timers.stretches:
+            moved, more = True, run.learn_stretches(now)
+            timers.stretches = now if more else now + _STRETCH_SECONDS
+        if moved or run.version_is_due(now):
+            run.report(now, hurried=full or more)
+        state = run.version, row.revision, batches, now // _RULE_LIFE_SECONDS
+        if state != timers.described and now >= timers.rule + _EXPIRY_SECONDS * (full or more):
+            timers.described, timers.rule = state, now + self._describe(row)
+        return more
+
+    def _grow_wait(self, row: Row, timers: _Timers, now: float) -> None:
+        fresh = int(row.rewards + row.late - timers.rewards - timers.late)
+        if (row.late != timers.late or fresh >= _FRESH_REWARDS) and now >= timers.delays:
             waits.grow(self._database, row.name, fresh)
-            self._delays_seen[row.key] = row.rewards, row.late, now
+            timers.rewards, timers.late, timers.delays = row.rewards, row.late, now + _DELAY_SECONDS
 
     def _close(self, row: Row, before: int, now: float) -> tuple[int, bool]:
         """How many batches the bandit then has, and whether more decisions are due."""
@@ -141,11 +164,8 @@ class Scheduler:
             yield
         self._closed_ahead[row.key] = closing.result()[1]
 
-    def _describe(self, row: Row, state: object, now: float, *, hurried: bool) -> None:
-        """All bandits' rules together take at most about a twentieth of the learner's time."""
-        described, due = self._described.get(row.key, (None, 0.0))
-        if state == described or now < due + (_EXPIRY_SECONDS if hurried else 0):
-            return
+    def _describe(self, row: Row) -> float:
+        """Returns a pause, by which all rules take at most a twentieth of the learner's time."""
         started = time.process_time()
         try:
             describe_policy(self._database, row.name)
@@ -154,4 +174,4 @@ class Scheduler:
         except Exception:  # learning and the monitor matter more
             events.failure("describing the policy failed", bandit=row.name)
         pause = min(20 * (time.process_time() - started), _EXPIRY_SECONDS) * len(self._runs)
-        self._described[row.key] = state, now + max(pause, _RULE_SECONDS)
+        return max(pause, _RULE_SECONDS)

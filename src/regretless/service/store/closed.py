@@ -10,9 +10,8 @@ from msgspec import Struct
 from regretless.core.rewards import PLAIN
 from regretless.service.store import outcomes
 from regretless.service.store.closing import BATCHES_AT_ONCE
-from regretless.service.store.heavy_units import HELD_OUT_IN
 from regretless.service.store.records import RewardRecord
-from regretless.service.store.schema import decisions
+from regretless.service.store.schema import Connection, decisions
 from regretless.service.store.statements import Statement
 
 
@@ -20,9 +19,11 @@ class ClosedDecision(Struct, gc=False):
     """Columns of `schema.decisions`, and then its value at the prices of its own time."""
 
     id: str
+    batch: int
     time: float
     due: float
     active: bool
+    activated: float | None
     action: str
     ranking: str | None
     held_out: bool | None
@@ -40,7 +41,6 @@ class ClosedDecision(Struct, gc=False):
     excluded: str | None
     context: str
     probabilities: bytes
-    held_out_in: int | None
     events: Sequence[RewardRecord] = ()  # those accepted, its repeats' too
     received: float | None = None  # None if no reward came
     reward: float | None = None  # before costs, and with defaults; None if it is unanswered
@@ -58,27 +58,25 @@ class ClosedBatches(NamedTuple):
 
 
 _OWN, _FIELDS = decisions.c, ClosedDecision.__struct_fields__
-_COLUMNS = sa.select(*_OWN[_FIELDS[: _FIELDS.index("held_out_in")]], HELD_OUT_IN)
+COLUMNS = sa.select(*_OWN[_FIELDS[: _FIELDS.index("events")]])
 _READ = Statement(
-    _COLUMNS.where(_OWN.bandit == sa.bindparam("of"))
+    COLUMNS.where(_OWN.bandit == sa.bindparam("of"))
     .where(_OWN.batch.between(sa.bindparam("first"), sa.bindparam("last")))
     .order_by(_OWN.batch, _OWN.due, _OWN.key)
 )
 
 
-def next_batches(connection: sa.Connection, bandit: int, after: int, closed: int) -> ClosedBatches:
+def next_batches(connection: Connection, bandit: int, after: int, closed: int) -> ClosedBatches:
     """The next few of `closed` batches, of which `after` have been taken."""
     last = min(after + BATCHES_AT_ONCE, closed)
     rows = _READ.rows(connection, of=bandit, first=after + 1, last=last) if last > after else []
-    read = _with_events(connection, bandit, rows)
+    read = with_events(connection, bandit, rows)
     for decision in read:
         _value(decision)
     return ClosedBatches(bandit, after, last, read)
 
 
-def _with_events(
-    connection: sa.Connection, bandit: int, rows: Iterable[Any]
-) -> list[ClosedDecision]:
+def with_events(connection: Connection, bandit: int, rows: Iterable[Any]) -> list[ClosedDecision]:
     read = list(starmap(ClosedDecision, rows))
     events = outcomes.events_with_repeats(connection, bandit, read)
     for decision in read:

@@ -65,7 +65,8 @@ def overview(connection: sa.Connection) -> Sequence[Row]:
         "late": tallies.c.late_rewards,
     }
     query = sa.select(
-        *bandits.c["key", "name", "latest", "batches", "monitored", "revision", "lag", "deleted"],
+        *bandits.c["key", "name", "latest", "batches", "monitored", "revision"],
+        *bandits.c["wait", "lag", "deleted"],
         *(sa.select(sa.func.sum(c)).where(own).label(name) for name, c in counts.items()),
         (_first_due(bandits.c.key, WAITING).scalar_subquery() + bandits.c.lag).label("next_due"),
     )

@@ -54,7 +54,7 @@ def compact_versions(database: Database, name: str, before: float | None) -> Com
     if before is not None and row.latest not in numbers:
         return Compacted(row, None)
     with database.reading() as connection:
-        query = sa.select(*models.c[(*versions.COPIED, "through_batch")])
+        query = sa.select(*models.c[(*versions.COPIED, *versions.POSITION)])
         latest = connection.execute(query.where(own, models.c.version == row.latest)).one()
     return Compacted(row, latest._asdict())
 

@@ -20,15 +20,18 @@ from regretless.experiment.design import Experiment
 from regretless.learners.bandit import Bandit
 from regretless.policies import Always, Uniform
 from regretless.service.errors import ConflictError, NotFoundError
-from regretless.service.models import file_content, is_file, pack, require_tunable, servable, unpack
+from regretless.service.models import (
+    file_content,
+    is_file,
+    pack,
+    require_tunable,
+    servable,
+    unpack,
+    wait_of,
+)
 from regretless.service.offers import Catalogue
 from regretless.service.revising import UPLOADED, Brought, brought_by, differences, revised
-from regretless.service.settings import (
-    FIRST_WAIT,
-    NAME_PATTERN,
-    Change,
-    Settings,
-)
+from regretless.service.settings import FIRST_WAIT, LONGEST_WAIT, NAME_PATTERN, Change, Settings
 from regretless.service.store import bandits as store
 from regretless.service.store import baselines, versions
 from regretless.service.store.database import Database
@@ -160,6 +163,7 @@ def _write(connection: sa.Connection, name: str, update: _Update, model: Policy 
     design = update.experiment if replaces else None
     control = Uniform([NO_ACTIONS_YET]) if baseline else None  # all that matters is if there is one
     holdout = store.experiment_of(row, settings, control).share(model or Bandit([NO_ACTIONS_YET]))
+    grown = min(max(row.wait, FIRST_WAIT, wait_of(model if replaces else None)), LONGEST_WAIT)
     compared = (baseline, holdout, settings.reward_range, settings.objective.sign)
     was_compared = (row.baseline, row.holdout, before.reward_range, before.objective.sign)
     store.update(
@@ -167,7 +171,7 @@ def _write(connection: sa.Connection, name: str, update: _Update, model: Policy 
         row,
         settings=text_of(settings),
         brought=text_of(brought),
-        wait=settings.reward_wait_seconds or max(row.wait, FIRST_WAIT),
+        wait=settings.reward_wait_seconds or grown,
         lag=row.lag if settings.report_lag_seconds is None else settings.report_lag_seconds,
         holdout=holdout,
         salt=design.salt if design else row.salt,
@@ -206,10 +210,10 @@ def _start_model(
         row,
         origin="file" if update.start else "new",
         content=update.content or pack(Bandit(ids)),
-        through_batch=row.batches,
         learned=0,
         refused=0,
         raw_since=time.time() if update.start else None,
+        **versions.present_position(row),
     )
     if row.latest:
         lost = {"before": row.latest, "after": version, "learned": row.learned}

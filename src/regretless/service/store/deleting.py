@@ -78,19 +78,15 @@ def erase_unit(database: Database, name: str, unit: str) -> int:
         with database.writing() as connection:
             row = store.find(connection, name, lock=True)
             own = decisions.c.bandit == row.key, decisions.c.unit == unit
-            # Those that may have been learned go last, together with the last raw rounds.
-            query = _SOME.where(*own).order_by(decisions.c.batch + 0)  # + 0: not by its index
-            found = connection.execute(query.with_for_update()).all()
+            found = connection.execute(_SOME.where(*own).with_for_update()).all()
             if not found:  # all that is left is any rewards that matched no decision
                 theirs = rewards.c.bandit == row.key, rewards.c.unit == unit
                 connection.execute(rewards.delete().where(*theirs))
                 break
-            last = len(found) < AT_ONCE
-            if last and found[-1].batch != WAITING:
-                ready = compacted and compaction.take_over(connection, row, compacted)
-                found = found if ready else []
-            else:
-                found = found if last else found[:-1]
+            if len(found) == AT_ONCE:
+                found = found[:-1]
+            elif not (compacted and compaction.take_over(connection, row, compacted)):
+                found = []  # the last go together with the last raw rounds
             _delete(connection, row, found)
             # A rule that is being fitted to these decisions is then not stored.
             store.update(connection, row, revision=bandits.c.revision + 1)

@@ -50,6 +50,20 @@ def late_by_action(connection: Connection, bandit: int, count: int) -> Sequence[
     return [row for row in connection.execute(query) if row.action]
 
 
+def most_draws_of_a_unit(connection: Connection, bandit: int, count: int, time: float) -> int:
+    """Among the `count` latest decisions by that time."""
+    own = _latest(bandit, count, *_OWN["unit", "repeats", "active"]).where(_OWN.time <= time)
+    unit, repeats, active = own.subquery().c
+    draws = sa.select(sa.func.count()).where(unit.is_not(None), repeats.is_(None), active)
+    return connection.scalar(draws.group_by(unit).order_by(sa.func.count().desc()).limit(1)) or 0
+
+
+def first_after(connection: Connection, bandit: int, time: float) -> float | None:
+    later = _OWN.bandit == bandit, _OWN.time > time
+    first: float | None = connection.scalar(sa.select(sa.func.min(_OWN.time)).where(*later))
+    return first
+
+
 def _latest(bandit: int, count: int, *columns: Any) -> sa.Select[Any]:
     own = sa.select(*columns).where(_OWN.bandit == bandit)
     return own.order_by(_OWN.time.desc()).limit(unseen(count))

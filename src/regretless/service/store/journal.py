@@ -100,6 +100,7 @@ class _Locked:
     cost: float
     prices: str | None
     active: bool
+    activated: float | None
     default_reward: float | None
     repeats: str | None
     action: str
@@ -152,7 +153,7 @@ class _Transaction:
         self.new: dict[Key, DecisionRecord] = {}
         self.new_events: list[RewardRecord] = []
         self.charges: dict[int, list[Charge]] = defaultdict(list)
-        self.rescheduled: set[Key] = set()
+        self.rescheduled: dict[Key, dict[str, object]] = {}
         self.counts: dict[int, Counter[str]] = defaultdict(Counter)
         self.stored: dict[Key, _Locked] = {}
         self.events: dict[Key, list[RewardRecord]] = defaultdict(list)
@@ -251,7 +252,8 @@ class _Transaction:
     def _activate(self, key: Key, row: Any, wait: float) -> RewardStatus:
         if row.active or row.batch != WAITING or self.now >= row.due:
             return "duplicate" if row.active else "late"
-        row.active, complete = True, crediting.is_complete(row, self.events[key])
+        row.active, row.activated = True, self.now
+        complete = crediting.is_complete(row, self.events[key])
         self._reschedule(key, row, self.now + (0 if complete else wait))
         self._activate_draw(key[0], row, wait)
         return "accepted"
@@ -264,7 +266,8 @@ class _Transaction:
     def _reschedule(self, key: Key, row: Any, due: float) -> None:
         row.due = due
         if key in self.stored:
-            self.rescheduled.add(key)
+            values = {"due": due, "active": bool(row.active), "activated": row.activated}
+            self.rescheduled[key] = {"of": key[0], "named": key[1], **values}
 
     def flush(self) -> None:
         connection = self.connection
@@ -272,14 +275,7 @@ class _Transaction:
             rows = (astuple(self.new[key]) for key in sorted(self.new))
             append(connection, decisions, _DECISION, rows)
         if self.rescheduled:
-            changed = [(key, self.stored[key]) for key in self.rescheduled]
-            connection.execute(
-                _RESCHEDULE,
-                [
-                    {"of": k[0], "named": k[1], "due": r.due, "active": bool(r.active)}
-                    for k, r in changed
-                ],
-            )
+            connection.execute(_RESCHEDULE, list(self.rescheduled.values()))
         for bandit, counts in sorted(self.counts.items()):
             more = {f"more_{name}": counts[name] for name in _COUNTS}
             if not _COUNT.changes(connection, of=bandit, **more):

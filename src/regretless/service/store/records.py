@@ -43,6 +43,7 @@ class DecisionRecord(Struct, gc=False):
     baseline: str | None
     probabilities: bytes
     context: str
+    activated: float | None = None
 
 
 class RewardRecord(Struct, gc=False):

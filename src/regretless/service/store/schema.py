@@ -63,6 +63,7 @@ decisions = sa.Table(
     sa.Column("due", sa.Double, nullable=False),  # when the wait ends
     sa.Column("size", sa.Integer, nullable=False),  # roughly, in bytes, once read
     sa.Column("active", sa.Boolean, nullable=False),
+    sa.Column("activated", sa.Double),  # when, if it was deferred
     sa.Column("default_reward", sa.Double),
     sa.Column("unit", sa.Text),
     sa.Column("repeats", sa.Text),  # the id of the draw whose action a sticky decision repeats
@@ -158,6 +159,8 @@ models = sa.Table(
     sa.Column("version", sa.BigInteger, primary_key=True),
     sa.Column("created", sa.Double, nullable=False),
     sa.Column("through_batch", sa.BigInteger, nullable=False),
+    # Of the decisions that are in no batch up to that, it has the stretches that ended by this.
+    sa.Column("through_time", sa.Double, nullable=False, server_default="0"),
     sa.Column("learned", sa.BigInteger, nullable=False),
     sa.Column("refused", sa.BigInteger, nullable=False),
     sa.Column("origin", sa.Text, nullable=False),

@@ -18,9 +18,11 @@ from regretless.service.store import baselines
 from regretless.service.store.database import Database
 from regretless.service.store.schema import Row, changes, models
 from regretless.service.store.statements import allow_time_for
+from regretless.service.store.stretches import is_long
 
 RECENT = 20  # versions that are always kept
 STARTS = ("new", "file")  # the origins of a version that owes nothing to those before it
+POSITION = ("through_batch", "through_time")  # how far into the log a version has learned
 COPIED = ("learned", "refused", "findings", "raw_since", "content")
 
 _START = sa.func.substr(models.c.content, 1, 1024, type_=sa.LargeBinary)
@@ -66,8 +68,8 @@ def model_file(database: Database, name: str, version: int | None) -> bytes:
 
 
 def summary_of(connection: sa.Connection, row: Row, version: int) -> Row | None:
-    """Its `findings`, `through_batch` and the `start` of its content, which tells the format."""
-    query = sa.select(*models.c["findings", "through_batch"], _START.label("start"))
+    """Its `findings`, its position and the `start` of its content, which tells the format."""
+    query = sa.select(*models.c[("findings", *POSITION)], _START.label("start"))
     own = models.c.bandit == row.key, models.c.version == version
     return connection.execute(query.where(*own)).first()
 
@@ -90,12 +92,16 @@ def last_good(connection: sa.Connection, row: Row) -> Row | None:
     return connection.execute(query.order_by(models.c.version.desc()).limit(1)).first()
 
 
-def catch_up(connection: sa.Connection, row: Row, batch: int, refused: int) -> None:
-    """Note that the batches through this one had nothing for the latest version to learn."""
+def present_position(row: Row) -> dict[str, float]:
+    """That of a version which is to learn nothing of what has come so far."""
+    return {"through_batch": row.batches, "through_time": time.time() if is_long(row) else 0.0}
+
+
+def catch_up(connection: sa.Connection, row: Row, **values: Any) -> None:
+    """Note that the log had nothing for the latest version to learn, as far as some position."""
     own = models.c.bandit == row.key, models.c.version == row.latest
-    further = models.c.through_batch < batch  # another run may be ahead
-    caught_up = {"through_batch": batch, "refused": refused}
-    connection.execute(models.update().where(*own, further).values(caught_up))
+    further = models.c.through_batch <= values["through_batch"]  # another run may be ahead
+    connection.execute(models.update().where(*own, further).values(values))
 
 
 def add_version(connection: sa.Connection, row: Row, **values: Any) -> int:
@@ -159,8 +165,8 @@ def roll_back(database: Database, name: str, version: int | None) -> int:
         kept = {part: getattr(old, part) for part in COPIED}
         store.update(connection, row, pinned=None, **store.next_epoch(row))
         store.note_change(connection, row, "rolled back", before=before, after=old.version)
-        origin = f"rollback to {old.version}"
-        return add_version(connection, row, origin=origin, through_batch=row.batches, **kept)
+        kept |= present_position(row)
+        return add_version(connection, row, origin=f"rollback to {old.version}", **kept)
 
 
 def _readable(connection: sa.Connection, row: Row, version: int) -> Row:

@@ -1,4 +1,4 @@
-"""Each decision's own prices, rewards by unit and time, and a wait that grows."""
+"""Each decision's own prices, rewards by unit and time, and learning before a wait ends."""
 
 import hashlib
 import json
@@ -33,7 +33,9 @@ def upgrade() -> None:
             _zero("holdout", sa.Double),
             sa.Column("prices", sa.Text),
             sa.Column("costs", sa.Text),
+            sa.Column("activated", sa.Double),
         ],
+        "models": [_zero("through_time", sa.Double)],
         "rewards": [
             sa.Column("event_id", sa.Text),
             sa.Column("unit", sa.Text),
