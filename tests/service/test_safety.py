@@ -264,3 +264,23 @@ def test_the_status_says_when_one_action_s_rewards_come_late(either, slow):
     (warning,) = either.status()["warnings"]
     assert "arrived after the wait" in warning
     assert ("for 'b' and 0% for 'a'" in warning) == (slow == "b")
+
+
+@pytest.mark.parametrize(("failure", "minimize"), [(30_000, True), (0, False)])
+def test_it_says_when_every_action_fails_or_a_feed_sends_zeros(service, failure, minimize):
+    service.create(minimize=minimize)
+    rng = np.random.default_rng(0)
+    for fails in (False, True, False):
+        waiting_traffic(service, 200, lambda _, f=fails: failure if f else rng.uniform(200, 600))
+        service.wait()
+        assert any("did worse than is usual" in w for w in service.status()["warnings"]) == fails
+    assert "Rewards recovered, after 20" in service.request("GET", "/dashboard/shop").text
+
+
+@pytest.mark.parametrize("verdicts", [[1], [1, 0]])
+def test_a_judged_sample_is_no_fault_unless_only_successes_are_sent(service, verdicts):
+    service.create(default_reward=None)
+    for at, made in enumerate(service.ok("POST", "shop/decisions", [{}] * 40)[:10]):
+        service.reward(made["id"], verdicts[at % len(verdicts)])
+    service.wait()
+    assert len(service.status()["warnings"]) == (verdicts == [1])

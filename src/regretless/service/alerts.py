@@ -68,11 +68,19 @@ def _limits(status: Status) -> Iterator[Alert]:
 
 def _rewards(status: Status, progress: Progress) -> Iterator[Alert]:
     ended, late = status.decisions - status.waiting, status.late_rewards
-    silent, unshown = progress.unrewarded, progress.unactivated
+    silent, unshown, poor = progress.unrewarded, progress.unactivated, progress.poor
+    is_quiet = progress.arrived == status.rewards + late
+    advice = "Check that rewards are still sent."
     if progress.is_outage(silent):
         problem = f"No reward has arrived for the {silent.decisions:,} latest finished decisions"
-        advice = "Check that rewards are still sent."
         yield Alert("critical", problem, advice, iso(silent.since or 0))
+    elif is_quiet and progress.feed_is_dead(time.time()):
+        problem = f"No reward has arrived while {progress.lull.decisions:,} decisions were made"
+        yield Alert("critical", problem, advice, iso(progress.lull.since or 0))
+    elif progress.is_slump(poor):
+        problem = f"All of the {poor.decisions:,} latest finished decisions did worse than is usual"
+        advice = "Check whether every action is failing, or a feed is sending one value."
+        yield Alert("warning", problem, advice, iso(poor.since or 0))
     if unshown.decisions >= _UNACTIVATED or unshown.decisions == ended > 0:
         problem = f"The latest {unshown.decisions:,} decisions were deferred and never activated"
         advice = "Nothing is learned from them. Activate those that are shown."
@@ -84,7 +92,7 @@ def _rewards(status: Status, progress: Progress) -> Iterator[Alert]:
     if (unmatched := status.unmatched_rewards) > max(status.rewards + late, _UNMATCHED):
         problem = f"Most rewards ({unmatched:,}) name a unit that had no decision within the wait"
         yield Alert("warning", problem, "Check that decisions and rewards spell units alike.")
-    if status.unanswered > ended / 2:
+    if status.unanswered > ended / 2 and not progress.good:  # or just a sample may be judged
         problem = f"Most decisions ({status.unanswered:,}) got no reward and were not learned from"
         yield Alert("warning", problem, "If silence means failure, set default_reward.")
     if status.lift and (share := progress.monitor.share_cut) > 0.01:

@@ -36,7 +36,7 @@ def status_of(database: Database, name: str) -> tuple[Status, Progress]:
         limits = usage.statuses(connection, row, time.time())
         behind = _seconds_behind(connection, row)
         version = versions.served_version(connection, row)
-        findings, _, start = versions.summary_of(connection, row, version) or (None, 0, b"")
+        findings, *_, start = versions.summary_of(connection, row, version) or (None, b"")
         past = _changes(connection, row, _CHANGES_RECALLED)
     settings, progress = store.settings_of(row), progress_from(row.progress)
     monitor, named = progress.monitor, settings.objective.outcomes if settings.worth else ()

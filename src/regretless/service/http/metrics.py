@@ -28,6 +28,7 @@ _COUNTERS = {
     "decisions": "Decisions stored",
     "rewards": "Rewards joined to a decision",
     "late_rewards": "Rewards that came after the wait",
+    "unmatched_rewards": "Rewards for a unit that had no decision",
     "unanswered": "Decisions that ended with no reward and no default",
 }
 _GAUGES = {

@@ -14,7 +14,7 @@ from regretless.service.status_fields import PastChange
 from regretless.service.times import iso
 from regretless.service.times import moment as moment
 
-_AGES = (("day", 86_400), ("hour", 3600), ("minute", 60))
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
 
 class ShownChange(NamedTuple):
@@ -67,12 +67,15 @@ def cost(value: float | dict[str, float]) -> str:
     return " and ".join(f"{amount(x)} for each {per.get(name, name)}" for name, x in parts.items())
 
 
+def duration(seconds: float) -> str:
+    unit, length = next((each for each in _UNITS if seconds >= 2 * each[1]), ("second", 1))
+    return f"{round(seconds / length, 1):,g} {unit}{'s' * (seconds != 1)}"
+
+
 def age(text: str) -> str:
     seconds = time.time() - datetime.fromisoformat(text).timestamp()
-    for unit, length in _AGES:
-        if seconds >= 2 * length:
-            return f"{seconds // length:,.0f} {unit}s ago"
-    return f"{seconds // 1:.0f} seconds ago" if seconds >= 2 else "a moment ago"
+    length = next((length for _, length in _UNITS if seconds >= 2 * length), 1)
+    return f"{duration(seconds // length * length)} ago" if seconds >= 2 else "a moment ago"
 
 
 def shown_changes(changes: Sequence[PastChange]) -> list[ShownChange]:
@@ -91,9 +94,10 @@ def shown_changes(changes: Sequence[PastChange]) -> list[ShownChange]:
 
 
 def _change_in_words(kind: str, detail: dict[str, Any]) -> str:
-    if kind == "rewards returned":
+    if kind in ("rewards returned", "rewards recovered"):
+        lack = "with none" if kind == "rewards returned" else "that all did poorly"
         since = moment(iso(detail["since"]))
-        return f"Rewards returned, after {detail['decisions']:,} decisions with none since {since}"
+        return f"{kind.capitalize()}, after {detail['decisions']:,} decisions {lack} since {since}"
     if kind in ("settings changed", "wait grew"):
         ends = {name: map(_setting, values) for name, values in detail.items()}
         return "; ".join(f"{name} from {' to '.join(values)}" for name, values in ends.items())

@@ -2,8 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from itertools import compress, groupby
+from collections.abc import Sequence
+from itertools import compress
 from operator import attrgetter
 
 import numpy as np
@@ -23,6 +23,10 @@ from regretless.service.store.database import Database
 from regretless.service.store.schema import Row
 
 _TAKE_UP_SECONDS = 2.0  # for a model that is warm to reach every replica
+_USUAL_OVER = 10_000  # decisions
+_STATE = attrgetter("key", "monitored", "revision")
+
+_Recoveries = list[tuple[store.ChangeKind, Streak]]
 
 
 def monitor_batches(database: Database, name: str, now: float) -> ClosedBatches:
@@ -34,12 +38,12 @@ def monitor_batches(database: Database, name: str, now: float) -> ClosedBatches:
         row = store.find(connection, name)
         read = next_batches(connection, row.key, row.monitored, row.batches)
         closed = read.decisions
-        made = store.counts_of(connection, row).decisions
+        made, rewards, late, _ = store.counts_of(connection, row)
         progress = progress_from(row.progress)
         traffic = history.traffic(connection, row.key, made - progress.charted)
-    progress.charted = made
     was_harmed = progress.monitor.harm is not None and progress.monitor.epoch == row.epoch
-    finished, outages = _count(progress, closed, traffic, now)
+    lull = _follow_feed(progress, made, rewards + late, now)
+    finished, ended = _count(progress, closed, traffic, now)
     _monitor(progress, row, finished, now)
     monitor = progress.monitor
     harmed = monitor.harm is not None and row.fell_back is None
@@ -48,15 +52,11 @@ def monitor_batches(database: Database, name: str, now: float) -> ClosedBatches:
     stored = progress_text(progress)
     with database.writing() as connection:
         current = store.find(connection, name, lock=True)
-        if (current.key, current.monitored, current.revision) != (
-            row.key,
-            row.monitored,
-            row.revision,
-        ):
+        if _STATE(current) != _STATE(row):
             return read  # the next turn starts from what has changed
         store.update(connection, row, progress=stored, monitored=read.last, **changes)
-        for outage in outages:
-            store.note_change(connection, row, "rewards returned", **structs.asdict(outage))
+        for recovery, streak in ended or lull:
+            store.note_change(connection, row, recovery, **structs.asdict(streak))
         if falls_back or (harmed and not was_harmed):
             kind: store.ChangeKind = "fell back" if falls_back else "harm found"
             store.note_change(connection, row, kind, harm=monitor.harm, since=monitor.harm_since)
@@ -70,9 +70,20 @@ def compares_with_baseline(row: Row, progress: Progress) -> bool:
     return bool(row.baseline or 2 * monitor.with_baseline > monitor.overall.histogram.rows)
 
 
+def _follow_feed(progress: Progress, made: int, arrived: int, now: float) -> _Recoveries:
+    lull, was_dead = progress.lull, progress.feed_is_dead(now)
+    if has_news := arrived != progress.arrived:
+        progress.longest_lull = max(progress.longest_lull, now - (lull.since or now))
+        progress.arrived, progress.lull = arrived, Streak(0, now)
+    else:
+        progress.lull = Streak(lull.decisions + made - progress.charted, lull.since or now)
+    progress.charted = made
+    return [("rewards returned", lull)] if has_news and was_dead else []
+
+
 def _count(
     progress: Progress, closed: Sequence[ClosedDecision], traffic: Sequence[Row], now: float
-) -> tuple[list[ClosedDecision], list[Streak]]:
+) -> tuple[list[ClosedDecision], _Recoveries]:
     """Returns the decisions that were shown and have a reward, and the outages that they end."""
     active = [each for each in closed if each.active]
     finished = [each for each in active if each.reward is not None]
@@ -81,8 +92,17 @@ def _count(
     progress.finished += len(finished)
     progress.repeats += sum(each.repeats is not None for each in finished)
     progress.rewarded += sum(each.received is not None for each in finished)
-    _extend(progress.unactivated, closed, lambda each: not each.active)
-    silences = _extend(progress.unrewarded, active, lambda each: each.received is None)
+    _extend(progress.unactivated, closed, [not each.active for each in closed])
+    silences = _extend(progress.unrewarded, active, [each.received is None for each in active])
+    earned = np.array([each.scale * (each.reward or 0.0) for each in finished])
+    progress.usual += float(np.sum(earned - progress.usual)) / min(
+        progress.finished or 1, _USUAL_OVER
+    )
+    is_poor = earned <= progress.usual + 1e-9 * abs(progress.usual)
+    progress.good += int(np.sum(~is_poor))
+    slumps = _extend(progress.poor, finished, is_poor.tolist())
+    ended: _Recoveries = [("rewards returned", s) for s in silences if progress.is_outage(s)]
+    ended = ended or [("rewards recovered", s) for s in slumps if progress.is_slump(s)]
 
     seconds: dict[float, Bucket] = defaultdict(Bucket)
     for each in finished:
@@ -94,19 +114,16 @@ def _count(
         seconds[second].decisions = count
     for series in (progress.lifetime, progress.recent):
         series.add(seconds.items(), now)
-    return finished, list(filter(progress.is_outage, silences))
+    return finished, ended
 
 
-def _extend(
-    streak: Streak, closed: Sequence[ClosedDecision], of_kind: Callable[[ClosedDecision], bool]
-) -> list[Streak]:
+def _extend(streak: Streak, closed: Sequence[ClosedDecision], of_kind: list[bool]) -> list[Streak]:
     """Returns the streaks that have ended."""
     ended = []
-    for goes_on, (first, *others) in groupby(closed, of_kind):
+    for decision, goes_on in zip(closed, of_kind, strict=True):
         if goes_on:
-            streak.decisions += 1 + len(others)
-            streak.since = streak.since or first.time
-        else:
+            streak.decisions, streak.since = streak.decisions + 1, streak.since or decision.time
+        elif streak.decisions:
             ended.append(structs.replace(streak))
             streak.decisions, streak.since = 0, None
     return ended

@@ -12,6 +12,7 @@ from regretless.service.learning.monitor import Monitor
 from regretless.service.learning.time_series import TimeSeries
 
 _MISSING_REWARDS = 20  # expected at the usual rate
+_LULL_SECONDS = 3_600, 2 * 86_400  # the least and the most that a feed is allowed
 
 
 class Streak(Struct):
@@ -48,6 +49,12 @@ class Progress(Struct):
     watch_from: float | None = None  # when the warm-up ended
     unrewarded: Streak = field(default_factory=Streak)
     unactivated: Streak = field(default_factory=Streak)
+    usual: float = 0.0  # a moving mean of the reward, with higher better
+    good: int = 0  # finished, with more than that
+    poor: Streak = field(default_factory=Streak)
+    arrived: int = 0  # rewards, of any decision
+    lull: Streak = field(default_factory=Streak)  # decisions made since the last of those
+    longest_lull: float = 0.0
     baseline_missed: int = 0  # decisions that did not offer it, since the monitor last started
     # Since then too: each named outcome's weight and weighted sum, for all and for each side.
     outcomes: dict[str, list[list[float]]] = {}
@@ -58,9 +65,21 @@ class Progress(Struct):
     recent: TimeSeries = field(default_factory=lambda: TimeSeries(widest=128))
 
     def is_outage(self, silence: Streak) -> bool:
-        """Whether so many decisions with no reward are more than bad luck."""
-        rate = self.rewarded / max(self.finished + self.unanswered - silence.decisions, 1)
-        return silence.decisions >= 100 and rate * silence.decisions >= _MISSING_REWARDS
+        """Whether so many finished decisions with no reward are more than bad luck."""
+        return _is_unlikely(silence, self.rewarded, self.finished + self.unanswered)
+
+    def is_slump(self, poor: Streak) -> bool:
+        return _is_unlikely(poor, self.good, self.finished)
+
+    def feed_is_dead(self, now: float) -> bool:
+        """This need not wait for any decision to finish. A nightly table's lulls are allowed."""
+        is_long = now - (self.lull.since or now) > np.clip(2 * self.longest_lull, *_LULL_SECONDS)
+        return bool(is_long and _is_unlikely(self.lull, self.arrived, self.charted))
+
+
+def _is_unlikely(streak: Streak, others: int, decisions: int) -> bool:
+    rate = others / max(decisions - streak.decisions, 1)
+    return streak.decisions >= 100 and rate * streak.decisions >= _MISSING_REWARDS
 
 
 def progress_from(stored: str) -> Progress:

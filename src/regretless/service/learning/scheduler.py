@@ -35,7 +35,7 @@ class _Timers:
     expiry: float = 0.0
     stretches: float = 0.0
     chart: float = 0.0
-    charted: int = 0  # decisions
+    charted: int = 0  # decisions and rewards
     delays: float = 0.0
     rewards: int = 0
     late: int = 0
@@ -89,10 +89,10 @@ class Scheduler:
             batches, full = row.batches, self._closed_ahead.pop(key)
         else:
             batches, full = self._close(row, row.batches, now)
-        read = None
-        if row.monitored < batches or (row.made != timers.charted and now >= timers.chart):
+        read, stored = None, row.made + row.rewards + row.late
+        if row.monitored < batches or (stored != timers.charted and now >= timers.chart):
             read = monitor_batches(database, name, now)
-            timers.charted, timers.chart = row.made, now + _CHART_SECONDS
+            timers.charted, timers.chart = stored, now + _CHART_SECONDS
         if not (batches or (row.made and is_long(row))):
             return False
         busy = self._train(row, timers, now, (batches, full), read)

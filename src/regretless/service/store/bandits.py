@@ -29,6 +29,7 @@ ChangeKind = Literal[
     "resumed",
     "wait grew",
     "rewards returned",
+    "rewards recovered",
 ]
 
 EXISTING = bandits.c.deleted.is_(None)

@@ -1,0 +1,172 @@
+"""Learning from decisions before their wait ends."""
+
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+import regretless as rl
+from regretless.service.learning import training
+from regretless.service.learning.scheduler import Scheduler
+from regretless.service.store import stretches
+
+HOUR, DAY = 3_600, 86_400
+
+
+@pytest.fixture
+def taught(monkeypatch):
+    """Gives the stretches that a bandit's latest version has learned, by the decision's unit."""
+    teach = training.teach
+
+    def record(learner, offer, lessons, *wait):
+        teach(learner, offer, lessons, *wait)
+        for decision, amounts, start, end in lessons:
+            learner.notes.learned.append(f"{decision.unit} {start} {end} {np.sum(amounts)}")
+
+    def read(service):
+        by_unit = defaultdict(list)
+        for unit, *figures in map(str.split, service.model().notes.learned):
+            by_unit[unit].append(tuple(map(float, figures)))
+        return by_unit
+
+    monkeypatch.setattr(training, "teach", record)
+    return read
+
+
+def assert_whole(parts, total):
+    starts, ends, amounts = np.transpose(parts).tolist()
+    assert (starts, ends[-1]) == ([0, *ends[:-1]], np.inf)
+    assert sum(amounts) == pytest.approx(total)
+
+
+def test_each_stretch_is_learned_once_through_crashes_and_rivals(either, taught, monkeypatch):
+    monkeypatch.setattr(training, "SHORTEST_SECONDS", 8 * HOUR)  # so that much is replayed
+    monkeypatch.setattr(stretches, "BATCH", 2)  # and a turn leaves some for the next
+    either.create(reward_wait_seconds=DAY, report_lag_seconds=0, holdout=0)
+    rng, rival = np.random.default_rng(0), Scheduler(either.database)
+    earned, deferred = defaultdict(float), []
+    for turn in range(16):
+        for id in deferred:
+            either.ok("POST", f"shop/decisions/{id}/activate")
+        ids = [f"{turn}-{at}" for at in range(4)]
+        requests = [{"id": id, "unit": id, "defer": id == ids[0]} for id in ids]
+        either.ok("POST", "shop/decisions", requests)
+        deferred, earned = ids[:1], earned | dict.fromkeys(ids, 0.0)
+        rewards = [{"id": id, "value": 1, "event_id": turn} for id in earned if rng.random() < 0.3]
+        for receipt in either.ok("POST", "shop/rewards", rewards):
+            earned[receipt["id"]] += receipt["status"] == "accepted"
+        either.clock.now += rng.uniform(0, 5 * HOUR)
+        if turn % 3 == 0:
+            either.scheduler = Scheduler(either.database)
+        rival.turn(either.clock.now)
+        either.wait(0)
+    del earned[deferred[0]]  # it was never shown
+    either.wait(2 * DAY)
+    learned = taught(either)
+    assert learned.keys() == earned.keys()
+    for id, parts in learned.items():
+        assert_whole(parts, earned[id])
+    assert np.mean(list(map(len, learned.values()))) > 2.5
+    assert either.status()["learned"] == len(earned)
+
+
+def test_a_return_visit_and_a_late_report_count_when_they_arrive(service, taught):
+    service.create(reward_wait_seconds=DAY, report_lag_seconds=DAY, sticky_seconds=DAY, holdout=0)
+    made = service.clock.now
+    service.decide(unit="ann")
+    service.wait(2 * HOUR)
+    service.reward(service.decide(unit="ann")["id"], 3)
+    service.wait(DAY)
+    service.ok("POST", "shop/rewards", [{"unit": "ann", "time": made + 60, "value": 4}])
+    for _ in range(4):
+        service.wait(DAY / 2)
+    parts = taught(service)["ann"]
+    assert_whole(parts, 7)
+    (visit, report) = (part for part in parts if part[2])
+    assert visit[0] <= 2 * HOUR < visit[1] <= report[0] <= DAY + 2 * HOUR < report[1]
+
+
+@pytest.mark.parametrize("settings", [{"default_reward": -1}, {"reward_wait_seconds": HOUR}, None])
+def test_some_decisions_are_learned_only_whole(service, taught, tmp_path, settings):
+    rl.LinUCB(["a", "b"]).save(path := tmp_path / "linear.rgl")
+    service.create(**{"reward_wait_seconds": DAY} | (settings or {"model": str(path)}))
+    service.reward(service.decide(unit="ann")["id"], 1)
+    for _ in range(3):
+        service.wait(HOUR / 2 + (service.status()["wait_seconds"] - HOUR) / 2)
+    assert taught(service) == {"ann": [(0, np.inf, 1)]}
+
+
+def sell(service, rates, delays, refunded=(), days=6):
+    """Returns the share of the last day's decisions that went to `b`."""
+    rng, coming, chosen = np.random.default_rng(0), defaultdict(list), []
+    for step in range(4 * days):
+        for made in service.ok("POST", "shop/decisions", [{}] * 100):
+            chosen.append(action := made["action"])
+            if rng.random() < rates[action]:
+                when = step + int(rng.exponential(4 * delays[action]))
+                coming[when].append({"id": made["id"], "value": 10})
+                if action in refunded:
+                    coming[when + 3].append({"id": made["id"], "value": -9, "event": "refund"})
+        service.clock.now += 3 * HOUR
+        service.ok("POST", "shop/rewards", coming.pop(step, []))
+        service.wait(3 * HOUR)
+    return np.mean(np.equal(chosen[-400:], "b"))
+
+
+@pytest.mark.slow
+def test_a_slow_action_that_sells_more_wins_long_before_any_wait_ends(service):
+    service.create(reward_wait_seconds=14 * DAY)
+    assert sell(service, {"a": 0.15, "b": 0.45}, {"a": 0.1, "b": 2}, days=9) > 0.75
+    status = service.status()
+    assert (status["waiting"], status["learned"], status["lift"]) == (3_600, 3_600, None)
+    assert (status["seconds_behind"], status["warnings"]) == (0, [])
+
+
+@pytest.mark.slow
+def test_a_refund_lowers_its_sale(service):
+    service.create(reward_wait_seconds=14 * DAY)
+    assert sell(service, {"a": 0.5, "b": 0.25}, {"a": 0.1, "b": 0.1}, refunded="a") > 0.75
+
+
+def test_erasing_a_unit_that_still_waits_takes_its_rounds_out_of_the_model(service):
+    service.create(reward_wait_seconds=14 * DAY)
+    contexts, units = [{"town": "Llanfairpwll"}] * 40, [f"u{at}" for at in range(40)]
+    service.traffic(contexts, lambda _, action: action == "a", units=units)
+    service.wait(HOUR)
+    assert b"Llanfairpwll" in service.request("GET", "/bandits/shop/model").content
+    service.ok("DELETE", "shop/units/u0")
+    assert b"Llanfairpwll" not in service.request("GET", "/bandits/shop/model").content
+
+
+def test_a_rollback_leaves_behind_the_stretches_that_have_ended(service, taught):
+    service.create(reward_wait_seconds=DAY)
+    service.reward(service.decide(unit="ann")["id"], 100)
+    service.wait(2 * HOUR)
+    service.ok("POST", "shop/rollback", {"version": 1})
+    service.wait(DAY)
+    assert taught(service) == {"ann": [(4_096, np.inf, 0)]}
+
+
+def test_the_status_tells_of_a_stopped_learner_or_feed_before_any_wait_ends(service):
+    service.create(reward_wait_seconds=14 * DAY)
+    service.traffic([{}] * 200, lambda _, action: action == "a")
+    service.clock.now += 2 * HOUR
+    assert "Learning is" in service.status()["warnings"][0]
+    service.wait()
+    assert service.status()["warnings"] == []
+    service.traffic([{}] * 200, lambda *_: 0)
+    (warning,) = service.status()["warnings"]
+    assert "No reward has arrived while 200 decisions were made" in warning
+    service.traffic([{}], lambda *_: 1)
+    assert service.status()["warnings"] == []
+    assert service.ok("GET", "shop/changes")[0]["kind"] == "rewards returned"
+
+
+def test_the_lull_of_a_nightly_table_is_no_dead_feed(service):
+    service.create(reward_wait_seconds=14 * DAY)
+    for night in range(3):
+        ids = [made["id"] for made in service.ok("POST", "shop/decisions", [{}] * 200)]
+        service.wait(DAY - 20)
+        assert not night or service.status()["warnings"] == []
+        service.ok("POST", "shop/rewards", [{"id": id, "value": 1} for id in ids[::2]])
+        service.wait()
