@@ -76,7 +76,8 @@ def test_each_decision_keeps_the_prices_of_its_time(either, tmp_path):
         for event, value in (("click", 1), ("sale", 2), ("call", 1)):
             assert either.reward(id, value, event=event) == "accepted"
     either.wait()
-    valued = {id: (d.reward, d.cost, d.payoff) for id, d in closed_decisions(either).items()}
+    closed = closed_decisions(either).items()
+    valued = {id: (d.reward, d.cost, d.scale * d.reward - d.cost) for id, d in closed}
     assert valued == {"old": (80.1, 11, 69.1), "own": (80.1, 12, 68.1), "new": (108, 0, 108)}
     assert (either.stored("own")["reward"], either.stored("own")["cost"]) == (80.1, 12)
 

@@ -12,7 +12,7 @@ import pytest
 from regretless.client.connection import Connections
 
 PAGE = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text("utf-8")
-WEEK = 604_800
+DAY = 86_400
 
 
 @pytest.fixture
@@ -26,8 +26,8 @@ def recipe(service, monkeypatch):
         return httpx.Response(reply.status_code, content=reply.content)
 
     monkeypatch.setattr(Connections, "_transport", lambda _: httpx.MockTransport(forward))
-    for name, settings in re.findall(r"PUT \S+/bandits/(\w+)[^']*'(.*)'", PAGE):
-        service.ok("PUT", name, json.loads(settings))
+    for name, settings in re.findall(r"PUT \S+/bandits/(\w+)[^']*'([^']*)'", PAGE):
+        service.ok("PUT", name, json.loads(settings.replace("\\\n", "")))
     *blocks, closing = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
     exec("\n".join(blocks).replace("timeout=0.2", "timeout=60"), names := {})
 
@@ -63,28 +63,52 @@ def test_the_widget_puts_first_what_earns_most_and_not_what_is_clicked_most(reci
     assert np.mean(tops[-150:]) > 0.8
 
 
-def test_the_router_pays_for_the_large_model_only_where_it_is_needed(recipe, service):
-    rng = np.random.default_rng(0)
+@pytest.mark.slow
+def test_coupons_go_where_they_earn_most_within_the_budget(recipe, service):
+    rng, orders, spent, given = np.random.default_rng(0), [], np.zeros(8), []
+    buys = {"swayed": (0.1, 0.7), "nudged": (0.3, 0.5), "loyal": (0.6, 0.6)}  # without, and with
+    service.clock.now += DAY - service.clock.now % DAY
+    for day in range(len(spent)):
+        for visit in range(720):
+            kind, customer = rng.choice(list(buys)), f"c{day}-{visit}"
+            has_coupon = recipe["coupon_for"](customer, {"kind": kind}) == "5 off"
+            given.append((kind, has_coupon))
+            if rng.random() < buys[kind][has_coupon]:
+                spent[day] += 5 * has_coupon
+                when = service.clock.now + 1 + rng.exponential(DAY / 2)
+                orders.append((f"o{customer}", customer, when, False))
+            if visit % 30 == 29:
+                recipe["wait"](3599)
+        now = service.clock.now
+        recipe["load_orders"]([each for each in orders if now - 2 * DAY < each[2] < now])
+    status, latest = service.status("coupons"), [kind for kind, has in given[-2160:] if has]
+    assert status["rewards"] == sum(each[2] < now for each in orders)
+    assert (status["waiting"], status["warnings"]) == (len(given), [])
+    assert spent[-4:].mean() == pytest.approx(600, rel=0.1)
+    assert latest.count("swayed") > 0.8 * len(latest)
 
-    def requests(count):
-        for turn in range(count):
-            hard = rng.random() < 0.5
-            verb = rng.choice(["prove", "derive"] if hard else ["spell", "translate"])
-            topic = rng.choice(["theorem", "sentence", "formula", "answer"])
-            route_id, model = recipe["route"](
-                f"Please {verb} this {topic}, number {rng.integers(1e6)}"
-            )
-            recipe["judged"](route_id, rng.random() < (0.15 if hard and model == "small" else 0.95))
-            yield hard, model == "large"
-            if turn % 50 == 49:
-                recipe["wait"](600)
 
-    assert np.mean([hard == large for hard, large in requests(600)][-150:]) > 0.85
-    service.ok("PUT", "router", {"costs": {"small": 0.01, "large": 2}})
-    assert np.mean([large for _, large in requests(40)]) < 0.2
+@pytest.mark.slow
+def test_the_router_spends_its_budget_where_the_large_model_is_needed(recipe, service):
+    rng, routed = np.random.default_rng(0), []
+    for turn in range(2_000):
+        hard = rng.random() < 0.5
+        verb = rng.choice(["prove", "derive"] if hard else ["spell", "translate"])
+        topic = rng.choice(["theorem", "sentence", "formula", "answer"])
+        request = f"Please {verb} this {topic}, number {rng.integers(1e6)}" + " now" * (turn % 5)
+        route_id, model = recipe["route"](request)
+        if rng.random() < 0.2:
+            recipe["judged"](route_id, rng.random() < (0.15 if hard and model == "small" else 0.9))
+        routed.append((hard, model == "large", recipe["PRICES"][model] * len(request)))
+        if turn % 50 == 49:
+            recipe["wait"](3600)
+    hard, large, costs = np.transpose(routed)
+    assert 0.009 < costs.mean() < 0.0103
+    assert hard[-800:] @ large[-800:] > 0.85 * large[-800:].sum()
+    assert service.status("router")["warnings"] == []
 
 
-def test_each_user_keeps_a_price_and_each_kind_of_user_gets_the_best_one(recipe):
+def test_each_user_keeps_a_price_and_each_kind_of_user_gets_the_best_one(recipe, service):
     rng = np.random.default_rng(0)
     buys = {"student": {10: 0.9, 20: 0.1, 30: 0.02}, "firm": {10: 0.95, 20: 0.9, 30: 0.2}}
     best = []
@@ -97,5 +121,6 @@ def test_each_user_keeps_a_price_and_each_kind_of_user_gets_the_best_one(recipe)
             recipe["subscribed"](quote_id, price)
         best.append(price == {"student": 10, "firm": 20}[kind])
         if user % 40 == 39:
-            recipe["wait"](WEEK)
+            recipe["wait"](DAY / 4)
+    assert service.status("price")["waiting"] == 600
     assert np.mean(best[-120:]) > 0.8

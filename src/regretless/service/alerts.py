@@ -1,11 +1,13 @@
 """What is wrong with a bandit, since when, and what to do about it."""
 
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec import json
 
+from regretless.core.arrays import Ints
 from regretless.logs.exports import late_shares
 from regretless.service.learning.progress import Progress
 from regretless.service.status_fields import Alert, PastChange, Status
@@ -26,7 +28,7 @@ def alerts_of(
     lateness: Sequence[Row],
     too_new: bool,
 ) -> list[Alert]:
-    """The worst first. `changes` are the latest, newest first; see `history.late_by_action` too."""
+    """The worst first. `changes` are the latest changes, and `lateness` the latest rewards."""
     found = [*_harm(status, changes), *_rewards(status, progress)]
     found += (*_lateness(status, lateness), *_limits(status))
     found += _learning(status, row, progress, changes, too_new)
@@ -108,7 +110,12 @@ def _lateness(status: Status, lateness: Sequence[Row]) -> Iterator[Alert]:
     if status.settings.reward_wait_seconds is None:
         advice = f"The wait grows by itself, and is now {status.wait_seconds:,.0f} seconds."
     problem = f"{status.late_rewards:,} rewards arrived after the wait and were not learned from"
-    counts = {str(json.decode(action)): np.array(sums, int) for action, *sums in lateness}
+    counts: dict[str, Ints] = defaultdict(lambda: np.zeros(2, np.int64))
+    for (action, is_late), count in Counter(
+        (r.action, r.status == "late") for r in lateness
+    ).items():
+        if action:
+            counts[str(json.decode(action))] += count * is_late, count
     if shares := sum(late for late, _ in counts.values()) >= _LATE and late_shares(counts):
         problem += f". Their share differs by action: {shares}, which favours the quicker"
     if shares or status.late_rewards > 0.01 * status.rewards:

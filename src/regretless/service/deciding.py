@@ -84,9 +84,9 @@ def _forecasts(pacer: Pacer, drawn: Assigned) -> Sequence[Forecast | None]:
     rows, outlook = len(drawn.chosen), drawn.outlook
     if outlook is None:
         return [None] * rows
-    closed = pacer.closed(outlook)
+    closed, uses = pacer.closed(outlook), outlook.used_by(drawn.chosen[:, 0])[0].T.tolist()
     gone = [[]] * rows if closed is None else [np.flatnonzero(row).tolist() for row in closed]
-    return [Forecast(pacer, pacer.limits, outlook, row, gone[row]) for row in range(rows)]
+    return [Forecast(pacer, *each, pacer.limits) for each in zip(uses, gone, strict=True)]
 
 
 def _inserts(group: Sequence[PendingDecision], drawn: Assigned, now: float) -> list[Insert]:
@@ -101,7 +101,7 @@ def _inserts(group: Sequence[PendingDecision], drawn: Assigned, now: float) -> l
     stem, inserts = f"{int(now * 1000):012x}{secrets.token_hex(4)}", []
     tails = secrets.token_hex(4 * len(group))
     texts = {at: text_of(ids[at]) for at in set(drawn.chosen[:, 0].tolist())}
-    usual = {at: prices.stored([ids[at]], None) for at in texts}
+    usual = {at: prices.usual(ids[at]) for at in texts}
     columns = zip(
         group, *(part.tolist() for part in drawn[:4]), _forecasts(bandit.pacer, drawn), strict=True
     )

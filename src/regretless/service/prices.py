@@ -1,6 +1,7 @@
 """What a decision's outcomes are worth. It keeps its own prices, so no later change revalues it."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct, field, json
@@ -58,6 +59,7 @@ class PriceList:
         ]
         for action, cost in objective.costs.items():
             self._prices[self._place[action]] = self.of(action).costing(cost)
+        self.usual = lru_cache(1024)(lambda action: self.stored([action], None))
 
     def of(self, action: Action, costs: Costs | None = None) -> Price:
         """`costs` are a request's own, by the ids of its offer."""

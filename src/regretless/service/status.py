@@ -19,7 +19,7 @@ from regretless.service.store.database import Database
 from regretless.service.store.schema import WAITING, Connection, Row
 from regretless.service.times import iso
 
-_CHANGES_RECALLED, _REWARDS_RECALLED = 100, 4_000
+_CHANGES_RECALLED, _REWARDS_RECALLED = 100, 2_000
 
 
 def names(database: Database) -> list[str]:
@@ -32,7 +32,7 @@ def status_of(database: Database, name: str) -> tuple[Status, Progress]:
     with database.reading() as connection:
         row = store.find(connection, name)
         made, rewards, late, unmatched = store.counts_of(connection, row)
-        lateness = history.late_by_action(connection, row.key, _REWARDS_RECALLED) if late else []
+        lateness = history.latest_rewards(connection, row.key, _REWARDS_RECALLED) if late else []
         limits = usage.statuses(connection, row, time.time())
         behind = _seconds_behind(connection, row)
         version = versions.served_version(connection, row)

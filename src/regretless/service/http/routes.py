@@ -15,7 +15,8 @@ from regretless.service.offers import offer_from
 from regretless.service.requests import Activation, AddressedReward, DecisionRequest, RewardEvent
 from regretless.service.served import ServedBandit
 from regretless.service.settings import ActionId
-from regretless.service.store.records import DecisionRecord, RewardStatus
+from regretless.service.store.crediting import RewardStatus
+from regretless.service.store.records import DecisionRecord
 
 
 class Decided(Struct, omit_defaults=True):

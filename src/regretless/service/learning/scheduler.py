@@ -12,9 +12,8 @@ from regretless.service import events
 from regretless.service.errors import NotFoundError, UnavailableError
 from regretless.service.learning.describing import describe_policy
 from regretless.service.learning.monitoring import monitor_batches
-from regretless.service.learning.settling import settle
 from regretless.service.learning.training import TrainingRun
-from regretless.service.store import deleting, reserve, waits
+from regretless.service.store import deleting, reserve, usage, waits
 from regretless.service.store.closed import ClosedBatches
 from regretless.service.store.closing import BATCHES_AT_ONCE, close_batches, next_due, overview
 from regretless.service.store.database import Database
@@ -120,7 +119,7 @@ class Scheduler:
         run = self._runs[row.key]
         run.follow_settings(row.revision)
         if read and read.decisions and (limits := run.policy.objective.limits):
-            settle(self._database, limits, read)
+            usage.settle(self._database, limits, read)
         if moved := run.batch < batches:
             with self._closing_ahead(row, batches, now) if full else nullcontext():
                 run.learn_batches(batches, None if is_new else read)  # a unit may have been erased

@@ -5,49 +5,25 @@ from itertools import starmap
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from msgspec import Struct
+from msgspec import field
 
 from regretless.core.rewards import PLAIN
 from regretless.service.store import outcomes
 from regretless.service.store.closing import BATCHES_AT_ONCE
-from regretless.service.store.records import RewardRecord
+from regretless.service.store.records import DecisionRecord, RewardRecord
 from regretless.service.store.schema import Connection, decisions
 from regretless.service.store.statements import Statement
 
 
-class ClosedDecision(Struct, gc=False):
-    """Columns of `schema.decisions`, and then its value at the prices of its own time."""
+class ClosedDecision(DecisionRecord):
+    """With its value at the prices of its own time. Its cost includes that of its outcomes."""
 
-    id: str
-    batch: int
-    time: float
-    due: float
-    active: bool
-    activated: float | None
-    action: str
-    ranking: str | None
-    held_out: bool | None
-    holdout: float
-    weight: float | None
-    epoch: int
-    cost: float  # with what its outcomes cost added
-    prices: str | None
-    default_reward: float | None
-    unit: str | None
-    repeats: str | None
-    baseline: str | None
-    catalogue: str | None
-    offered: str | None
-    excluded: str | None
-    context: str
-    probabilities: bytes
     events: Sequence[RewardRecord] = ()  # those accepted, its repeats' too
     received: float | None = None  # None if no reward came
     reward: float | None = None  # before costs, and with defaults; None if it is unanswered
     charged: float = 0.0  # the part of the cost that its outcomes added
     scale: float = 1.0  # the sign times the margin
-    payoff: float | None = None  # scale × reward − cost
-    outcomes: dict[str, float] = {}  # those that have names
+    outcomes: dict[str, float] = field(default_factory=dict)  # those that have names
 
 
 class ClosedBatches(NamedTuple):
@@ -57,8 +33,8 @@ class ClosedBatches(NamedTuple):
     decisions: list[ClosedDecision]
 
 
-_OWN, _FIELDS = decisions.c, ClosedDecision.__struct_fields__
-COLUMNS = sa.select(*_OWN[_FIELDS[: _FIELDS.index("events")]])
+_OWN = decisions.c
+COLUMNS = sa.select(*_OWN[DecisionRecord.__struct_fields__])
 _READ = Statement(
     COLUMNS.where(_OWN.bandit == sa.bindparam("of"))
     .where(_OWN.batch.between(sa.bindparam("first"), sa.bindparam("last")))
@@ -96,5 +72,3 @@ def _value(decision: ClosedDecision) -> None:
         for name, amount in each.amounts.items():
             decision.outcomes[name] = decision.outcomes.get(name, 0.0) + amount
     decision.cost += decision.charged
-    if decision.reward is not None:
-        decision.payoff = decision.scale * decision.reward - decision.cost

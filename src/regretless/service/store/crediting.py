@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import sqlalchemy as sa
 
@@ -11,7 +11,7 @@ from regretless.core.limits import MAX_MAGNITUDE
 from regretless.service.offers import offer_from
 from regretless.service.prices import Price
 from regretless.service.store.outcomes import prices_of
-from regretless.service.store.records import RewardRecord, RewardStatus, shown_actions, text_of
+from regretless.service.store.records import RewardRecord, shown_actions, text_of
 from regretless.service.store.schema import WAITING, decisions, rewards
 from regretless.service.store.statements import Statement
 from regretless.service.times import iso
@@ -19,6 +19,8 @@ from regretless.service.times import iso
 MAX_EVENTS = 1_000  # for one decision
 CLOCKS_DIFFER_SECONDS = 300
 NO_DECISION = ""  # as the `decision` of a reward that matched none
+
+RewardStatus = Literal["accepted", "duplicate", "ignored", "late", "unmatched"]
 
 _DRAW, _REPEAT = decisions.alias(), decisions.alias()
 

@@ -37,17 +37,18 @@ def traffic(connection: Connection, bandit: int, count: int) -> Sequence[Row]:
     return connection.execute(sa.select(second, sa.func.count()).group_by(second)).all()
 
 
-def late_by_action(connection: Connection, bandit: int, count: int) -> Sequence[Row]:
-    """Of the latest `count` rewards: each action, how many of its own were late, and how many."""
+def latest_rewards(connection: Connection, bandit: int, count: int) -> list[Row]:
+    """Of those that a decision took: its `action` if it had one alone, and each one's `status`, its
+    `delay` in happening and its `lag` in being reported."""
     own = rewards.c.bandit == bandit, rewards.c.arrived.is_not(None)
     newest = rewards.select().where(*own).order_by(rewards.c.arrived.desc()).limit(unseen(count))
     event = newest.subquery().c
-    its = _OWN.bandit == bandit, _OWN.id == event.decision, _OWN.ranking.is_(None)
-    action = sa.select(_OWN.action).where(*its).scalar_subquery().label("action")
-    late = sa.case((event.status == "late", 1), else_=0).label("late")
-    each = sa.select(action, late).where(event.status.in_(["accepted", "late"])).subquery().c
-    query = sa.select(each.action, sa.func.sum(each.late), sa.func.count()).group_by(each.action)
-    return [row for row in connection.execute(query) if row.action]
+    its = sa.select().where(_OWN.bandit == bandit, _OWN.id == event.decision)
+    action = its.add_columns(_OWN.action).where(_OWN.ranking.is_(None)).label("action")
+    delay = (event.time - its.add_columns(_OWN.time).scalar_subquery()).label("delay")
+    query = sa.select(action, *event["status", "lag"], delay)
+    rows = connection.execute(query.where(event.status.in_(["accepted", "late"])))
+    return [row for row in rows if row.delay is not None]
 
 
 def most_draws_of_a_unit(connection: Connection, bandit: int, count: int, time: float) -> int:

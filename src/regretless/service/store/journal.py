@@ -12,20 +12,15 @@ from msgspec.structs import astuple
 from regretless.core.errors import InputError, shown
 from regretless.core.objective import Costs
 from regretless.service.errors import ConflictError, NotFoundError, UnavailableError
-from regretless.service.limits import Charge, Forecast, used_by
+from regretless.service.limits import Forecast, used_by
 from regretless.service.offers import ServedOffer
 from regretless.service.prices import PriceList
 from regretless.service.store import crediting, sticky, usage
 from regretless.service.store.bandits import Counts
-from regretless.service.store.crediting import AddReward
+from regretless.service.store.crediting import AddReward, RewardStatus
 from regretless.service.store.database import Database
 from regretless.service.store.outcomes import accepted, events_of, received
-from regretless.service.store.records import (
-    DecisionRecord,
-    RewardRecord,
-    RewardStatus,
-    shown_actions,
-)
+from regretless.service.store.records import DecisionRecord, RewardRecord, shown_actions
 from regretless.service.store.schema import WAITING, decisions, rewards, tallies
 from regretless.service.store.statements import Among, Statement, append
 
@@ -58,9 +53,13 @@ class Acknowledgement(NamedTuple):
 
 Write = Insert | AddReward | Activate
 
+_LARGE = ("offered", "costs", "excluded", "baseline", "probabilities", "context")
 _DECISION, _REWARD = DecisionRecord.__struct_fields__, RewardRecord.__struct_fields__
 _NAMED = decisions.c.bandit == sa.bindparam("of"), Among(decisions.c.id, sa.bindparam("ids"))
 _WHOLE = Statement(sa.select(*decisions.c[_DECISION]).where(*_NAMED))
+# A reward needs none of what may be a megabyte.
+_SMALL = [sa.null().label(name) if name in _LARGE else decisions.c[name] for name in _DECISION]
+_LOCK = Statement(sa.select(*_SMALL).where(*_NAMED).order_by(decisions.c.id).with_for_update())
 _REPEATED = Statement(
     sa.select(decisions.c.repeats).where(*_NAMED, decisions.c.repeats.is_not(None))
 )
@@ -85,33 +84,6 @@ _COUNT = Statement(
 )
 _SEALED = Statement(
     sa.select(tallies.c.sealed).where(tallies.c.bandit == sa.bindparam("of")).limit(1)
-)
-
-
-@dataclass(slots=True)
-class _Locked:
-    """What a reward needs of a stored decision: not its context, which may be a megabyte."""
-
-    id: str
-    batch: int
-    time: float
-    due: float
-    unit: str | None
-    cost: float
-    prices: str | None
-    active: bool
-    activated: float | None
-    default_reward: float | None
-    repeats: str | None
-    action: str
-    ranking: str | None
-
-
-_LOCK = Statement(
-    sa.select(*decisions.c[_Locked.__match_args__])
-    .where(*_NAMED)
-    .order_by(decisions.c.id)
-    .with_for_update()
 )
 
 
@@ -152,10 +124,12 @@ class _Transaction:
         self.now, self.connection = now, connection
         self.new: dict[Key, DecisionRecord] = {}
         self.new_events: list[RewardRecord] = []
-        self.charges: dict[int, list[Charge]] = defaultdict(list)
+        self.charges: dict[int, list[tuple[Forecast, ServedOffer, DecisionRecord]]] = defaultdict(
+            list
+        )
         self.rescheduled: dict[Key, dict[str, object]] = {}
         self.counts: dict[int, Counter[str]] = defaultdict(Counter)
-        self.stored: dict[Key, _Locked] = {}
+        self.stored: dict[Key, DecisionRecord] = {}
         self.events: dict[Key, list[RewardRecord]] = defaultdict(list)
         self.by_event_id: dict[tuple[object, ...], list[RewardRecord]] = {}
         named, activated, units, by_unit = defaultdict(list), defaultdict(list), [], []
@@ -184,8 +158,8 @@ class _Transaction:
             named[bandit] += [id for (id,) in _REPEATED.rows(connection, of=bandit, ids=ids)]
         for bandit in sorted(named):
             rows = _LOCK.rows(connection, of=bandit, ids=named[bandit]) if named[bandit] else []
-            self.stored |= {(bandit, row[0]): _Locked(*row) for row in rows}
-            for id, events in events_of(connection, bandit, [row[0] for row in rows]).items():
+            self.stored |= {(bandit, row[1]): DecisionRecord(*row) for row in rows}
+            for id, events in events_of(connection, bandit, [row[1] for row in rows]).items():
                 self.events[bandit, id] = events
 
     def apply(self, write: Write) -> object:
@@ -216,9 +190,8 @@ class _Transaction:
             return _repeated(DecisionRecord(*whole), record)
         if write.sticky_since is not None and record.unit:
             draws = self.draws[key[0], record.unit]
-            if repeat := sticky.repeat_of(
-                draws, record, write.offer, forecast.closed if forecast else ()
-            ):
+            closed = forecast.closed if forecast else ()
+            if repeat := sticky.repeat_of(draws, record, write.offer, closed):
                 record, again = repeat, shown_actions(repeat)
                 record.cost, record.prices = write.prices.stored(again, write.costs)
                 if record.active:
@@ -227,8 +200,7 @@ class _Transaction:
                 draws.append(record)
         self.new[key] = record
         if forecast:
-            action = write.offer.parsed.position[json.decode(record.action)]
-            self.charges[key[0]].append(Charge(forecast, action, record.cost, bool(record.repeats)))
+            self.charges[key[0]].append((forecast, write.offer, record))
         self.counts[key[0]]["decisions"] += 1
         return record
 
@@ -287,7 +259,7 @@ class _Transaction:
                 event.arrived = max(self.now, sealed[event.bandit])
             append(connection, rewards, _REWARD, map(astuple, self.new_events))
         for bandit, charges in sorted(self.charges.items()):
-            pacer, used = charges[-1].forecast.pacer, used_by(charges, self.now)
+            pacer, used = charges[-1][0].pacer, used_by(charges, self.now)
             used.add(pacer.take_unshared())  # its latest prices, for the status
             pacer.adopt(usage.add(connection, bandit, used))
 

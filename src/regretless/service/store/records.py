@@ -1,14 +1,12 @@
 """A decision and a reward as they are stored."""
 
 import zlib
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct, json
 
 MAX_ID_LENGTH = 256
 ID_PATTERN = rf"^[^\x00-\x1f\x7f]{{1,{MAX_ID_LENGTH}}}$"
-
-RewardStatus = Literal["accepted", "duplicate", "ignored", "late", "unmatched"]
 
 _WORTH_COMPRESSING = 1_024  # bytes; starting zlib takes as long as a decision in an array
 

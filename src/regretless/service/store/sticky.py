@@ -17,22 +17,11 @@ Unit = tuple[int, str]  # a bandit's key and a unit's id
 REMEMBERED = 20  # draws of one unit, as for pages with different offers
 
 _OWN = decisions.c
-_WANTED = (
-    "unit",
-    "id",
-    "active",
-    "action",
-    "ranking",
-    "held_out",
-    "weight",
-    "epoch",
-    "model_version",
-    "holdout",
-)
+_INHERITED = ("held_out", "weight", "epoch", "model_version", "holdout")  # by a repeat
 # A deferred draw counts while it can still be activated. + 0: not by those columns' index.
 _RANKED = (
     sa.select(
-        *_OWN[_WANTED],
+        *_OWN[("unit", "id", "active", "action", "ranking", *_INHERITED)],
         sa.func.row_number().over(partition_by=_OWN.unit, order_by=_OWN.key.desc()).label("age"),
     )
     .where(_OWN.bandit == sa.bindparam("of"), _OWN.unit.in_(sa.bindparam("units")))
@@ -83,10 +72,6 @@ def repeat_of(
             probability=1.0,
             ranking=fresh.ranking and text_of([(action, 1.0) for action in ids]),
             probabilities=packed(certain if fresh.ranking else certain[0]),
-            held_out=draw.held_out,
-            weight=draw.weight,
-            epoch=draw.epoch,
-            model_version=draw.model_version,
-            holdout=draw.holdout,
+            **{name: getattr(draw, name) for name in _INHERITED},
         )
     return None

@@ -61,5 +61,5 @@ def next_stretches(
         full = (end[0] for end, done in zip(ends, work, strict=True) if done > BATCHES_AT_ONCE - 1)
         until = min(next(full, until) + 0.001, until)  # past it, however sums are rounded
     ages = sorted({age for end, _, age in ends if end <= until + 1}, reverse=True)
-    rows = {row[0]: row for age in ages for row in reaching(_READ, age)}
+    rows = {row[1]: row for age in ages for row in reaching(_READ, age)}
     return closed.with_events(connection, bandit, rows.values()), until

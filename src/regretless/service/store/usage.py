@@ -1,12 +1,14 @@
 """What a bandit has used of its budget, guardrails and caps. All replicas add to one record."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 from msgspec import json
 
 from regretless.core.usage import CAP, Limit, LimitStatus, Usage
+from regretless.service.limits import add_outcomes
 from regretless.service.store.bandits import settings_of
+from regretless.service.store.closed import ClosedBatches
 from regretless.service.store.database import Database
 from regretless.service.store.schema import Row, usage
 from regretless.service.store.statements import Statement
@@ -41,15 +43,13 @@ def add(connection: sa.Connection, bandit: int, more: Usage) -> Usage:
     return total
 
 
-def settle(
-    database: Database, bandit: int, after: int, last: int, count: Callable[[Usage], None]
-) -> None:
-    """Have `count` add the outcomes of some closed batches, unless that has been done."""
+def settle(database: Database, limits: Sequence[Limit], read: ClosedBatches) -> None:
+    """Add the outcomes of some closed batches, unless that has been done."""
     with database.writing() as connection:
-        for state, settled in _LOCK.rows(connection, of=bandit):
-            if settled <= after:
-                count(total := _decoded(state))
-                _write(connection, bandit, total, last)
+        for state, settled in _LOCK.rows(connection, of=read.bandit):
+            if settled <= read.after:
+                add_outcomes(total := _decoded(state), limits, read.decisions)
+                _write(connection, read.bandit, total, read.last)
 
 
 def _decoded(state: str | None) -> Usage:

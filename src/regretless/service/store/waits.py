@@ -3,13 +3,10 @@
 import math
 from collections.abc import Sequence
 
-import sqlalchemy as sa
-
 from regretless.service.settings import LONGEST_WAIT
 from regretless.service.store import bandits as store
 from regretless.service.store.database import Database
-from regretless.service.store.schema import decisions, rewards
-from regretless.service.store.statements import unseen
+from regretless.service.store.history import latest_rewards
 
 _FEWEST, _MOST = 2_000, 50_000  # rewards to look at
 _STRAYS = 0.005  # the share of them that may stay late
@@ -23,12 +20,12 @@ def grow(database: Database, name: str, fresh: int) -> None:
         settings = store.settings_of(row)
         if None not in (settings.reward_wait_seconds, settings.report_lag_seconds):
             return
-        seen = _delays(connection, row.key, min(max(fresh, _FEWEST), _MOST))
+        seen = latest_rewards(connection, row.key, min(max(fresh, _FEWEST), _MOST))
     wait, lag = row.wait, row.lag
     if settings.reward_wait_seconds is None:
-        wait = _covering([delay for delay, _ in seen], wait, LONGEST_WAIT)
+        wait = _covering([each.delay for each in seen], wait, LONGEST_WAIT)
     if settings.report_lag_seconds is None:
-        lags = [each for delay, each in seen if each is not None and delay < wait]
+        lags = [each.lag for each in seen if each.lag is not None and each.delay < wait]
         if (needed := _covering(lags, max(lag, _SHORTEST_LAG), _LONGEST_LAG)) > _SHORTEST_LAG:
             lag = needed
     if (wait, lag) == (row.wait, row.lag):
@@ -40,17 +37,6 @@ def grow(database: Database, name: str, fresh: int) -> None:
             grown = {"wait_seconds": [row.wait, wait], "report_lag_seconds": [row.lag, lag]}
             detail = {what: ends for what, ends in grown.items() if ends[0] != ends[1]}
             store.note_change(connection, row, "wait grew", **detail)
-
-
-def _delays(connection: sa.Connection, bandit: int, count: int) -> list[tuple[float, float | None]]:
-    """For each of the latest rewards, how long it took to happen, and then to be reported."""
-    own = rewards.c.bandit == bandit, rewards.c.arrived.is_not(None)
-    latest = rewards.select().where(*own).order_by(rewards.c.arrived.desc()).limit(unseen(count))
-    event = latest.subquery().c
-    its = decisions.c.bandit == bandit, decisions.c.id == event.decision
-    made = sa.select(decisions.c.time).where(*its).scalar_subquery()
-    query = sa.select(event.time - made, event.lag).where(event.status.in_(["accepted", "late"]))
-    return [(delay, lag) for delay, lag in connection.execute(query) if delay is not None]
 
 
 def _covering(delays: Sequence[float], present: float, most: float) -> float:
