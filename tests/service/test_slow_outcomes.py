@@ -166,7 +166,8 @@ def test_the_lull_of_a_nightly_table_is_no_dead_feed(service):
     service.create(reward_wait_seconds=14 * DAY)
     for night in range(3):
         ids = [made["id"] for made in service.ok("POST", "shop/decisions", [{}] * 200)]
-        service.wait(DAY - 20)
+        service.wait()
+        service.wait(DAY - 22)
         assert not night or service.status()["warnings"] == []
         service.ok("POST", "shop/rewards", [{"id": id, "value": 1} for id in ids[::2]])
         service.wait()

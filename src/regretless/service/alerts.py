@@ -76,7 +76,7 @@ def _rewards(status: Status, progress: Progress) -> Iterator[Alert]:
     if progress.is_outage(silent):
         problem = f"No reward has arrived for the {silent.decisions:,} latest finished decisions"
         yield Alert("critical", problem, advice, iso(silent.since or 0))
-    elif is_quiet and progress.feed_is_dead(time.time()):
+    elif is_quiet and progress.feed_is_dead(time.time(), status.report_lag_seconds):
         problem = f"No reward has arrived while {progress.lull.decisions:,} decisions were made"
         yield Alert("critical", problem, advice, iso(progress.lull.since or 0))
     elif progress.is_slump(poor):

@@ -26,7 +26,7 @@ from regretless.service.served import ServedBandit, ServedBandits
 from regretless.service.store import journal, usage
 from regretless.service.store.crediting import NO_DECISION, AddReward
 from regretless.service.store.database import Database
-from regretless.service.store.journal import Acknowledgement
+from regretless.service.store.journal import Receipt
 from regretless.service.store.records import ID_PATTERN, MAX_ID_LENGTH, DecisionRecord, text_of
 from regretless.service.times import seconds_of
 
@@ -87,12 +87,12 @@ class Engine:
 
     async def reward(
         self, name: str, rewards: Sequence[AddressedReward | Exception]
-    ) -> list[Acknowledgement | Exception]:
+    ) -> list[Receipt | Exception]:
         return await self._submit(await self.bandit(name), _reward, rewards)
 
     async def activate(
         self, name: str, activations: Sequence[Activation | Exception]
-    ) -> list[Acknowledgement | Exception]:
+    ) -> list[Receipt | Exception]:
         return await self._submit(await self.bandit(name), _activation, activations)
 
     async def keep_fresh(self) -> None:

@@ -60,8 +60,7 @@ def export(
     if bookmark and (since or until):
         raise InputError("--bookmark keeps its own place, so it cannot go with --since or --until.")
     wanted = history.Selection(seconds_of("since", since), seconds_of("until", until))
-    with database.reading() as connection:
-        bandit = store.find(connection, name)
+    with store.reading(database, name) as (connection, bandit):
         place = _read_bookmark(bookmark, store.identity(bandit))
         if place.batch and not events:
             oldest = history.earliest(connection, bandit.key, place.batch) or math.inf

@@ -72,11 +72,10 @@ class DecisionPage(Struct):
 
 
 def stored_decision(database: Database, name: str, id: str) -> StoredDecision:
-    with database.reading() as connection:
-        bandit = store.find(connection, name).key
-        if not (row := re.fullmatch(ID_PATTERN, id) and history.by_id(connection, bandit, id)):
+    with store.reading(database, name) as (connection, bandit):
+        if not (row := re.fullmatch(ID_PATTERN, id) and history.by_id(connection, bandit.key, id)):
             raise NotFoundError(f"There is no decision {shown(id)}.")
-        return _described(connection, bandit, [row])[0]
+        return _described(connection, bandit.key, [row])[0]
 
 
 def page(database: Database, name: str, wanted: DecisionFilter) -> DecisionPage:
@@ -87,9 +86,8 @@ def page(database: Database, name: str, wanted: DecisionFilter) -> DecisionPage:
     action = None if wanted.action is None else ActionLookup([wanted.action])
     most = _SCANNED if action else wanted.limit + 1
 
-    with database.reading() as connection:
-        bandit = store.find(connection, name).key
-        rows = history.outlines(connection, bandit, selection, after, most)
+    with store.reading(database, name) as (connection, bandit):
+        rows = history.outlines(connection, bandit.key, selection, after, most)
         keys: list[int] = []
         room, seen = _PAGE_SIZE, 0
         while seen < len(rows) and len(keys) < wanted.limit and room > 0:
@@ -97,7 +95,7 @@ def page(database: Database, name: str, wanted: DecisionFilter) -> DecisionPage:
             if action is None or any(each in action for each in shown_actions(row)):
                 keys.append(row.key)
                 room -= row.size
-        found = _described(connection, bandit, history.whole(connection, keys))
+        found = _described(connection, bandit.key, history.whole(connection, keys))
     more = seen < len(rows) or len(rows) == most
     return DecisionPage(found, f"{rows[seen - 1].time!r}_{rows[seen - 1].key}" if more else None)
 

@@ -72,8 +72,7 @@ class ServedBandits:
             return self.loaded[name]
 
     def _read(self, name: str, known: ServedBandit | None) -> ServedBandit:
-        with self._database.reading() as connection:
-            row = store.find(connection, name)
+        with store.reading(self._database, name) as (connection, row):
             version = versions.served_version(connection, row)
             content = versions.version_of(connection, row, version).content
             unchanged = known and (known.key, known.revision) == (row.key, row.revision)

@@ -29,8 +29,7 @@ def names(database: Database) -> list[str]:
 
 def status_of(database: Database, name: str) -> tuple[Status, Progress]:
     """It reads a few rows, however long the log is."""
-    with database.reading() as connection:
-        row = store.find(connection, name)
+    with store.reading(database, name) as (connection, row):
         made, rewards, late, unmatched = store.counts_of(connection, row)
         lateness = history.latest_rewards(connection, row.key, _REWARDS_RECALLED) if late else []
         limits = usage.statuses(connection, row, time.time())
@@ -107,8 +106,8 @@ def _seconds_behind(connection: Connection, row: Row) -> float:
 
 def changes_of(database: Database, name: str, most: int) -> list[PastChange]:
     """Newest first."""
-    with database.reading() as connection:
-        return _changes(connection, store.find(connection, name), most)
+    with store.reading(database, name) as (connection, row):
+        return _changes(connection, row, most)
 
 
 def _changes(connection: Connection, row: Row, most: int) -> list[PastChange]:
@@ -120,14 +119,16 @@ def versions_of(
     database: Database, name: str, most: int, before: int | None = None
 ) -> list[Version]:
     """Newest first."""
-    with database.reading() as connection:
-        row = store.find(connection, name)
-        kept = versions.listed(connection, row, most, before or row.latest + 1)
-    return [Version(v, iso(at), n, origin) for v, at, n, origin in kept]
+    with store.reading(database, name) as (connection, row):
+        return list(map(_version, versions.listed(connection, row, most, before or row.latest + 1)))
 
 
 def last_good(database: Database, name: str) -> Version | None:
     """The newest from before the latest harm began."""
-    with database.reading() as connection:
-        good = versions.last_good(connection, store.find(connection, name))
-    return Version(good.version, iso(good.created), good.learned, "") if good else None
+    with store.reading(database, name) as (connection, row):
+        good = versions.last_good(connection, row)
+    return _version(good) if good else None
+
+
+def _version(row: Row) -> Version:
+    return Version(row.version, iso(row.created), row.learned, row.origin)

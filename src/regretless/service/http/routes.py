@@ -15,7 +15,7 @@ from regretless.service.offers import offer_from
 from regretless.service.requests import Activation, AddressedReward, DecisionRequest, RewardEvent
 from regretless.service.served import ServedBandit
 from regretless.service.settings import ActionId
-from regretless.service.store.crediting import RewardStatus
+from regretless.service.store.journal import Receipt
 from regretless.service.store.records import DecisionRecord
 
 
@@ -26,12 +26,6 @@ class Decided(Struct, omit_defaults=True):
     model_version: int
     ranking: list[Placed] | None = None
     warning: str | None = None
-
-
-class Receipt(Struct):
-    id: str | None  # null if it matched no decision
-    status: RewardStatus
-    reward: float | None
 
 
 class Health(Struct):
@@ -54,7 +48,7 @@ async def decide(engine: Engine, name: str, body: DecisionRequest | list[Any]) -
 async def reward(engine: Engine, name: str, id: str, body: RewardEvent) -> Receipt:
     """Report a reward. Of those with one `event` and one `event_id`, the first stands."""
     given = AddressedReward(body.value, body.event, body.action, body.event_id, body.time, id=id)
-    return Receipt(*only(await engine.reward(name, [given])))
+    return only(await engine.reward(name, [given]))
 
 
 async def reward_many(engine: Engine, name: str, body: list[Any]) -> object:
@@ -64,7 +58,7 @@ async def reward_many(engine: Engine, name: str, body: list[Any]) -> object:
 
 async def activate(engine: Engine, name: str, id: str) -> Receipt:
     """Say that a deferred decision was shown."""
-    return Receipt(*only(await engine.activate(name, [Activation(id)])))
+    return only(await engine.activate(name, [Activation(id)]))
 
 
 async def activate_many(engine: Engine, name: str, body: list[Any]) -> object:
@@ -92,8 +86,8 @@ def _decided(bandit: ServedBandit, request: DecisionRequest, made: DecisionRecor
     return reply
 
 
-def _receipts(results: Sequence[Any]) -> list[Receipt | RefusedItem]:
-    return [_refused(each) if isinstance(each, Exception) else Receipt(*each) for each in results]
+def _receipts(results: Sequence[Receipt | Exception]) -> list[Receipt | RefusedItem]:
+    return [_refused(each) if isinstance(each, Exception) else each for each in results]
 
 
 def _refused(error: Exception) -> RefusedItem:

@@ -43,15 +43,12 @@ def axis_labels(low: float, high: float) -> list[str]:
 
 def lift_value(lift: Lift) -> str:
     """Until the control's rare actions have been drawn, the point says little."""
-    return "Not yet clear" if lift.low < 0 < lift.high else figure(lift.value, _width(lift), "+")
+    width = lift.high - lift.low
+    return "Not yet clear" if lift.low < 0 < lift.high else figure(lift.value, width, "+")
 
 
 def lift_in_words(lift: Lift) -> str:
     return f"{lift_value(lift)} ({interval(lift.low, lift.high, '+')})"
-
-
-def _width(lift: Lift) -> float:
-    return lift.high - lift.low
 
 
 def amount(value: float | dict[str, float] | None) -> str:

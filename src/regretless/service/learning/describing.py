@@ -25,16 +25,14 @@ _MOST_BYTES, _MOST_CELLS = 4_000_000, 1_000_000  # of stored decisions; rows × 
 
 def describe_policy(database: Database, name: str) -> None:
     """The rule is kept beside the counts, and not with the versions, so none outlives its data."""
-    with database.reading() as connection:
-        row = store.find(connection, name)
+    with store.reading(database, name) as (connection, row):
         try:
             rule = _rule(connection, row)
         except InputError:  # such as a fixed policy that cannot read these contexts
             rule = None
         recent = history.latest(connection, row.key, _MOST_ROWS, "time")
         since = recent[-1].time if recent else 0.0
-    with database.writing() as connection:
-        current = store.find(connection, name, lock=True)
+    with store.locking(database, name) as (connection, current):
         progress = progress_from(current.progress)
         if (current.key, current.revision) == (row.key, row.revision) and progress.rule != rule:
             progress.rule, progress.rule_since = rule, since

@@ -34,15 +34,14 @@ def monitor_batches(database: Database, name: str, now: float) -> ClosedBatches:
 
     The work is done before the lock is taken, so that no request waits for it.
     """
-    with database.reading() as connection:
-        row = store.find(connection, name)
+    with store.reading(database, name) as (connection, row):
         read = next_batches(connection, row.key, row.monitored, row.batches)
         closed = read.decisions
         made, rewards, late, _ = store.counts_of(connection, row)
         progress = progress_from(row.progress)
         traffic = history.traffic(connection, row.key, made - progress.charted)
     was_harmed = progress.monitor.harm is not None and progress.monitor.epoch == row.epoch
-    lull = _follow_feed(progress, made, rewards + late, now)
+    lull = _follow_feed(progress, made, rewards + late, now, row.lag)
     finished, ended = _count(progress, closed, traffic, now)
     _monitor(progress, row, finished, now)
     monitor = progress.monitor
@@ -50,8 +49,7 @@ def monitor_batches(database: Database, name: str, now: float) -> ClosedBatches:
     falls_back = harmed and compares_with_baseline(row, progress)
     changes = {"fell_back": now, "revision": row.revision + 1} if falls_back else {}
     stored = progress_text(progress)
-    with database.writing() as connection:
-        current = store.find(connection, name, lock=True)
+    with store.locking(database, name) as (connection, current):
         if _STATE(current) != _STATE(row):
             return read  # the next turn starts from what has changed
         store.update(connection, row, progress=stored, monitored=read.last, **changes)
@@ -70,8 +68,10 @@ def compares_with_baseline(row: Row, progress: Progress) -> bool:
     return bool(row.baseline or 2 * monitor.with_baseline > monitor.overall.histogram.rows)
 
 
-def _follow_feed(progress: Progress, made: int, arrived: int, now: float) -> _Recoveries:
-    lull, was_dead = progress.lull, progress.feed_is_dead(now)
+def _follow_feed(
+    progress: Progress, made: int, arrived: int, now: float, lag: float
+) -> _Recoveries:
+    lull, was_dead = progress.lull, progress.feed_is_dead(now, lag)
     if has_news := arrived != progress.arrived:
         progress.longest_lull = max(progress.longest_lull, now - (lull.since or now))
         progress.arrived, progress.lull = arrived, Streak(0, now)

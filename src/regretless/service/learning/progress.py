@@ -71,9 +71,10 @@ class Progress(Struct):
     def is_slump(self, poor: Streak) -> bool:
         return _is_unlikely(poor, self.good, self.finished)
 
-    def feed_is_dead(self, now: float) -> bool:
+    def feed_is_dead(self, now: float, lag: float) -> bool:
         """This need not wait for any decision to finish. A nightly table's lulls are allowed."""
-        is_long = now - (self.lull.since or now) > np.clip(2 * self.longest_lull, *_LULL_SECONDS)
+        allowed = np.clip(max(2 * self.longest_lull, lag), *_LULL_SECONDS)
+        is_long = now - (self.lull.since or now) > allowed
         return bool(is_long and _is_unlikely(self.lull, self.arrived, self.charted))
 
 

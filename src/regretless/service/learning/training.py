@@ -46,8 +46,7 @@ class TrainingRun:
 
     def __init__(self, database: Database, name: str) -> None:
         self._database, self.name = database, name
-        with database.reading() as connection:
-            row = store.find(connection, name)
+        with store.reading(database, name) as (connection, row):
             latest = versions.version_of(connection, row, row.latest)
         self.key, self.policy = row.key, unpack(latest.content)
         self.version: int = latest.version
@@ -65,8 +64,7 @@ class TrainingRun:
 
     def follow_settings(self, revision: int) -> None:
         if revision != self._row.revision:
-            with self._database.reading() as connection:
-                self._follow(store.find(connection, self.name))
+            self._follow(store.row_of(self._database, self.name))
 
     def _follow(self, row: Row) -> None:
         self._row, learner = row, tuned(self.policy, store.settings_of(row))
@@ -150,8 +148,7 @@ class TrainingRun:
         counts = {"learned": self.learned, "refused": self.refused}
         position = {"through_batch": self.batch, "through_time": self._time}
         version = self._version(hurried) if self.version_is_due(now) else None
-        with self._database.writing() as connection:
-            row = store.find(connection, self.name, lock=True)
+        with store.locking(self._database, self.name) as (connection, row):
             if (row.key, row.latest) != (self.key, self.version):
                 return
             if version is None:

@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
@@ -53,6 +54,24 @@ def find(connection: sa.Connection, name: str, *, lock: bool = False) -> Row:
     raise NotFoundError(f"There is no bandit {shown(name)}. Create it with PUT /bandits/NAME.")
 
 
+def row_of(database: Database, name: str) -> Row:
+    with database.reading() as connection:
+        return find(connection, name)
+
+
+@contextmanager
+def reading(database: Database, name: str) -> Iterator[tuple[sa.Connection, Row]]:
+    with database.reading() as connection:
+        yield connection, find(connection, name)
+
+
+@contextmanager
+def locking(database: Database, name: str) -> Iterator[tuple[sa.Connection, Row]]:
+    """One transaction, in which nothing else changes the bandit's row."""
+    with database.writing() as connection:
+        yield connection, find(connection, name, lock=True)
+
+
 def existing(connection: sa.Connection) -> Sequence[Row]:
     """Each bandit's name, and what tells a server that it must read the bandit again."""
     wanted = sa.func.coalesce(bandits.c.pinned, bandits.c.latest)
@@ -101,8 +120,7 @@ def next_epoch(row: Row) -> dict[str, int]:
 
 def resume(database: Database, name: str) -> None:
     """End a fall back to the baseline."""
-    with database.writing() as connection:
-        row = find(connection, name, lock=True)
+    with locking(database, name) as (connection, row):
         if row.fell_back is not None:
             update(connection, row, fell_back=None, **next_epoch(row))
             note_change(connection, row, "resumed")

@@ -32,8 +32,8 @@ _CLOSE = Statement(
 def close_batches(database: Database, name: str, now: float, most: int) -> tuple[int, bool]:
     """Finish some of the decisions whose wait has ended, in one transaction. Returns the number of
     batches made, and whether the last was full."""
-    with database.writing() as connection:
-        row, made, full = store.find(connection, name, lock=True), 0, True
+    made, full = 0, True
+    with store.locking(database, name) as (connection, row):
         while full and made < most:
             keys = _within_size(_DUE.rows(connection, of=row.key, now=now - row.lag, rows=BATCH))
             if keys:

@@ -27,8 +27,7 @@ def compact_versions(database: Database, name: str, before: float | None) -> Com
     It is slow, so no lock is held meanwhile. Pass the result to `take_over`."""
     thinning = True
     while thinning:
-        with database.writing() as connection:
-            row = store.find(connection, name, lock=True)
+        with store.locking(database, name) as (connection, row):
             thinning = versions.thin(connection, row)
     own = models.c.bandit == row.key
     raw = models.c.raw_since.is_not(None) if before is None else models.c.raw_since < before
@@ -47,8 +46,10 @@ def compact_versions(database: Database, name: str, before: float | None) -> Com
     with database.reading() as connection:
         baseline = baselines.content_of(connection, row)
     if baseline and (without := _without_raw_rounds(baseline)) != baseline:
-        with database.writing() as connection:  # it may be a copy of one of them
-            current = store.find(connection, name, lock=True)
+        with store.locking(database, name) as (
+            connection,
+            current,
+        ):  # it may be a copy of one of them
             if (current.key, current.baseline) == (row.key, row.baseline):
                 baselines.put(connection, row, without)
     if before is not None and row.latest not in numbers:

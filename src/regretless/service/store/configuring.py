@@ -83,8 +83,8 @@ def _update_for(database: Database, name: str, change: Change) -> _Update:
     given = {k: v for k, v in asdict(change).items() if v is not msgspec.UNSET}
     if given.get("baseline") == UPLOADED:
         del given["baseline"]
-    with suppress(NotFoundError), database.reading() as connection:
-        before = store.settings_of(store.find(connection, name))
+    with suppress(NotFoundError):
+        before = store.settings_of(store.row_of(database, name))
         for setting in ("model", "baseline"):  # each was copied, so its file may have gone since
             path = getattr(before, setting)
             if path is not None and given.get(setting) == path and not is_file(str(path)):
@@ -128,8 +128,7 @@ def _apply(
 def _latest_model(database: Database, name: str) -> Policy | None:
     """None if there is none yet, or if it cannot be read: its settings can be changed even so."""
     try:
-        with database.reading() as connection:
-            row = store.find(connection, name)
+        with store.reading(database, name) as (connection, row):
             content = versions.version_of(connection, row, row.latest).content
         return unpack(content)
     except InputError:

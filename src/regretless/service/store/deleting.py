@@ -38,8 +38,7 @@ _IN_FLIGHT_SECONDS = 60  # for which a replica may still decide with a retired c
 
 
 def delete_bandit(database: Database, name: str) -> None:
-    with database.writing() as connection:
-        row = store.find(connection, name, lock=True)
+    with store.locking(database, name) as (connection, row):
         emptied: dict[str, object] = {"baseline": None, "catalogue": None}
         emptied |= dict.fromkeys(["settings", "brought", "progress"], "{}")
         store.update(connection, row, name=f"deleted {row.key}", deleted=time.time(), **emptied)
@@ -75,8 +74,7 @@ def erase_unit(database: Database, name: str, unit: str) -> int:
     many decisions went."""
     erased, compacted = 0, None
     while True:
-        with database.writing() as connection:
-            row = store.find(connection, name, lock=True)
+        with store.locking(database, name) as (connection, row):
             own = decisions.c.bandit == row.key, decisions.c.unit == unit
             found = connection.execute(_SOME.where(*own).with_for_update()).all()
             if not found:  # all that is left is any rewards that matched no decision
@@ -109,8 +107,8 @@ def any_expired(database: Database, now: float) -> bool:
 
 def rare_actions(database: Database, name: str, unit: str) -> list[Any]:
     """Those that a unit's requests offered, and neither the settings nor the latest others do."""
-    with database.reading() as connection:
-        row, offered = store.find(connection, name), decisions.c.offered
+    with store.reading(database, name) as (connection, row):
+        offered = decisions.c.offered
         query = sa.select(offered).distinct().where(decisions.c.bandit == row.key)
         theirs = connection.scalars(
             query.where(decisions.c.unit == unit, offered.is_not(None))
@@ -127,11 +125,9 @@ def expire(database: Database, name: str, now: float) -> bool:
 
     What the latest version has yet to learn stays, as do that version and a pinned one.
     """
-    with database.reading() as connection:
-        if (days := store.settings_of(store.find(connection, name)).retention_days) is None:
-            return False
-    with database.writing() as connection:
-        row = store.find(connection, name, lock=True)
+    if (days := store.settings_of(store.row_of(database, name)).retention_days) is None:
+        return False
+    with store.locking(database, name) as (connection, row):
         cutoff, own = now - days * 86_400, models.c.bandit == row.key
         latest = sa.select(models.c.through_batch).where(own, models.c.version == row.latest)
         learned = min(connection.execute(latest).scalar_one(), row.monitored)
@@ -152,8 +148,8 @@ def expire(database: Database, name: str, now: float) -> bool:
     if not overdue:
         return len(found) == AT_ONCE
     compacted = compaction.compact_versions(database, name, before=cutoff)
-    with database.writing() as connection:
-        compaction.take_over(connection, store.find(connection, name, lock=True), compacted)
+    with store.locking(database, name) as (connection, row):
+        compaction.take_over(connection, row, compacted)
     database.drop_overwritten_pages()
     return True
 

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import sqlalchemy as sa
-from msgspec import json
+from msgspec import Struct, json
 from msgspec.structs import astuple
 
 from regretless.core.errors import InputError, shown
@@ -45,7 +45,7 @@ class Activate:
     wait: float
 
 
-class Acknowledgement(NamedTuple):
+class Receipt(Struct):
     id: str | None  # None if it matched no decision
     status: RewardStatus
     reward: float | None  # what those accepted so far are worth
@@ -176,7 +176,7 @@ class _Transaction:
         except InputError as error:
             return error
         so_far = received(row, accepted(self.events[write.key])) if id == write.key[1] else None
-        return Acknowledgement(id or None, status, so_far)
+        return Receipt(id or None, status, so_far)
 
     def _find(self, key: Key) -> Any:
         return self.stored.get(key) or self.new.get(key)

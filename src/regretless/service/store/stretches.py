@@ -49,7 +49,7 @@ def next_stretches(
 
     Batches up to `learned` are left out, and no other decision is as old as `oldest`.
     """
-    (since, until), ends = times, []
+    (since, until), ends = times, list[tuple[float, int, float]]()
 
     def reaching(statement: Statement, age: float) -> list[Any]:
         period = {"after": max(since - age, oldest), "last": until - age}

@@ -26,7 +26,8 @@ POSITION = ("through_batch", "through_time")  # how far into the log a version h
 COPIED = ("learned", "refused", "findings", "raw_since", "content")
 
 _START = sa.func.substr(models.c.content, 1, 1024, type_=sa.LargeBinary)
-
+_OUTLINE = sa.select(*models.c["version", "created", "learned", "origin"])
+_LISTED = _OUTLINE.order_by(models.c.version.desc())
 _THINNED_AT_ONCE = 20
 
 
@@ -54,8 +55,7 @@ def served_version(connection: sa.Connection, row: Row) -> int:
 
 def model_file(database: Database, name: str, version: int | None) -> bytes:
     """By default of the version served, and with the bandit's present objective and experiment."""
-    with database.reading() as connection:
-        row = store.find(connection, name)
+    with store.reading(database, name) as (connection, row):
         stored = version_of(connection, row, version or served_version(connection, row))
         control, settings = baselines.content_of(connection, row), store.settings_of(row)
     policy = tuned(unpack(stored.content), settings)
@@ -76,20 +76,18 @@ def summary_of(connection: sa.Connection, row: Row, version: int) -> Row | None:
 
 def listed(connection: sa.Connection, row: Row, most: int, before: int) -> Sequence[Row]:
     """Newest first."""
-    query = sa.select(*models.c["version", "created", "learned", "origin"])
-    query = query.where(models.c.bandit == row.key, models.c.version < before)
-    return connection.execute(query.order_by(models.c.version.desc()).limit(most)).all()
+    query = _LISTED.where(models.c.bandit == row.key, models.c.version < before)
+    return connection.execute(query.limit(most)).all()
 
 
 def last_good(connection: sa.Connection, row: Row) -> Row | None:
-    """The newest version from before the latest harm began, with its `created` and `learned`."""
+    """The newest version from before the latest harm began."""
     harms = changes.c.bandit == row.key, changes.c.kind.in_(["fell back", "harm found"])
     latest = sa.select(changes.c.detail).where(*harms).order_by(changes.c.key.desc()).limit(1)
     if not (began := json.decode(connection.scalar(latest) or "{}").get("since")):
         return None
-    query = sa.select(*models.c["version", "created", "learned"])
-    query = query.where(models.c.bandit == row.key, models.c.created <= began)
-    return connection.execute(query.order_by(models.c.version.desc()).limit(1)).first()
+    query = _LISTED.where(models.c.bandit == row.key, models.c.created <= began)
+    return connection.execute(query.limit(1)).first()
 
 
 def present_position(row: Row) -> dict[str, float]:
@@ -119,8 +117,7 @@ def add_version(connection: sa.Connection, row: Row, **values: Any) -> int:
 def thin(connection: sa.Connection, row: Row) -> bool:
     """Delete some old versions that are close to others. True if there were any."""
     own, now = models.c.bandit == row.key, time.time()
-    query = sa.select(*models.c["version", "created", "origin"]).where(own)
-    stored = connection.execute(query.order_by(models.c.version)).all()
+    stored = connection.execute(_LISTED.where(own)).all()[::-1]
     kept = row.pinned, (good := last_good(connection, row)) and good.version
     if spare := [each for each in _spare(stored, now) if each not in kept][:_THINNED_AT_ONCE]:
         connection.execute(models.delete().where(own, models.c.version.in_(spare)))
@@ -143,8 +140,7 @@ def _spare(stored: Sequence[Row], now: float) -> list[int]:
 
 def pin(database: Database, name: str, version: int | None) -> None:
     """Serve one version while learning goes on behind it. None serves the latest again."""
-    with database.writing() as connection:
-        row = store.find(connection, name, lock=True)
+    with store.locking(database, name) as (connection, row):
         if version is not None:
             _readable(connection, row, version)
         if version != row.pinned:
@@ -155,13 +151,10 @@ def pin(database: Database, name: str, version: int | None) -> None:
 
 def roll_back(database: Database, name: str, version: int | None) -> int:
     """Copy an old version to a new one, so that what was learned since is left behind."""
-    with database.writing() as connection:
-        row = store.find(connection, name, lock=True)
+    with store.locking(database, name) as (connection, row):
         before = row.pinned or row.latest
-        if version is None:
-            earlier = models.c.bandit == row.key, models.c.version < before
-            version = connection.scalar(sa.select(sa.func.max(models.c.version)).where(*earlier))
-        old = _readable(connection, row, version or before - 1)
+        earlier = [each.version for each in listed(connection, row, 1, before)] or [before - 1]
+        old = _readable(connection, row, version or earlier[0])
         kept = {part: getattr(old, part) for part in COPIED}
         store.update(connection, row, pinned=None, **store.next_epoch(row))
         store.note_change(connection, row, "rolled back", before=before, after=old.version)

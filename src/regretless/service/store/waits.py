@@ -15,8 +15,7 @@ _SHORTEST_LAG, _LONGEST_LAG = 10.0, 4 * 86_400.0  # so that one backfill cannot 
 
 def grow(database: Database, name: str, fresh: int) -> None:
     """Given how many rewards have come since the last call."""
-    with database.reading() as connection:
-        row = store.find(connection, name)
+    with store.reading(database, name) as (connection, row):
         settings = store.settings_of(row)
         if None not in (settings.reward_wait_seconds, settings.report_lag_seconds):
             return
@@ -30,8 +29,7 @@ def grow(database: Database, name: str, fresh: int) -> None:
             lag = needed
     if (wait, lag) == (row.wait, row.lag):
         return
-    with database.writing() as connection:
-        current = store.find(connection, name, lock=True)
+    with store.locking(database, name) as (connection, current):
         if (current.key, current.revision) == (row.key, row.revision):
             store.update(connection, row, wait=wait, lag=lag, revision=row.revision + 1)
             grown = {"wait_seconds": [row.wait, wait], "report_lag_seconds": [row.lag, lag]}
