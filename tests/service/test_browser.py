@@ -53,10 +53,14 @@ def test_the_page_updates_in_place_fits_a_phone_and_outlives_its_server(launch, 
         top = "document.querySelector('#find').getBoundingClientRect().top"
         before = page.evaluate(top)
         server.client.post("/bandits/shop/decisions", json={"id": "fresh"})
-        expect(page.locator("#decision-fresh")).to_be_visible()  # with no reload, and unasked
+        expect(page.locator(".counts b").first).to_have_text("121")  # with no reload, and unasked
         assert page.evaluate("document.activeElement.value") == "half typed"
         assert page.evaluate(top) == pytest.approx(before, abs=2)
         assert page.locator("#decisions details[open]").count() == 1
+        assert page.locator("#decision-fresh").count() == 0  # the list stands still meanwhile
+        row.locator("summary").click()
+        update(page)
+        expect(page.locator("#decision-fresh")).to_be_visible()
 
         server.kill()
         update(page)
