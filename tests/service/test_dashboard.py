@@ -223,3 +223,24 @@ def test_a_budget_is_shown_and_one_that_cannot_be_met_is_an_alert(service):
     assert (limit["most"], limit["used"], limit["reachable"]) == (0.5, pytest.approx(1, 0.1), False)
     assert "No policy can meet that" in warning
     assert "Budget per decision: 1." in words(page(service))
+
+
+@pytest.mark.parametrize("in_request", [False, True])
+def test_the_rule_is_that_of_the_policy_within_its_budget(service, in_request):
+    costs = {"costs": {"b": 1}}
+    service.create(margin=20, budget={"per_decision": 0.45}, **{} if in_request else costs)
+    rates, rng = {"gold": 0.9, "basic": 0.3}, np.random.default_rng(0)
+    for _ in range(6):
+        service.traffic(
+            [{"tier": tier} for tier in rates] * 100,
+            lambda context, action: action == "b" and rng.random() < rates[context["tier"]],
+            **costs if in_request else {},
+        )
+    cases = service.status()["rule"]["cases"]
+    assert {case["action"]: case["share"] for case in cases} == {"a": 0.5, "b": 0.5}
+
+
+def test_a_changed_cost_is_given_by_its_values(service):
+    service.create(costs={"a": 1, "b": 0.5})
+    service.create(costs={"a": 1, "b": 5}, max_share={"b": 0.3})
+    assert "costs, b from 0.5 to 5; max_share, b from unset to 0.3." in words(page(service))

@@ -297,3 +297,12 @@ def test_a_backup_never_replaces_the_database(service):
     service.create()
     ran = regretless("backup", "--db", service.url, "--out", service.database.url)
     assert (ran.status, service.status()["name"]) == (2, "shop")
+
+
+@pytest.mark.parametrize("senders", [1, 40])
+def test_a_category_that_one_unit_keeps_sending_is_not_kept_as_text(service, senders):
+    service.create(holdout=0)
+    units = [f"u{at % senders}" for at in range(40)]
+    service.traffic([{"tag": "ann@example.com"}] * 40, lambda _, a: a == "a", units=units)
+    model = service.request("GET", "/bandits/shop/model").content
+    assert (b"ann@example.com" in model) == (senders > 1)

@@ -210,8 +210,7 @@ def _costs(bandit: ServedBandit, given: dict[str, Any], offer: ServedOffer) -> C
                 raise InputError(
                     f"A cost is paid for each {shown(name)}, but this learns {outcomes}."
                 )
-    places = zip(map(offer.locate, given), given.values(), strict=True)
-    return {offer.ids[at]: cost for at, cost in places if at is not None}
+    return offer.by_own_ids(given)
 
 
 def _baseline(given: Any, offer: ServedOffer, count: int) -> list[int]:

@@ -32,6 +32,11 @@ class ServedOffer:
         index: int | None = self.parsed.position.get(action)
         return index
 
+    def by_own_ids(self, by_action: dict[str, Any]) -> dict[Any, Any]:
+        """Less any action that is not on offer."""
+        places = zip(map(self.locate, by_action), by_action.values(), strict=True)
+        return {self.ids[at]: value for at, value in places if at is not None}
+
     def only(self, ids: list[Any]) -> "ServedOffer":
         given = ids if isinstance(self.given, list) else {id: self.given[id] for id in ids}
         return ServedOffer(given, self.parsed.only(ids))

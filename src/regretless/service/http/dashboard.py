@@ -19,7 +19,7 @@ from regretless.service.errors import NotFoundError
 from regretless.service.http import wording
 from regretless.service.http.access import Role
 from regretless.service.http.operation import Operation, Response
-from regretless.service.http.timeline import timeline
+from regretless.service.http.timeline import commonest, timeline
 from regretless.service.store.database import Database
 from regretless.service.store.records import ID_PATTERN
 from regretless.service.times import iso
@@ -61,6 +61,7 @@ def _bandit(database: Database, name: str, find: str) -> dict[str, Any]:
     is_fresh = now - max(recent.buckets, default=0) * recent.width < _RECENT_SECONDS
     if is_fresh and recent.width < progress.lifetime.width:
         periods = {"The latest two hours": recent, **periods}
+    named = commonest(periods.values())
 
     versions = status.versions_of(database, name, _VERSIONS)
     if all(each.version != bandit.model_version for each in versions):
@@ -71,11 +72,7 @@ def _bandit(database: Database, name: str, find: str) -> dict[str, Any]:
     return {
         "template": "dashboard_bandit.html",
         "bandit": bandit,
-        "timelines": {
-            title: timeline(series, changes, now)
-            for title, series in periods.items()
-            if series.buckets
-        },
+        "timelines": {t: timeline(s, changes, now, named) for t, s in periods.items() if s.buckets},
         "changes": changes,
         "restarted": past[0] if progress.finished and bandit.gained else None,
         "versions": versions,

@@ -4,7 +4,7 @@ Matplotlib would hold the interpreter for a good part of a second, while request
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import NamedTuple
@@ -49,7 +49,18 @@ class Timeline(NamedTuple):
     legend: list[tuple[str, str]]
 
 
-def timeline(series: TimeSeries, changes: Sequence[ShownChange], now: float) -> Timeline:
+def commonest(periods: Iterable[TimeSeries]) -> list[str]:
+    """The actions that get a colour, which is the same in each period."""
+    plays = Counter[str]()
+    for series in periods:
+        own = sum((Counter(bucket.actions) for bucket in series.buckets.values()), Counter())
+        plays.update({action: 1000 * count // own.total() for action, count in own.items()})
+    return sorted(action for action, _ in plays.most_common(len(COLOURS) - 1))
+
+
+def timeline(
+    series: TimeSeries, changes: Sequence[ShownChange], now: float, named: Sequence[str] = ()
+) -> Timeline:
     buckets, width = dict(sorted(series.buckets.items())), series.width
     first, last = min(buckets), max(buckets)
     count = min(max(int(now // width), last), last + _IDLE_SPANS * (last + 1 - first)) + 1 - first
@@ -69,7 +80,7 @@ def timeline(series: TimeSeries, changes: Sequence[ShownChange], now: float) -> 
         for _, run in runs
     ]
 
-    shares, legend = _shares(series, lefts, 1 / count)
+    shares, legend = _shares(series, lefts, 1 / count, named)
     start, span = first * width, count * width
     form = "%H:%M:%S" if span < 6 * 3600 and now - start < 86_400 else "%Y-%m-%d %H:%M"
     return Timeline(
@@ -97,17 +108,15 @@ def _axis(values: list[float]) -> tuple[float, float]:
 
 
 def _shares(
-    series: TimeSeries, lefts: dict[int, float], width: float
+    series: TimeSeries, lefts: dict[int, float], width: float, named: Sequence[str]
 ) -> tuple[list[Bar], list[tuple[str, str]]]:
-    plays = sum((Counter(bucket.actions) for bucket in series.buckets.values()), Counter())
-    named = sorted(action for action, _ in plays.most_common(len(COLOURS) - 1))
     colours, bars = [*COLOURS[: len(named)], COLOURS[-1]], []
     for index, bucket in series.buckets.items():
         counts, below = [bucket.actions.get(action, 0) for action in named], 0.0
-        for count, colour in zip([*counts, bucket.finished - sum(counts)], colours, strict=True):
+        for count, colour in zip([*counts, bucket.decisions - sum(counts)], colours, strict=True):
             if count:
-                bars.append(Bar(lefts[index], width, below, count / bucket.finished, colour))
-                below += count / bucket.finished
+                bars.append(Bar(lefts[index], width, below, count / bucket.decisions, colour))
+                below += count / bucket.decisions
     names = [str(json.decode(action)) for action in named]
     names += ["others"] * any(bar.colour == COLOURS[-1] for bar in bars)
     return bars, list(zip(names, colours, strict=False))

@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from types import NoneType
 from typing import Any, NamedTuple
 
 from msgspec import convert, json
@@ -30,7 +31,7 @@ def figure(value: float, scale: float, sign: str = "") -> str:
     decimals = 1 - math.floor(math.log10(scale or abs(value) or 1))
     if not -14 < decimals < 10:
         return f"{value:{sign}.3g}"
-    return f"{round(value, max(decimals, 0)) + 0.0:{sign},.{max(decimals, 0)}f}"
+    return f"{value + 0.0:{sign or 'z'},.{max(decimals, 0)}f}"
 
 
 def interval(low: float, high: float, sign: str = "") -> str:
@@ -96,8 +97,7 @@ def _change_in_words(kind: str, detail: dict[str, Any]) -> str:
         since = moment(iso(detail["since"]))
         return f"{kind.capitalize()}, after {detail['decisions']:,} decisions {lack} since {since}"
     if kind in ("settings changed", "wait grew"):
-        ends = {name: map(_setting, values) for name, values in detail.items()}
-        return "; ".join(f"{name} from {' to '.join(values)}" for name, values in ends.items())
+        return "; ".join(words for name, ends in detail.items() for words in _changed(name, *ends))
     if detail.get("harm"):
         harm = convert(detail["harm"], Lift)
         start = "Fell back to the baseline" if kind == "fell back" else "Harm was found"
@@ -110,8 +110,16 @@ def _change_in_words(kind: str, detail: dict[str, Any]) -> str:
     return forms[kind].format(**detail) if kind in forms else kind.capitalize()
 
 
+def _changed(name: str, old: Any, new: Any) -> Iterator[str]:
+    if {type(old), type(new)} - {NoneType} == {dict}:
+        for key in (old := old or {}) | (new := new or {}):
+            yield from _changed(f"{name}, {key}", old.get(key), new.get(key))
+    elif old != new:
+        yield f"{name} from {_setting(old)} to {_setting(new)}"
+
+
 def _setting(value: object) -> str:
-    return "unset" if value is None else json.encode(value).decode()
+    return "unset" if value is None else amount(value) if type(value) is float else as_json(value)
 
 
 def as_json(value: object, most: int = 2000) -> str:

@@ -1,5 +1,6 @@
 """Who gets what: the model being served, as a short rule fitted to the latest contexts."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,14 +8,19 @@ import numpy as np
 from msgspec import json
 
 from regretless.core.actions import ActionLookup, Offer
+from regretless.core.arrays import Floats
+from regretless.core.contexts import Contexts
 from regretless.core.errors import InputError
 from regretless.core.frames import read_contexts
-from regretless.experiment.asking import can_choose_from, ranker_of
+from regretless.core.objective import Costs
+from regretless.core.policy import Policy
+from regretless.experiment.asking import can_choose_from, outlook_of, ranker_of
 from regretless.policies.present_rule import present_rule
 from regretless.service.learning.progress import PresentRule, RuleCase, progress_from, progress_text
 from regretless.service.models import tuned, unpack
+from regretless.service.prices import PriceList
 from regretless.service.store import bandits as store
-from regretless.service.store import history, versions
+from regretless.service.store import history, usage, versions
 from regretless.service.store.catalogues import OFFER_COLUMNS, OfferReader
 from regretless.service.store.database import Database
 from regretless.service.store.schema import Connection, Row
@@ -49,8 +55,9 @@ def _rule(connection: Connection, row: Row) -> PresentRule | None:
     model = unpack(versions.version_of(connection, row, version).content)
     model, actions, records = tuned(model, store.settings_of(row)), ActionLookup(), list[Any]()
     by_offer: dict[Offer, list[int]] = {}
-    for decision in latest(rows, "context", *OFFER_COLUMNS):
-        offer = reader.offer_of(connection, decision).parsed
+    costs: list[Costs] = []
+    for decision in latest(rows, "context", "costs", *OFFER_COLUMNS):
+        offer = (served := reader.offer_of(connection, decision)).parsed
         if len(records) >= _FEWEST_ROWS and len(records) * len(actions) >= _MOST_CELLS:
             break
         if offer in by_offer or can_choose_from(model, offer):
@@ -58,14 +65,30 @@ def _rule(connection: Connection, row: Row) -> PresentRule | None:
                 actions.add(action)
             by_offer.setdefault(offer, []).append(len(records))
             records.append(json.decode(decision.context))
+            costs.append(served.by_own_ids(json.decode(decision.costs or "{}")))
     if len(records) < _FEWEST_ROWS:
         return None
     probabilities = np.full((len(records), len(actions)), np.nan)
+    policy, prices = _served(connection, row, model), PriceList(model.objective)
     for offer, places in by_offer.items():
-        after = ranker_of(model, read_contexts([records[at] for at in places]), offer, 1)
-        nothing_placed = np.empty((len(places), 0), np.int64)
-        probabilities[np.c_[places], actions.indices(offer.ids)] = after(nothing_placed)
+        contexts = read_contexts([records[at] for at in places])
+        by_row = prices.by_row([costs[at] for at in places])
+        probabilities[np.c_[places], actions.indices(offer.ids)] = policy(contexts, offer, by_row)
     description, picks = present_rule(records, probabilities, list(actions))
     cases = [RuleCase(leaf.when, leaf.action, leaf.share) for leaf in description.leaves]
     match = float(probabilities[picks].sum() / len(records))
     return PresentRule(cases, description.words, match, len(records), version)
+
+
+def _served(connection: Connection, row: Row, model: Policy) -> Callable[..., Floats]:
+    """The model's probabilities, at the latest prices of any limits."""
+    experiment = store.experiment_of(row, store.settings_of(row), None)
+    known = usage.read(connection, row.key).prices
+    prices = np.array([known.get(limit.key, [0.0])[0] for limit in experiment.limits(model)])
+
+    def probabilities(contexts: Contexts, offer: Offer, costs: Costs | None) -> Floats:
+        if prices.any():
+            return outlook_of(model, contexts, offer, experiment.caps, prices, costs).at(prices)
+        return ranker_of(model, contexts, offer, 1, costs)(np.empty((len(contexts), 0), np.int64))
+
+    return probabilities

@@ -109,9 +109,9 @@ def _count(
         bucket = seconds[each.time // 1]
         bucket.finished += 1
         bucket.reward += each.reward or 0.0
-        bucket.actions[each.action] = bucket.actions.get(each.action, 0) + 1
-    for second, count in traffic:
-        seconds[second].decisions = count
+    for second, action, count in traffic:
+        seconds[second].decisions += count
+        seconds[second].actions[action] = count
     for series in (progress.lifetime, progress.recent):
         series.add(seconds.items(), now)
     return finished, ended

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 BUCKETS = 60
-_NAMED_ACTIONS = 24  # in a bucket; the rest are counted only in `finished`
+_NAMED_ACTIONS = 24  # in a bucket; the rest are counted only in `decisions`
 _SKEW_SECONDS = 3600
 
 

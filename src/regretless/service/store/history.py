@@ -29,12 +29,10 @@ def latest(connection: Connection, bandit: int, count: int, *columns: str) -> Se
 
 
 def traffic(connection: Connection, bandit: int, count: int) -> Sequence[Row]:
-    """How many of the latest `count` decisions were made in each second."""
-    if count <= 0:
-        return []
-    rounded = sa.cast(_OWN.time, sa.BigInteger).label("second")
-    second = _latest(bandit, count, rounded).subquery().c.second
-    return connection.execute(sa.select(second, sa.func.count()).group_by(second)).all()
+    """How many of the latest `count` decisions were made in each second, with each action."""
+    second = sa.cast(_OWN.time, sa.BigInteger).label("second")
+    kinds = _latest(bandit, max(count, 0), second, _OWN.action).subquery().c
+    return connection.execute(sa.select(*kinds, sa.func.count()).group_by(*kinds)).all()
 
 
 def latest_rewards(connection: Connection, bandit: int, count: int) -> list[Row]:

@@ -19,6 +19,10 @@ def upgraded_progress(progress: dict[str, Any], holdout: float, rewards: int) ->
         scale["scales"] = [1, 1]
     if old.get("gained"):
         monitor["total"] = {"carried": old["gained"]}
+    for series in {"lifetime", "recent"} & progress.keys():  # shares were of those finished
+        for bucket in progress[series]["buckets"].values():
+            made, finished, _, actions = bucket
+            bucket[3] = {action: count * made // finished for action, count in actions.items()}
     return progress | {"monitor": monitor, "rewarded": min(rewards, progress.get("finished", 0))}
 
 
