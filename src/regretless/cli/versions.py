@@ -30,6 +30,7 @@ def versions(
 
     from regretless.service import status
     from regretless.service.store import versions
+    from regretless.service.times import moment
 
     if rollback is not None:
         versions.roll_back(database, name, rollback)
@@ -40,6 +41,6 @@ def versions(
         served = {"model_version": bandit.model_version, "pinned": bandit.pinned}
         print_json({**served, "versions": msgspec.to_builtins(found)})
         return
-    rows = [[str(v.version), v.created, f"{v.learned:,}", v.origin] for v in found]
+    rows = [[str(v.version), moment(v.created), f"{v.learned:,}", v.origin] for v in found]
     print_table([["version", "made", "learned from", "origin"], *rows])
     print(f"Serving version {bandit.model_version}{', pinned' if bandit.pinned else ''}.")

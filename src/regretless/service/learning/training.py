@@ -69,7 +69,7 @@ class TrainingRun:
     def _follow(self, row: Row) -> None:
         self._row, learner = row, tuned(self.policy, store.settings_of(row))
         if isinstance(learner, Bandit) and (wait_of(learner) or stretches.is_long(row)):
-            learner.wait_seconds = row.wait + row.lag  # type: ignore[attr-defined]
+            learner.wait_seconds = row.wait + row.lag
 
     def learn_batches(self, closed: int, read: ClosedBatches | None = None) -> None:
         """Learn what is left of the next few of `closed` batches.
