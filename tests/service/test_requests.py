@@ -178,7 +178,7 @@ def test_a_broken_model_fails_no_other_request_in_its_commit(service, monkeypatc
         return await asyncio.gather(*calls, return_exceptions=True)
 
     (failed,), (rewarded,) = service.loop.run_until_complete(together())
-    assert (type(failed), rewarded[1:]) == (ZeroDivisionError, ("accepted", 1))
+    assert (type(failed), rewarded.status, rewarded.reward) == (ZeroDivisionError, "accepted", 1)
 
 
 def test_no_request_waits_for_ever_behind_slow_commits(monkeypatch):
