@@ -25,7 +25,9 @@ def winners(shape, lift, logs):
     """The share of logs with a winner, by `analyze` and by the t-test, and the share refused."""
     counts = np.zeros(3)
     for seed in range(logs):
-        table, options, (treated, values) = shape(np.random.default_rng([seed, bool(lift)]), lift)
+        table, options, (treated, values) = shape(
+            np.random.default_rng([seed, bool(lift), 9]), lift
+        )
         test = ttest_ind(values[treated == 1], values[treated == 0], equal_var=False)
         counts[1] += test.pvalue < 0.05 and (not lift or test.statistic > 0)
         try:

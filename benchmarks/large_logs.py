@@ -28,18 +28,20 @@ def seconds(work):
 
 
 def command(*arguments):
-    """Its JSON, its seconds from start to exit, and its peak memory in GB."""
+    """Its JSON, its elapsed and processor seconds from start to exit, and its peak memory in GB."""
     start = time.perf_counter()
     words = [sys.executable, "-m", "regretless", *map(str, arguments), "--json"]
     with subprocess.Popen(words, stdout=subprocess.PIPE) as child:
         out = child.stdout.read()
         usage = os.wait4(child.pid, 0)[2]
-    return json.loads(out), time.perf_counter() - start, usage.ru_maxrss / 1e6
+    used = usage.ru_utime + usage.ru_stime
+    return json.loads(out), time.perf_counter() - start, used, usage.ru_maxrss / 1e6
 
 
 def stream(folder, rows=100_000_000):
     import duckdb
 
+    duckdb.sql("SET enable_progress_bar = false")
     rng = np.random.default_rng(0)
     for part in range(rows // 5_000_000):
         first = rng.uniform(0.1, 0.7, 5_000_000).round(3)
@@ -55,12 +57,15 @@ def stream(folder, rows=100_000_000):
         query = f"SELECT max(a), sum({reward}), sum(p) FROM '{folder}/*.parquet'"
         options = ["--action", "a", "--reward", reward, "--propensity", "p", "--always", "10% off"]
         command("evaluate", folder / "000.parquet", *options)  # compiles the kernels
-        bare = min(seconds(lambda query=query: duckdb.sql(query).fetchall()) for _ in range(2))
-        result, took, memory = command("evaluate", folder, *options)
-        print(f"{reward}: {result['low']:.4f} to {result['high']:.4f}, truly {truth}")
+        start = time.process_time()
+        bare = [seconds(lambda query=query: duckdb.sql(query).fetchall()) for _ in range(3)]
+        scan, scan_used = np.median(bare), (time.process_time() - start) / len(bare)
+        result, took, used, memory = command("evaluate", folder, *options)
         print(
-            f"evaluate {took:.1f} s, {memory:.2f} GB; DuckDB {bare:.1f} s; {took / bare:.1f} times"
+            f"{reward}: {result['low']:.4f} to {result['high']:.4f}, truly {truth}; {memory:.2f} GB"
         )
+        for clock, ours, theirs in [("elapsed", took, scan), ("processor", used, scan_used)]:
+            print(f"  {clock}: {ours:.1f} s, DuckDB {theirs:.1f} s, {ours / theirs:.1f} times")
 
 
 def join(folder, rows=10_000_000):
@@ -160,7 +165,7 @@ def analyze(folder, rows=1_000_000):
     table.with_columns(a=ACTIONS.gather(chosen), r=1 * rewards, p=0.25).write_csv(
         folder / "log.csv"
     )
-    result, took, memory = command("analyze", folder / "log.csv", *options)
+    result, took, _, memory = command("analyze", folder / "log.csv", *options)
     print(f"{result['verdict']}, {result['policy_kind']}: {took:.0f} s, {memory:.2f} GB")
 
 

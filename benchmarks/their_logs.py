@@ -5,13 +5,11 @@ python benchmarks/their_logs.py thinning [LOGS]             # coverage with an u
 python benchmarks/their_logs.py cluster [ROWS]
 """
 
-import os
 import pickle
 import random
 import statistics
 import sys
 import tempfile
-from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -28,17 +26,24 @@ FORMS = {"cb": made.as_cb, "adf": made.as_adf, "dsjson": made.as_dsjson}
 FILES = 16
 
 
+def varied(form, count):
+    """No two events share a context, and few their probabilities, so no line can be remembered."""
+    rng = random.Random(0)
+    for event in made.events(count):
+        yield form(event._replace(age=round(rng.uniform(18, 80), 5)))
+        share = round(rng.uniform(0.4, 0.6), 6)
+        made.ODDS.update(cocoa=share, lemonade=round(0.8 - share, 6))
+
+
 def formats(folder, name, sizes):
-    lines = [FORMS[name](event) for event in made.events(50_000)]
     options = ["--format", "dsjson" if name == "dsjson" else "vw", "--uniform"]
-    for count in sizes or (100_000, 1_000_000):
+    for count in (1000, *(sizes or [1_000_000])):  # the first compiles the kernels
         with (path := folder / "log").open("w") as file:
-            file.writelines(islice(cycle(lines), count))
-        before = sum(os.times()[2:4])
-        found, _, peak = command("evaluate", path, *options)
-        took = sum(os.times()[2:4]) - before  # of the processor, which other work barely moves
-        size = path.stat().st_size / 1e6
-        print(f"{name}: {found['rows']:,} events, {size:.0f} MB: {took:.1f} CPU s, {peak:.2f} GB")
+            file.writelines(varied(FORMS[name], count))
+        found, _, used, peak = command("evaluate", path, *options)
+        if count > 1000:
+            size, each = path.stat().st_size / 1e6, used / found["rows"] * 1e6
+            print(f"{name}: {count:,} events, {size:.0f} MB: {each:.1f} µs each, {peak:.2f} GB")
 
 
 def thinning(folder, logs=200):

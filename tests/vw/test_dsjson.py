@@ -37,7 +37,7 @@ def test_plain_namespaces_and_unnamed_actions(read):
         "_multi": [{"k": {"x": number}} for number in (2, 3, 4)],
     }
     log, rows = read(as_dsjson(EVENT, c=context), "dsjson")
-    assert rows.records == [
+    assert list(rows.records) == [
         {"u": {"age": 3, "v": [0.5, 2]}, "l": {"a": 1, "b": "x"}, "_text": {"to": 2, "be": 1}}
     ]
     assert (log.actions, list(log.summary.chosen)) == (["1", "2", "3"], ["3"])

@@ -42,13 +42,13 @@ def test_listed_actions_are_the_offer(read):
     ],
 )
 def test_features(read, features, context):
-    assert read(f"1:0:1 {features}\n")[1].records == [context]
+    assert read(f"1:0:1 {features}\n")[1].records[0] == context
 
 
 def test_the_labelled_line_is_the_action_whatever_its_number(read):
     _, rows = read("shared |u a\n| p:2\n0:-1:0.2 | p:3\n| p:4\n\n\n7:1:0.5 | p:5\n| p:6")
     assert (taken(rows), rows.rewards.tolist()) == (["1", "0"], [1, -1])
-    assert rows.records == [{"u": {"a": 1}}, {}]
+    assert list(rows.records) == [{"u": {"a": 1}}, {}]
     assert [each.offer.features.cells.ravel().tolist() for each in rows.offers] == [
         [2, 3, 4],
         [5, 6],
@@ -146,7 +146,9 @@ def test_stored_cells_are_those_of_the_records(read, monkeypatch):
     for some in (rows, rows.take(slice(2, 5)), log.sample(4)):
         again = read_contexts(some.records).columns(some.contexts.layout.columns)
         assert np.array_equal(some.contexts.cells, again, equal_nan=True)
-        assert [some.contexts.records[row] for row in range(len(some))] == some.records
+        assert [repr(some.contexts.records[at]) for at in range(len(some))] == [
+            repr(each) for each in some.records
+        ]
 
 
 def test_of_very_many_features_the_commonest_are_read(read):
@@ -154,7 +156,8 @@ def test_of_very_many_features_the_commonest_are_read(read):
     text = "".join(f"1:0:1 | {words} common\n" for words in rare)
     log, rows = read(text)
     assert len(log.context) == 2000
-    assert rows.records[-1] == {"common": 1}
+    last = rows.contexts.one(39)
+    assert [last.layout.columns[at].name for at in last.sparse().columns] == ["common"]
     assert "12,001 different features" in log.notes[0]
     assert read(text, context=["w39_0"])[1].records[-1] == {"w39_0": 1}
 
@@ -164,7 +167,8 @@ def test_so_are_those_of_actions(read):
     log, rows = read("".join(f"0:0:0.5 'a | {words} k=x\n'b | k:2\n\n" for words in rare))
     columns = {column for offer, _ in rows.by_offer() for column in offer.features.layout.columns}
     assert len(columns) == 2000  # the most that a learner takes
-    assert list(rows.offers[-1].offer.features.records) == [{"k": "x"}, {"k": 2}]
+    last = rows.offers[-1].offer.features
+    assert [last.layout.columns[at] for at in last.sparse().columns] == [("k", True), ("k", False)]
     assert "actions have at least 2,402 different features" in log.notes[0]
 
 

@@ -54,10 +54,9 @@ class Replay:
                 rows, first = rows.take(order), first[order]
                 times = None if times is None else times[first]
                 breaks = np.append(np.flatnonzero(np.diff(first, prepend=-1)), len(rows))
-        offers, offer_of = list[Offer](), np.zeros(len(rows), np.int64)
-        for offer, at in rows.by_offer():
-            offer_of[at] = len(offers)
-            offers.append(offer)
+        offers, offer_of = [], np.zeros(len(rows), np.int64)
+        if rows.offers is not None:
+            offers, offer_of = list(rows.offers.kinds), rows.offers.which
         return Replay(log, rows, offers or [_shared_offer(log, learner)], offer_of, times, breaks)
 
     @cached_property
@@ -71,8 +70,7 @@ class Replay:
     @cached_property
     def recorded(self) -> Floats:
         """The logger's probabilities of all that was on offer, from the rows that have them."""
-        each = (o.probabilities for o in self.rows.offers or () if o.probabilities is not None)
-        return np.concatenate([np.empty(0), *each])
+        return np.empty(0) if self.rows.offers is None else self.rows.offers.logged.values
 
     @cached_property
     def acceptance(self) -> float:

@@ -57,13 +57,17 @@ def read_contexts(source: Any) -> Contexts:
 
 
 def read_records(records: list[Any]) -> Contexts:
-    """As `read_contexts`, for decoded JSON that nobody will change. It is quicker if all are flat
-    objects with the same keys in the same order."""
+    """As `read_contexts`, for decoded JSON that nobody will change. It is quicker if all are
+    objects with much the same keys, and quickest if they are flat, with the keys in one order."""
     if set(map(type, records)) == {dict} and len(keys := set(map(tuple, records))) == 1:
         names, values = keys.pop(), list(chain.from_iterable(map(dict.values, records)))
         if set(map(type, values)) <= {int, float, bool, str}:
             columns = {name: values[at :: len(names)] for at, name in enumerate(names)}
             return _from_columns(columns, len(records), records)
+    with suppress(InputError):  # it may be no one row's fault, so they are then read one by one
+        if set(map(type, records)) == {dict} and (parts := _parts("", records, {dict})):
+            filled = {name[1:]: each for name, each in parts if each.count(None) < len(each)}
+            return _from_columns(filled, len(records), records)
     return _from_list(records)
 
 

@@ -25,7 +25,7 @@ def ranking_probabilities(policy: Policy, rows: Rows) -> tuple[Floats, Floats]:
     assert rows.offers is not None
     names, groups = ActionLookup(rows.names), defaultdict(list)
     above = rows.above or [()] * len(rows)
-    tops = rows.tops or [(offered.offer, 1.0) for offered in rows.offers]
+    tops = rows.tops or [(rows.offers.kinds[at], 1.0) for at in rows.offers.which]
     for row, ((offer, _), ids) in enumerate(zip(tops, above, strict=True)):
         groups[offer, len(ids)].append(row)
     weights = 1 / np.array([probability for _, probability in tops])

@@ -33,7 +33,7 @@ class Support:
         return Support(
             len(rows),
             float(np.mean(covered + 1 - choices.above) * len(rows)),
-            sum(offered.probabilities is not None for offered in rows.offers or ()),
+            0 if rows.offers is None else int(rows.offers.recorded.sum()),
             frozenset([*choices.strangers, *(rows.names[code] for code in missed)]),
         )
 

@@ -146,7 +146,7 @@ class _FromFunction:
     function: Callable[[Any], Action]
 
     def __call__(self, rows: Rows) -> Choices:
-        records = rows.records if rows.records is not None else rows.contexts.records
+        records = rows.contexts.records if rows.records is None else rows.records
         answers = []
         for row in range(len(rows)):
             try:

@@ -14,14 +14,16 @@ def merged_features(objects: Iterable[Any]) -> dict[str, Any]:
     repeats: dict[str, int] = {}
     for fields in objects:
         for name, value in fields.items() if isinstance(fields, dict) else [("value", fields)]:
-            if isinstance(value, dict) and name in groups:
-                groups[name].append(value)
-                continue
-            free = name
-            while free in merged:
-                repeats[name] = repeats.get(name, 1) + 1
-                free = f"{name}#{repeats[name]}"
-            merged[free] = value
-            if isinstance(value, dict):
-                groups[free] = [value]
-    return merged | {name: merged_features(own) for name, own in groups.items() if len(own) > 1}
+            if name not in merged:
+                merged[name] = value
+            elif isinstance(value, dict) and isinstance(merged[name], dict):
+                groups.setdefault(name, [merged[name]]).append(value)
+            else:
+                free = name
+                while free in merged:
+                    repeats[name] = repeats.get(name, 1) + 1
+                    free = f"{name}#{repeats[name]}"
+                merged[free] = value
+    for name, group in groups.items():
+        merged[name] = merged_features(group)
+    return merged

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_64_intdigest
 
-from regretless.core.actions import ActionLookup, action_text
+from regretless.core.actions import ActionLookup, action_text, read_offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import SPARE_BITS, token
 from regretless.core.errors import InputError, shown
 from regretless.logs.design import ROW, Design
 from regretless.logs.exports import Export, ExportReader
-from regretless.logs.offers import offered_in
+from regretless.logs.offers import Offers, listed_ids
 from regretless.logs.options import ReadOptions
 from regretless.logs.rows import Part, Rows, chunk_kernel
 from regretless.tables import scan_table
@@ -205,13 +205,13 @@ class _TablePart:
 
     def _with_offers(self, rows: Rows, cells: pl.Series, done: int) -> Rows:
         """At fixed odds, each offer is a stratum."""
-        texts = self._filled(cells, str(self.options.offered), done).to_list()
-        offers = {text: offered_in(text) for text in set(texts)}
-        rows = replace(rows, offers=[offers[text] for text in texts])
+        texts, which = _coded(self._filled(cells, str(self.options.offered), done))
+        lists = [tuple(listed_ids(text)) for text in texts]
+        shared = {ids: read_offer(ids) for ids in lists}
+        rows = replace(rows, offers=Offers.of([shared[ids] for ids in lists], which))
         if not self.options.randomized:
             return rows
-        keys = {text: int(token(repr(each.offer.ids))) for text, each in offers.items()}
-        strata = np.array([keys[text] for text in texts])
+        strata = np.array([int(token(repr(ids))) for ids in lists])[which]
         return replace(rows, strata=strata if rows.strata is None else strata + rows.strata)
 
 

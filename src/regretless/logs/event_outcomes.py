@@ -26,7 +26,7 @@ class EventOutcomes:
     delay = 0.0  # the median seconds from a decision to an event that counts for it
 
     def __init__(self, table: Table, rows: int, skipped: Collection[str | None]) -> None:
-        self._table, self._rows, self._sums = table, rows, dict[str, Floats]()
+        self._table, self._rows, self._sums = table, rows, dict[str, np.ndarray]()
         names = column_names(table)
         unused = [column_named(name or "", names) for name in (*skipped, _EVENT, _EVENT_ID)]
         self._columns = [name for name in names if name not in unused]

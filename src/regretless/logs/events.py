@@ -237,7 +237,7 @@ def _read_wait(wait: object) -> float | None:
     if isinstance(wait, str) and (parts := re.fullmatch(r"(\d+\.?\d*) ?([smhdw])", wait.strip())):
         seconds = float(parts[1]) * _SECONDS[parts[2]]
     if wait is None or (isinstance(seconds, Real) and 0 < float(seconds) < np.inf):
-        return seconds and float(seconds)  # type: ignore[no-any-return]
+        return seconds and float(seconds)
     raise InputError(
         f"wait is a length of time such as 90s, 30m, 12h, 14d or 2w, not {shown(wait)}."
     )

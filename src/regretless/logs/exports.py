@@ -13,8 +13,9 @@ from regretless.core.actions import Offer, action_text, read_offer
 from regretless.core.arrays import Ints
 from regretless.core.errors import InputError, shown
 from regretless.core.objective import Objective
+from regretless.logs.offers import Offers, in_order
 from regretless.logs.options import ReadOptions
-from regretless.logs.rows import Offered, Rows
+from regretless.logs.rows import Rows
 from regretless.tables import scan_table
 from regretless.tables.json_values import only_fields
 from regretless.tables.names import loose
@@ -133,15 +134,16 @@ class ExportReader:
     def completed(self, rows: Rows, chunk: pl.DataFrame, context: bool, done: int) -> Rows:
         """`rows` with their offers, and with their contexts if asked."""
         offer_of = lru_cache(maxsize=None)(_offer)
-        offers: list[Offered] = []
-        records = []
+        offers: list[Offer] = []
+        records, logged = [], []
         try:
             for ids, probabilities, features, text in chunk.select(JSON_COLUMNS).iter_rows():
                 offer = offer_of(ids, features)
                 if context:
                     records.append(self._only_wanted(json.loads(text or "null")))
-                offers.append(Offered(offer, _probabilities(probabilities, offer)))
-        except (ValueError, TypeError, RecursionError) as error:
+                logged.append(_probabilities(probabilities, offer))
+                offers.append(offer)
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
             raise InputError(
                 f"In {self._label}, row {done + len(offers) + 1:,} has an offer or a context that "
                 f"cannot be read: {str(error).rstrip('.')}."
@@ -152,11 +154,12 @@ class ExportReader:
                 records[at] = more | record if isinstance(record, dict) else record or more
         amounts = {name: chunk[name].fill_null(0).to_numpy() for name in self._export.numbers}
         costs = [amounts[name] for name in _COSTS if name in amounts]
-        rows = replace(rows, offers=offers, records=records if context else None)
+        rows = replace(rows, offers=Offers.of(offers, np.arange(len(rows)), in_order(logged)))
+        rows = replace(rows, records=records if context else None)
         rows = replace(rows, late=amounts.get(_LATE), paid=np.sum(costs, 0) if costs else None)
         kept = np.ones(len(rows), bool)
         if "position" in self._export.text:  # a position that was not seen has no reward
-            rows = self._ranked(rows, chunk, done)
+            rows = self._ranked(rows, offers, chunk, done)
             kept = chunk["position"].is_null().to_numpy() | ~np.isnan(rows.outcomes).all(axis=1)
         if "state" in self._export.text:
             kept &= chunk["state"].eq_missing("finished").to_numpy()
@@ -169,9 +172,9 @@ class ExportReader:
             return only_fields(record, self._wanted)
         return record if "context" in self._wanted or "x0" in self._wanted else None
 
-    def _ranked(self, rows: Rows, chunk: pl.DataFrame, done: int) -> Rows:
+    def _ranked(self, rows: Rows, offers: list[Offer], chunk: pl.DataFrame, done: int) -> Rows:
         before: list[tuple[str, ...]] = [()] * len(rows)
-        tops = [(each.offer, 1.0) for each in rows.offers or ()]
+        tops = [(offer, 1.0) for offer in offers]
         for row, (id, position) in enumerate(chunk.select("id", "position").iter_rows()):
             if position is None:
                 continue
@@ -201,12 +204,12 @@ def _offer(ids: str | None, features: str | None) -> Offer:
     return read_offer(dict(zip(offer.ids, described, strict=True))) if described else offer
 
 
-def _probabilities(text: str | None, offer: Offer) -> Any:
+def _probabilities(text: str | None, offer: Offer) -> list[float]:
     if text is None:
-        return None
-    probabilities = np.array(json.loads(text), np.float64)
-    if probabilities.shape != (len(offer),) or not (
-        probabilities.min() >= 0 and abs(probabilities.sum() - 1) < 0.01
+        return []
+    probabilities = list(map(float, json.loads(text)))
+    if len(probabilities) != len(offer) or not (
+        min(probabilities) >= 0 and abs(sum(probabilities) - 1) < 0.01
     ):
         raise InputError(
             "'offered_probabilities' must have a probability for each id, summing to 1"

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -78,21 +77,16 @@ def as_offered(chunks: Iterable[Rows], learner: Policy) -> Batches:
 
 
 def _runs(rows: Rows, learner: Policy) -> Batches:
-    offers = rows.offers or []
-    converted: dict[Offer, Offer] = {}
-    for offer, run in groupby(range(len(rows)), lambda row: offers[row].offer):
-        at = np.array(list(run))
-        if offer not in converted:
-            converted[offer] = offer_for(learner, offer)
-        chosen = np.array([offer.position[rows.names[code]] for code in rows.actions[at]])
-        blank = np.full(len(offer), np.nan)
-        probabilities = np.array(
-            [blank if (c := offers[row].probabilities) is None else c for row in at]
-        )
+    assert rows.offers is not None
+    offers, (starts, actions, logged) = rows.offers, rows.offer_entries
+    converted = [offer_for(learner, offer) for offer in offers.kinds]
+    for at in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(offers.which)) + 1):
+        offer, entries = converted[offers.which[at[0]]], slice(starts[at[0]], starts[at[-1] + 1])
+        chosen = (actions[entries].reshape(len(at), -1) == rows.actions[at, None]).argmax(axis=1)
+        probabilities = logged[entries].reshape(len(at), -1).copy()
         probabilities[np.arange(len(at)), chosen] = np.minimum(rows.probabilities[at], 1)
-        shown_at, times, units = (
-            None if each is None else each[at] for each in (rows.positions, rows.times, rows.units)
-        )
-        draw = Draw(rows.contexts.take(at), converted[offer], probabilities, chosen)
+        marks: list[Any] = [rows.positions, rows.times, rows.units]
+        shown_at, times, units = (None if each is None else each[at] for each in marks)
+        draw = Draw(rows.contexts.take(at), offer, probabilities, chosen)
         draw = draw._replace(shown_at=shown_at, times=times, units=units)
         yield Decisions(draw), rows.outcomes[at]

@@ -62,12 +62,13 @@ def check_rows(rows: Rows, label: str, options: ReadOptions, outcomes: Sequence[
             row = np.argmin((given >= floor) & (given <= 1 + ROUNDING))
             raise refusal(row, propensity_fault(given[row], least))
 
-    for at, offered in enumerate(rows.offers or ()):
-        name = rows.names[rows.actions[at]]
-        if (index := offered.offer.position.get(name)) is None:
-            raise refusal(at, f"has the action {shown(name)}, which was not on offer.")
-        if offered.probabilities is not None and offered.probabilities[index] == 0:
-            raise refusal(at, f"has the action {shown(name)}, whose probability was 0.")
+    if rows.offers is not None:
+        entries, own = rows.offer_entries, np.full(len(rows), -1.0)
+        taken = entries.columns == rows.actions[at := entries.rows()]
+        own[at[taken]] = entries.values[taken]
+        for row in np.flatnonzero(own <= 0)[:1]:
+            why = "whose probability was 0" if own[row] == 0 else "which was not on offer"
+            raise refusal(row, f"has the action {shown(rows.names[rows.actions[row]])}, {why}.")
 
 
 def propensity_fault(value: float, least: float | None) -> str:

@@ -12,8 +12,9 @@ from regretless.core.arrays import Floats
 from regretless.core.errors import InputError
 from regretless.core.objective import Objective
 from regretless.logs.by_unit import ByUnit
+from regretless.logs.offers import OffersInStrata
 from regretless.logs.options import DROP
-from regretless.logs.rows import PLACE_BITS, Offered, Part, Rows
+from regretless.logs.rows import PLACE_BITS, Part, Rows
 
 _CELLS_PER_CHUNK = 8_000_000  # rows × actions
 _TRIALS_PER_CHUNK = 250_000
@@ -31,7 +32,7 @@ class RowReader:
     propensities: Callable[[Rows], Floats] | None = None  # in place of the source's
     needs_context: bool = False  # for those propensities
     trims: bool = False  # they are NaN for rows that are left out
-    offers: Callable[[Rows], list[Offered]] | None = None
+    offers: OffersInStrata | None = None
     by_unit: ByUnit | None = None
     expands: bool = True  # a total into its trials
 
@@ -75,8 +76,8 @@ class RowReader:
             rows = self._paid(replace(rows, names=self.names, actions=actions))
             if self.propensities is not None:
                 rows = replace(rows, propensities=self.propensities(rows))
-            if self.offers is not None:
-                rows = replace(rows, offers=self.offers(rows))
+            if self.offers is not None and rows.strata is not None:
+                rows = replace(rows, offers=self.offers(rows.strata))
             if self.trims:
                 rows = rows.where(~np.isnan(rows.probabilities))
             for start in range(0, len(rows), step):

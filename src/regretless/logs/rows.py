@@ -3,31 +3,25 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
 
 from regretless.core.actions import Offer
 from regretless.core.arrays import Floats, Ints
-from regretless.core.contexts import Contexts, sealed, stacked
+from regretless.core.contexts import Contexts, SparseRows, sealed, stacked
 from regretless.core.errors import InputError, renumbered, shown
-from regretless.core.frames import read_contexts
+from regretless.core.frames import read_contexts, read_records
 from regretless.core.kernel import kernel
 from regretless.core.sampling import uniform
+from regretless.logs.offers import Offers
 
 FOLDS = 4
 PLACE_BITS = 40  # of a place, those that hold the row's number within its part
 
 # It lets go of the interpreter, so that the next chunk is read meanwhile.
 chunk_kernel = partial(kernel, nogil=True)
-
-
-class Offered(NamedTuple):
-    """What one row had on offer. Ids are text. Rows with the same offer should share its object."""
-
-    offer: Offer
-    probabilities: Floats | None  # the logger's, in the offer's order
 
 
 @dataclass(frozen=True)
@@ -39,9 +33,9 @@ class Rows:
     rewards: Floats  # a source's are `totals`, NaN where missing; a log's are payoffs
     propensities: Floats | None = None
     table: pl.DataFrame | None = None  # the contexts as columns,
-    records: list[Any] | None = None  # or one by one
+    records: Any = None  # or one by one, in a list or as `PackedRecords`
     flattened: Contexts | None = None  # those records, if the source has read them already
-    offers: list[Offered] | None = None
+    offers: Offers | None = None
     units: Ints | None = None  # a hash of each row's unit
     advice: pl.Series | None = None  # the action ids in a column that holds a policy
     positions: Ints | None = None  # in a ranking, from 0
@@ -87,14 +81,15 @@ class Rows:
     @cached_property
     def contexts(self) -> Contexts:
         if self.flattened is not None and self.records is not None:
-            return self.flattened
-        given = self.table if self.table is not None and self.table.width else self.records
-        if given is None:
-            return sealed((), np.empty((len(self), 0)), [{}] * len(self))
+            return self.flattened.with_records(self.records)
         try:
-            return read_contexts(given)
+            if self.table is not None and self.table.width:
+                return read_contexts(self.table)
+            if self.records is not None:
+                return read_records(list(self.records))
         except InputError as error:  # it counts within these rows, which may be a sample
             raise renumbered(error, self._row_in_log) from None
+        return sealed((), np.empty((len(self), 0)), [{}] * len(self))
 
     def _row_in_log(self, at: int) -> str:
         part, row = divmod(int(self.places[at]), 2**PLACE_BITS)
@@ -125,9 +120,9 @@ class Rows:
                 changes[name] = [values[row] for row in rows.tolist()]
             elif values is not None:
                 changes[name] = values[rows]
-        if (read := self.flattened) is not None:  # `take` alone would keep every record alive
-            records = changes.get("records", ())
-            changes["flattened"] = read.take(np.arange(len(read))[rows]).with_records(records)
+        if self.flattened is not None:  # `take` alone would keep all the other rows alive
+            taken = self.flattened.take(np.arange(len(self))[rows])
+            changes["flattened"] = taken.with_records(range(len(taken)))
         return replace(self, **changes)
 
     def where(self, kept: Any) -> "Rows":
@@ -138,34 +133,28 @@ class Rows:
 
     def by_offer(self) -> Iterator[tuple[Offer, Ints]]:
         """Each distinct offer, and the rows that had it."""
-        groups: dict[Offer, list[int]] = {}
-        for row, offered in enumerate(self.offers or ()):
-            groups.setdefault(offered.offer, []).append(row)
-        return ((offer, np.array(rows)) for offer, rows in groups.items())
+        return iter(()) if self.offers is None else self.offers.groups()
+
+    @cached_property
+    def offer_entries(self) -> SparseRows:
+        """See `Offers.probabilities`."""
+        assert self.offers is not None
+        return self.offers.probabilities(self.names)
 
     def on_offer(self) -> Any:
         """(rows or 1, names): whether each action could be chosen."""
         if self.offers is None:
             return np.ones((1, len(self.names)), bool)
-        position = {name: index for index, name in enumerate(self.names)}
         offered = np.zeros((len(self), len(self.names)), bool)
-        for offer, rows in self.by_offer():
-            offered[rows[:, None], [position[action] for action in offer.ids]] = True
+        offered[self.offer_entries.rows(), self.offer_entries.columns] = True
         return offered
 
     def logger_probabilities(self) -> Floats | None:
         """(rows, names): the logger's probabilities, 0 if not on offer and NaN if not recorded."""
         if self.offers is None:
             return None
-        position = {name: index for index, name in enumerate(self.names)}
-        probabilities = np.zeros((len(self), len(self.names)))
-        for offer, rows in self.by_offer():
-            blank = np.full(len(offer), np.nan)
-            given = [self.offers[row].probabilities for row in rows]
-            columns = [position[action] for action in offer.ids]
-            probabilities[rows[:, None], columns] = [
-                blank if each is None else each for each in given
-            ]
+        probabilities, entries = np.zeros((len(self), len(self.names))), self.offer_entries
+        probabilities[entries.rows(), entries.columns] = entries.values
         return probabilities
 
 
@@ -186,11 +175,12 @@ def joined(chunks: Sequence[Rows]) -> Rows:
         elif isinstance(values[0], pl.DataFrame):
             _refuse_other_types(values)
             changes[name] = pl.concat(values, how="vertical_relaxed")
-        elif values[0] is not None:
+        elif isinstance(values[0], pl.Series):
             changes[name] = pl.concat(values)
-    flattened = [chunk.flattened for chunk in chunks if chunk.flattened and chunk.records]
-    whole = flattened and sum(map(len, flattened)) == len(changes["actions"])
-    changes["flattened"] = stacked(flattened) if whole else None
+        elif values[0] is not None:
+            changes[name] = values[0].joined(values)
+    flattened = [chunk.flattened for chunk in chunks if chunk.flattened]
+    changes["flattened"] = stacked(flattened) if flattened else None
     return replace(chunks[0], **changes)
 
 

@@ -103,7 +103,7 @@ def summary_of(rows: Rows) -> LogSummary:
     return LogSummary(
         len(rows),
         by_name(rows, counts),
-        None if rows.offers is None else frozenset(a for o, _ in rows.by_offer() for a in o.ids),
+        None if rows.offers is None else frozenset(a for o in rows.offers.kinds for a in o.ids),
         frozenset(() if rows.records is None else (c.name for c in rows.contexts.layout.columns)),
         binary,
         float(outcomes.min()),

@@ -40,6 +40,8 @@ _OTHER_FORMATS = {
     "an archive other than zip or gzip": ".7z .rar .tar .tgz .bz2 .xz .zst",
 }
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|!--)", re.I)
+_BLOCK = 2**16  # characters
+_STRAY = re.compile("[\ud800-\udfff]")  # what stands for a byte that is not of the encoding
 _END_BYTES = 16_384
 
 
@@ -114,17 +116,25 @@ class File:
                 if raw.peek(2).startswith(b"\x1f\x8b"):
                     raw = gzip.GzipFile(fileobj=raw)
                 text = stack.enter_context(io.TextIOWrapper(raw, codec, "surrogateescape"))
-                while line := text.readline(MAX_LINE_CHARACTERS):
-                    if len(line) == MAX_LINE_CHARACTERS and line[-1] != "\n":
-                        raise InputError(
-                            f"line {number + 1} is past the limit of {len(line):,} characters"
-                        )
-                    if not line.isascii():
-                        line.encode()  # a stray byte fails here, where its line is known
-                    if not number and "\0" in line:
+                while block := text.read(_BLOCK) + text.readline(MAX_LINE_CHARACTERS):
+                    lines = io.StringIO(block, newline="\n").readlines()
+                    if not number and "\0" in lines[0]:
                         raise UnicodeError
-                    number += 1
-                    yield line
+                    if len(block) < MAX_LINE_CHARACTERS and (
+                        block.isascii() or not _STRAY.search(block)
+                    ):
+                        number += len(lines)
+                        yield from lines
+                        continue
+                    for line in lines:  # to name the one at fault
+                        if len(line.removesuffix("\n")) >= MAX_LINE_CHARACTERS:
+                            raise InputError(
+                                f"line {number + 1} is past the limit of "
+                                f"{MAX_LINE_CHARACTERS:,} characters"
+                            )
+                        line.encode()
+                        number += 1
+                        yield line
         except UnicodeError:
             raise InputError(
                 f"line {number + 1} is not {encoding or 'UTF-8'} text. Name its encoding, as in "

@@ -52,8 +52,8 @@ def agreement(groups: Ints, actions: Ints, propensities: Floats) -> Agreement:
         return Agreement(0, 0.0, 0.0, 0.0, chance)
     same = actions[first] == actions[second]
     kappa = (same.mean() - chance) / (1 - chance)
-    mixed = np.count_nonzero(np.diff(ordered[1:][paired][~same])) + (not same.all())
-    mixed /= size - len(first)
+    split = ordered[1:][paired][~same]  # the group of each pair that disagrees
+    mixed = float(np.count_nonzero(np.diff(split)) + bool(len(split))) / (size - len(first))
     if abs(kappa) < _SLIGHT:
         return Agreement(len(first), float(kappa), 0.0, mixed, chance)
     weights = same / propensities[second]

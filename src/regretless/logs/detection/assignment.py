@@ -140,7 +140,9 @@ def _of_totals(design: Design, survey: Survey) -> Design:
     """Totals by day or segment hold separate draws. Those by user hold one draw each."""
     rows, counts = survey.rows, np.bincount(survey.rows.actions)
     assert rows.trials is not None
-    keys = [survey.codes[name] for name in survey.columns if _is_key(survey, name)]
+    keys: list[np.ndarray] = [
+        survey.codes[name] for name in survey.columns if _is_key(survey, name)
+    ]
     keys += [] if rows.times is None else [rows.times]
     cells = pl.DataFrame([*keys, rows.actions], orient="col")
     if keys and cells[:, :-1].is_duplicated().sum() > 0.8 * len(rows) and cells.is_unique().all():

@@ -1,33 +1,39 @@
 """DSJSON: one JSON object an event, as Decision Service and Azure Personalizer wrote them."""
 
 import json
+import marshal
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import msgspec
 
 from regretless.core.actions import action_text
 from regretless.core.errors import InputError, shown
-from regretless.core.limits import MAX_NESTING
+from regretless.core.limits import MAX_ACTIONS, MAX_NESTING
 from regretless.features.personalizer import merged_features
 from regretless.logs.vw.events import (
     UNLABELLED,
     Event,
     Features,
     Parsed,
-    check_offer_size,
     checked_propensity,
     on_line,
     reward_of,
+    too_many_actions,
     unsupported,
 )
 
+_Reader: TypeAlias = Callable[[bytes], tuple[str, Features]]
+
 _SUM_TOLERANCE = 0.01
 _LABEL_TOLERANCE = 0.01  # relative: `p` and the label may be rounded differently
-_LABEL_KEYS = {  # Vowpal Wabbit takes these in either case
-    key.lower(): key
-    for key in ("_label_cost", "_label_probability", "_label_Action", "_labelIndex")
-}
+_LABELS = {"_label_cost", "_label_probability", "_label_Action", "_labelIndex"}
+_LABEL_KEYS = {key.lower(): key for key in _LABELS}  # Vowpal Wabbit takes them in either case
+_REASONS_TO_SKIP = {"_skipLearn", "_deferred", "DeferredAction"}
+_LONGEST_REMEMBERED = 5000  # bytes of an action
 _APPRENTICE = (
     "have an _original_label_cost that is not their _label_cost, as in apprentice mode. There the "
     "first action is always shown, and the label only rewards imitating it. To measure or learn "
@@ -36,6 +42,7 @@ _APPRENTICE = (
 
 
 def read_dsjson(lines: Iterable[str]) -> Iterator[Parsed]:
+    remembered = lru_cache(4096)(_read)  # the same actions come again and again
     for number, line in enumerate(lines, 1):
         if line.isspace():
             continue
@@ -43,12 +50,16 @@ def read_dsjson(lines: Iterable[str]) -> Iterator[Parsed]:
             yield "holding only a checkpoint"
             continue
         try:
-            yield _event(number, _decoded(line))
+            yield _event(number, len(line), _decoded(line), remembered)
         except InputError as error:
             raise on_line(number, error) from None
 
 
 def _decoded(line: str) -> Any:
+    try:
+        return msgspec.json.decode(line)
+    except (ValueError, RecursionError):
+        pass  # the slower reader takes NaN, and says where a fault is
     try:
         return json.loads(line)
     except json.JSONDecodeError as error:
@@ -57,20 +68,22 @@ def _decoded(line: str) -> Any:
         raise InputError("is nested too deeply, or has a number that is too long") from None
 
 
-def _event(number: int, entry: Any) -> Parsed:
+def _event(number: int, size: int, entry: Any, remembered: _Reader) -> Parsed:
     if not isinstance(entry, dict):
         raise InputError("is not a JSON object; DSJSON has one event on each line")
-    entry = {_LABEL_KEYS.get(key.lower(), key): value for key, value in entry.items()}
+    if not entry.keys() >= _LABELS:
+        entry = {_LABEL_KEYS.get(key.lower(), key): value for key, value in entry.items()}
     if "c" not in entry and "RewardValue" in entry:
         return "holding only a late reward"
     shared = entry.get("c")
     _refuse_other_kinds(entry, shared if isinstance(shared, dict) else {})
     if not isinstance(shared, dict):
         raise InputError("has no object 'c', where DSJSON keeps the context and the actions")
-    if _flag(entry, "_skipLearn"):
-        return "marked _skipLearn"
-    if _flag(entry, "_deferred") or (_flag(entry, "DeferredAction") and not _activated(entry)):
-        return "deferred and never activated"
+    if not _REASONS_TO_SKIP.isdisjoint(entry):
+        if _flag(entry, "_skipLearn"):
+            return "marked _skipLearn"
+        if _flag(entry, "_deferred") or (_flag(entry, "DeferredAction") and not _activated(entry)):
+            return "deferred and never activated"
     if entry.get("_label_cost") is None:
         return UNLABELLED
 
@@ -79,7 +92,8 @@ def _event(number: int, entry: Any) -> Parsed:
     count = len(actions) or max(ranked, default=0)
     if count < 1:
         raise InputError("has a label but no actions")
-    check_offer_size(count)
+    if count > MAX_ACTIONS:
+        raise too_many_actions()
     chosen, probabilities = _chosen(entry, ranked, count), _probabilities(entry, ranked, count)
     propensity, complete = _propensity(entry, probabilities[chosen]), _complete(probabilities)
     if complete is not None and not complete[chosen]:
@@ -87,16 +101,20 @@ def _event(number: int, entry: Any) -> Parsed:
     dropped = _number(entry, "pdrop") if entry.get("pdrop") is not None else 0.0
     if not 0 <= dropped < 1:
         raise InputError(f"has the pdrop {dropped:g}, which must be at least 0 and below 1")
-    ids = tuple(map(_action_id, actions)) or tuple(str(n + 1) for n in range(count))
+    ids, features = (
+        _read_actions(actions, remembered) if actions else (map(str, range(1, count + 1)), None)
+    )
+    ids = tuple(ids)
     return Event(
         number,
+        size,
         _features(shared, "FromUrl"),
         _distinct(ids) if all(ids) else None,
-        tuple(map(_action_features, actions)) or None,
+        features,
         chosen,
         reward_of(cost := _number(entry, "_label_cost")),
         propensity,
-        complete,
+        complete or (),
         1 - dropped,
         caveat=_APPRENTICE if entry.get("_original_label_cost") not in (None, cost) else "",
     )
@@ -159,18 +177,22 @@ def _chosen(entry: dict[str, Any], ranked: list[int], count: int) -> int:
 def _probabilities(entry: dict[str, Any], ranked: list[int], count: int) -> list[float | None]:
     """From ranked order to that of `_multi`."""
     given = _list(entry, "p", int, float)
-    if len(set(ranked)) < len(ranked) or not all(1 <= action <= count for action in ranked):
+    if ranked and not (
+        len(set(ranked)) == len(ranked) and 1 <= min(ranked) <= max(ranked) <= count
+    ):
         raise InputError(f"has {shown(ranked)} for 'a', which must rank actions from 1 to {count}")
     probabilities: list[float | None] = [None] * count
     if given and ranked:
-        if len(given) != len(ranked) or not all(
-            0 <= probability <= 1.000001 for probability in given
+        if (
+            len(given) != len(ranked)
+            or not 0 <= min(given) <= max(given) <= 1.000001
+            or math.isnan(sum(given))
         ):
             raise InputError(
                 f"has {shown(given)} for 'p', which must be a probability for each of 'a'"
             )
         for action, probability in zip(ranked, given, strict=True):
-            probabilities[action - 1] = float(probability)
+            probabilities[action - 1] = probability
     return probabilities
 
 
@@ -193,6 +215,20 @@ def _propensity(entry: dict[str, Any], from_ranking: float | None) -> float:
             f"{from_ranking:g}"
         )
     return stated
+
+
+def _read_actions(actions: list[dict[str, Any]], remembered: _Reader) -> Any:
+    """Their ids, and their features."""
+    read = []
+    for action in actions:
+        packed = marshal.dumps(action, 2)  # later versions mark shared objects
+        read.append(remembered(packed) if len(packed) < _LONGEST_REMEMBERED else _read(packed))
+    return zip(*read, strict=True)
+
+
+def _read(packed: bytes) -> tuple[str, Features]:
+    action = marshal.loads(packed)
+    return _action_id(action), _action_features(action)
 
 
 def _action_id(action: dict[str, Any]) -> str:
@@ -223,7 +259,7 @@ def _features(fields: dict[str, Any], client_key: str) -> Features:
     sent = fields.get(client_key)
     if not isinstance(sent, list):
         return _as_vw_reads(fields, 1)
-    rest = _as_vw_reads({key: value for key, value in fields.items() if key != client_key}, 1)
+    rest = _as_vw_reads(fields | {client_key: None}, 1)
     try:
         return merged_features([*sent, rest])
     except RecursionError:

@@ -1,8 +1,9 @@
 """One logged event, as both of Vowpal Wabbit's formats give it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from msgspec import Struct
 
 from regretless.core.errors import InputError, shown
 from regretless.core.limits import MAX_ACTIONS, MAX_MAGNITUDE
@@ -14,15 +15,16 @@ Features: TypeAlias = dict[str, Any]
 UNLABELLED = "with no label"
 
 
-class Event(NamedTuple):
+class Event(Struct, gc=False):  # several times as quick to make as a named tuple
     line: int
+    size: int  # in characters
     context: Features
     ids: tuple[str, ...] | None  # of the actions; None if the event does not name them all
     features: tuple[Features, ...] | None  # of the actions
     chosen: int  # a position among the actions
     reward: float
     propensity: float
-    probabilities: list[float] | None = None  # in the actions' order
+    probabilities: Sequence[float] = ()  # in the actions' order, if all are known
     survival: float = 1.0  # its probability of being written to the log
     whole_offer: bool = True  # false where `ids` holds only the action that was chosen
     caveat: str = ""  # why it may mislead, in words that follow "N events"
@@ -34,15 +36,6 @@ Parsed: TypeAlias = Event | str
 
 def on_line(number: int, error: Exception) -> InputError:
     return InputError(f"line {number} {error}")
-
-
-@contextmanager
-def features_of_line(number: int) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        cause = str(error).rstrip(".")
-        raise InputError(f"line {number} has features that cannot be used. {cause}") from None
 
 
 def reward_of(cost: float) -> float:
@@ -57,9 +50,8 @@ def checked_propensity(value: float) -> float:
     return value
 
 
-def check_offer_size(actions: int) -> None:
-    if actions > MAX_ACTIONS:
-        raise InputError(f"brings an event past the limit of {MAX_ACTIONS:,} actions")
+def too_many_actions() -> InputError:
+    return InputError(f"brings an event past the limit of {MAX_ACTIONS:,} actions")
 
 
 def unsupported(kind: str) -> InputError:

@@ -1,10 +1,12 @@
 """Which of a log's features are read. Text logs may have a feature for every word."""
 
 from collections import Counter
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any
 
-from regretless.core.contexts import Layout
+import numpy as np
+
+from regretless.core.contexts import Contexts
 from regretless.core.limits import MAX_FEATURES
 from regretless.logs.vw.events import Features
 from regretless.tables.json_values import only_fields
@@ -21,16 +23,16 @@ class Fields:
         self._commonest: frozenset[str] | None = None
         self.width = 0
 
-    def asked_of(self, context: Features) -> Features:
-        return context if self._asked is None else only_fields(context, self._asked)
+    def asked_of(self, contexts: list[Features]) -> list[Features]:
+        asked = self._asked
+        return contexts if asked is None else [only_fields(each, asked) for each in contexts]
 
-    def see(self, layout: Layout) -> None:
-        full = len(self._counts) >= _MOST_COUNTED
-        self._counts.update(
-            [column for column in layout.columns if column in self._counts]
-            if full
-            else layout.columns
-        )
+    def see(self, contexts: Contexts) -> None:
+        columns, full = contexts.layout.columns, len(self._counts) >= _MOST_COUNTED
+        counts = np.bincount(contexts.sparse().columns, minlength=len(columns)).tolist()
+        for column, count in zip(columns, counts, strict=True):
+            if not full or column in self._counts:
+                self._counts[column] += count
 
     def settle(self, whose: str, advice: str = "") -> list[str]:
         """Call it once all were seen. It returns notes for the user."""
@@ -50,9 +52,16 @@ class Fields:
             f"{_KEPT_OF_MANY:,} commonest are read.{advice}"
         ]
 
-    @property
-    def keeps_all(self) -> bool:
-        return self._commonest is None
-
-    def kept_of(self, context: Features) -> Features:
-        return context if self._commonest is None else only_fields(context, self._commonest)
+    def restored(self, state: dict[str, Any]) -> Contexts:
+        """Those of some stored contexts' columns that are read."""
+        if self._commonest is not None:
+            kept = np.array([name in self._commonest for name, _ in state["columns"]], bool)
+            starts, columns, values = state["sparse"].values()
+            entries = np.flatnonzero(kept[columns])
+            sparse = {
+                "starts": entries.searchsorted(starts),
+                "columns": kept.cumsum()[columns[entries]] - 1,
+                "values": values[entries],
+            }
+            state = state | {"columns": list(compress(state["columns"], kept)), "sparse": sparse}
+        return Contexts.from_state(state)

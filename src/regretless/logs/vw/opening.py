@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from itertools import repeat
 
 from regretless.core.errors import InputError, shown
 from regretless.logs.options import ReadOptions
@@ -44,7 +45,7 @@ def open_events(format: str, source: object, given: ReadOptions) -> LogSource:
         file.check_format()
         with closing(file.lines(given.encoding)) as lines:
             # Files joined with `cat` keep each one's byte-order mark.
-            notes = part.fill(read(line.removeprefix("\ufeff") or "\n" for line in lines))
+            notes = part.fill(read(filter(None, map(str.removeprefix, lines, repeat("\ufeff")))))
     if part.left_out:
         counts = ", ".join(f"{count:,} {why}" for why, count in sorted(part.left_out.items()))
         total = part.events + part.left_out.total()

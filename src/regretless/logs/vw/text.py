@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import chain, groupby
-from typing import TypeAlias
+from itertools import chain
+from typing import Any, TypeAlias
 
 from regretless.core.errors import InputError
+from regretless.core.limits import MAX_ACTIONS
 from regretless.logs.vw.events import (
     UNLABELLED,
     Event,
     Features,
     Parsed,
-    check_offer_size,
     on_line,
+    too_many_actions,
 )
 from regretless.logs.vw.text_lines import Label, read_features, read_label
 
@@ -67,34 +68,37 @@ def _single_line(lines: Iterable[Numbered]) -> Iterator[Parsed]:
         if line.isspace():
             continue
         try:
-            shared, actions, outcome, _ = read_label(line)
-            if shared or actions == ("0",):
+            label = read_label(line)
+            if label.shared or (actions := label.actions) == ("0",):
                 raise InputError("is in the form of --cb_adf, but the file began as --cb")
-            if len(set(actions)) < len(actions):
-                raise InputError(
-                    "lists an action twice. In a file for --eval, remove each line's first word"
-                )
-            check_offer_size(len(actions))
+            if whole := len(actions) > 1:
+                if len(set(actions)) < len(actions):
+                    raise InputError(
+                        "lists an action twice. In a file for --eval, remove each line's first word"
+                    )
+                if len(actions) > MAX_ACTIONS:
+                    raise too_many_actions()
             context = read_features(line)
         except InputError as error:
             raise on_line(number, error) from None
-        if outcome is None:
+        if label.outcome is None:
             yield UNLABELLED
         else:
-            yield Event(number, context, actions, None, *outcome, whole_offer=len(actions) > 1)
+            yield Event(number, len(line), context, actions, None, *label.outcome, (), 1.0, whole)
 
 
 def _multi_line(lines: Iterable[Numbered]) -> Iterator[Parsed]:
-    # The same few action lines come again and again.
+    # The same few actions come again and again, and most of their lines have no label.
     remembered = lru_cache(4096)(read_features)
-    for blank, group in groupby(lines, lambda numbered: numbered[1].isspace()):
-        if blank:
-            continue
-        context: Features = {}
-        tags: list[str] = []
-        features: list[Features] = []
-        first, outcome = 0, None
-        for number, line in group:
+    unlabelled: dict[str, tuple[str, Features]] = {}
+    context: Features | None = None
+    actions: list[tuple[str, Features]] = []
+    first, size, outcome = 0, 0, None
+    for number, line in chain(lines, [(0, "\n")]):
+        size += len(line)
+        if first and (action := unlabelled.get(line)):
+            actions.append(action)
+        elif not line.isspace():
             first = first or number
             try:
                 label = read_label(line)
@@ -108,19 +112,36 @@ def _multi_line(lines: Iterable[Numbered]) -> Iterator[Parsed]:
                 if label.outcome is not None:
                     if outcome is not None:
                         raise InputError(f"is an event's second label; {_CB_OR_ADF}")
-                    outcome = (len(tags), *label.outcome[1:])  # the line counts, not its number
-                read = remembered if len(line) < _LONGEST_REMEMBERED else read_features
-                features.append(read(line[line.index("|") :]))
-                tags.append(label.tag)
-                check_offer_size(len(tags))
+                    outcome = (len(actions), *label.outcome[1:])  # the line counts, not its number
+                short = len(line) < _LONGEST_REMEMBERED
+                features = (remembered if short else read_features)(line[line.index("|") :])
+                actions.append((label.tag, features))
+                if short and label.outcome is None:
+                    if len(unlabelled) == 4096:
+                        unlabelled.clear()
+                    unlabelled[line] = actions[-1]
             except InputError as error:
                 raise on_line(number, error) from None
-        if not tags:
-            raise InputError(f"line {first} starts an event that has no actions")
-        if outcome is None:
-            yield UNLABELLED
-        elif number == first and outcome[2] < 0.99:
-            raise InputError(f"line {first} is a lone action that was not certain; {_CB_OR_ADF}")
-        else:
-            named = all(tags) and len(set(tags)) == len(tags)
-            yield Event(first, context, tuple(tags) if named else None, tuple(features), *outcome)
+        elif first:
+            yield _event(first, size, context, actions, outcome)
+            context, actions, first, size, outcome = None, [], 0, 0, None
+        if len(actions) > MAX_ACTIONS:
+            raise on_line(number, too_many_actions())
+
+
+def _event(
+    line: int,
+    size: int,
+    context: Features | None,
+    actions: list[tuple[str, Features]],
+    outcome: Any,
+) -> Parsed:
+    if not actions:
+        raise InputError(f"line {line} starts an event that has no actions")
+    if outcome is None:
+        return UNLABELLED
+    if context is None and len(actions) == 1 and outcome[2] < 0.99:
+        raise InputError(f"line {line} is a lone action that was not certain; {_CB_OR_ADF}")
+    tags, features = zip(*actions, strict=True)
+    named = "" not in tags and len(set(tags)) == len(tags)
+    return Event(line, size, context or {}, tags if named else None, features, *outcome)

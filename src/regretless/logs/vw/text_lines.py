@@ -1,7 +1,8 @@
 """One line of Vowpal Wabbit's text: `label 'tag |namespace:weight feature:value ...`."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from regretless.core.actions import action_text
 from regretless.core.errors import InputError, shown
@@ -11,6 +12,11 @@ from regretless.logs.vw.events import Features, checked_propensity, reward_of, u
 
 _WORD = re.compile(r"[^ \t\r\n]+")  # other white space is part of a name
 _NUMBER = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?|[+-]?(?i:nan|inf)", re.ASCII)
+# The commonest labels, which need no further reading.
+_USUAL_LABEL = re.compile(
+    rf"(?:(shared) |(0|[1-9]\d*):({_NUMBER.pattern}):({_NUMBER.pattern}) (?:'([\w.-]+) ?)?)\|",
+    re.ASCII,
+)
 _OTHER_KINDS = {
     "slates": "slate",
     "ccb": "multi-slot (CCB, slate)",
@@ -18,14 +24,23 @@ _OTHER_KINDS = {
 }
 
 
-class Label(NamedTuple):
+class Label(Struct, gc=False):
     shared: bool = False
     actions: tuple[str, ...] = ()  # all that it lists
     outcome: tuple[int, float, float] | None = None  # a position in those, reward, propensity
     tag: str = ""
 
 
+_SHARED = Label(shared=True)
+
+
 def read_label(line: str) -> Label:
+    if usual := _USUAL_LABEL.match(line):
+        shared, action, cost, probability, tag = usual.groups()
+        if shared:
+            return _SHARED
+        outcome = 0, reward_of(float(cost)), checked_propensity(float(probability))
+        return Label(False, (action,), outcome, tag or "")
     head, bar, _ = line.partition("|")
     words = _WORD.findall(head)
     if words and words[0] in _OTHER_KINDS:
@@ -45,7 +60,7 @@ def read_label(line: str) -> Label:
     if words[:1] == ["shared"]:
         if len(words) > 1:
             raise InputError(f"has {shown(words[1])} after 'shared', which takes no label")
-        return Label(shared=True)
+        return _SHARED
     return Label(False, *_read_costs(words), tag)
 
 
@@ -79,41 +94,44 @@ def _read_costs(words: list[str]) -> tuple[tuple[str, ...], tuple[int, float, fl
 def read_features(line: str) -> Features:
     """Each namespace is a nested dict. `name=text` and `name:text` are text, the rest numbers."""
     spaces: dict[str, Features] = {}
+    split = str.split if line.rstrip("\n").isprintable() else _WORD.findall
     for section in line.split("|")[1:]:
-        words, name, scale = _WORD.findall(section), "", 1.0
-        if words and section[0] not in " \t":
-            name, colon, weight = words.pop(0).partition(":")
-            if not name or (colon and not _NUMBER.fullmatch(weight)):
-                given = shown(name + colon + weight)
-                raise InputError(f"has the namespace {given}; expected a name, or name:weight")
-            scale = float(weight) if colon else 1.0
-        _add_features(spaces.setdefault(name, {}), words, scale)
-    plain = spaces.pop("", {})
+        words, name, scale = split(section), "", 1.0
+        if words and section[0] not in " \t" and ":" in (name := words.pop(0)):
+            name, scale = _weighted(name)
+        space, unnamed = spaces.setdefault(name, {}), 0
+        for word in words:
+            if ":" not in word:
+                key, _, text = word.partition("=")
+            else:
+                key, _, text = word.partition(":")
+                if _NUMBER.fullmatch(text):
+                    if not key:
+                        key, unnamed = f"[{unnamed}]", unnamed + 1
+                    if abs(value := scale * float(text)) <= MAX_MAGNITUDE and key not in space:
+                        space[key] = value
+                    else:
+                        _add_number(space, key, value)
+                    continue
+                if not text:
+                    raise InputError(f"has the feature {shown(word)}, with nothing after its colon")
+                word = f"{key}={text}"
+            if key and text and scale == 1 and key not in space:
+                space[key] = text
+            elif text and scale == 1 and isinstance(held := space.get(key), str) and text < held:
+                space[key] = text  # the same text is kept whatever the order
+                _add_number(space, f"{key}={held}", 1.0)
+            else:  # a field holds one text, with no weight
+                _add_number(space, word, scale)
+    plain = spaces.pop("", None)
     return merged_features([spaces, plain]) if plain and spaces else plain or spaces
 
 
-def _add_features(space: Features, words: list[str], scale: float) -> None:
-    unnamed = 0
-    for word in words:
-        name, colon, value = word.partition(":")
-        if not colon:
-            key, _, text = word.partition("=")
-        elif _NUMBER.fullmatch(value):
-            if not name:
-                name, unnamed = f"[{unnamed}]", unnamed + 1
-            _add_number(space, name, scale * float(value))
-            continue
-        elif value:
-            key, text, name = name, value, f"{name}={value}"
-        else:
-            raise InputError(f"has the feature {shown(word)}, with nothing after its colon")
-        if key and text and scale == 1 and key not in space:
-            space[key] = text
-        elif text and scale == 1 and isinstance(held := space.get(key), str) and text < held:
-            space[key] = text  # the same text is kept whatever the order
-            _add_number(space, f"{key}={held}", 1.0)
-        else:  # a field holds one text, with no weight
-            _add_number(space, name, scale)
+def _weighted(namespace: str) -> tuple[str, float]:
+    name, _, weight = namespace.partition(":")
+    if not (name and _NUMBER.fullmatch(weight)):
+        raise InputError(f"has the namespace {shown(namespace)}; expected a name, or name:weight")
+    return name, float(weight)
 
 
 def _add_number(space: Features, name: str, value: float) -> None:

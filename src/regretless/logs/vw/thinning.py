@@ -19,10 +19,11 @@ class Thinning:
         self._events, self._stood_for = 0, 0.0
         self._lowest, self._highest = 1.0, 0.0
 
-    def see(self, survival: float) -> None:
-        self._events += 1
-        self._stood_for += 1 / survival
-        self._lowest, self._highest = min(self._lowest, survival), max(self._highest, survival)
+    def see(self, survivals: Floats) -> None:
+        self._events += len(survivals)
+        self._stood_for += float(np.sum(1 / survivals))
+        self._lowest = float(survivals.min(initial=self._lowest))
+        self._highest = float(survivals.max(initial=self._highest))
 
     @property
     def uneven(self) -> bool:
