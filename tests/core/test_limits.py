@@ -110,16 +110,18 @@ def test_each_call_s_own_costs_count():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("most", "pushy"), [(0.1, 1 / 3), (0.01, 0)])
-def test_a_guardrail_is_kept_or_else_comes_as_near_as_it_can(most, pushy):
+def test_a_guardrail_is_kept_or_else_comes_as_near_as_it_can(most, pushy, recwarn):
     bandit = rl.Bandit([0, 1], worth={"click": 1}, guardrails={"leave": most}, seed=0)
     rng, given = np.random.default_rng(5), []
     for _ in range(30):
         decisions = bandit.decide_many([None] * 200)
+        assert given or bandit.limits()[0].reachable  # it knows nothing yet
         given.append(own := np.array(decisions.action))
         rates = {"click": 0.1 + 0.3 * own, "leave": 0.05 + 0.15 * own}
         bandit.learn_many(decisions, {name: rng.random(200) < p for name, p in rates.items()})
     assert np.mean(given[10:]) == pytest.approx(pushy, abs=0.08)
     assert bandit.limits()[0].reachable == bool(pushy)
+    assert any("No policy can keep" in str(each.message) for each in recwarn) != bool(pushy)
 
 
 def test_a_lower_budget_acts_at_once_whatever_was_saved_under_the_old_one():

@@ -13,8 +13,8 @@ from regretless.campaign.customers import Customers, CustomerTable
 from regretless.campaign.decision_ids import ADDED, decided_at, new_batch, write_ids
 from regretless.campaign.earlier_output import keep_copy, refuse_pending
 from regretless.campaign.model import ModelFile, stamp_of
-from regretless.campaign.objectives import PAYOFF_TERMS, Stated, on_offer, restate, terms_by_action
-from regretless.campaign.settings import Requested
+from regretless.campaign.settings import Requested, Stated, on_offer, restate
+from regretless.campaign.terms import PAYOFF_TERMS, terms_by_action
 from regretless.core.actions import Offer, action_text, read_offer
 from regretless.core.contexts import Contexts
 from regretless.core.errors import InputError, renumbered
@@ -67,19 +67,19 @@ def decide_file(
     """
     target = table_path(out)
     target_stamp, opened = stamp_of(target), ModelFile.open(model, actions)
-    policy, before = opened.policy, _remembered(opened)
+    policy, notes, before = opened.policy, opened.policy.notes, _remembered(opened)
     offer = read_offer(policy.actions if actions is None else actions)
     opened.experiment = requested.applied_to(opened.experiment, offer)
     opened.unit = opened.unit if requested.unit is None else requested.unit or None
-    opened.offered = opened.offered if requested.offered is None else requested.offered or None
+    notes.offered = notes.offered if requested.offered is None else requested.offered or None
     restate(policy, stated, offer, with_results=False)
 
-    table = CustomerTable(source, encoding, policy, context, opened.unit, opened.offered)
+    table = CustomerTable(source, encoding, policy, context, opened.unit, notes.offered)
     if target in [as_path(path).resolve() for path in (model, *table.paths)]:
         raise InputError("--out would overwrite the model or the contexts. Give another name.")
     chunks = table.chunks(as_written=extension(target) in SEPARATORS)
     first = next(chunks)
-    policy.notes.dated = dated_columns(policy, first.contexts)
+    notes.dated = dated_columns(policy, first.contexts)
     if not replace and (isinstance(policy, Learner) or opened.experiment.share(policy)):
         refuse_pending(target, opened.ledger)
     columns = list(table.context.values())
@@ -87,7 +87,6 @@ def decide_file(
 
     def written() -> Iterator[pl.DataFrame]:
         yield from _with_decisions(batch, offer, chain([first], chunks))
-        notes = policy.notes
         if accept_shift:
             notes.profiles = profiles_of(table.sample, notes.profiles)
         else:
@@ -110,7 +109,7 @@ def decide_file(
 
 def _remembered(opened: ModelFile) -> object:
     notes, experiment = opened.policy.notes, encode(opened.experiment.state())
-    columns = notes.columns, notes.text, notes.dated, opened.unit, opened.offered
+    columns = notes.columns, notes.text, notes.dated, opened.unit, notes.offered
     return columns, experiment, opened.policy.objective
 
 

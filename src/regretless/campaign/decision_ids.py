@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from regretless.campaign.objectives import PAYOFF_TERMS
+from regretless.campaign.terms import PAYOFF_TERMS
 from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import InputError, shown
 from regretless.tables import scan_table

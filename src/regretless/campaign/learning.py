@@ -17,8 +17,8 @@ from regretless.campaign.decision_ids import (
 )
 from regretless.campaign.ledger import Ledger, differ, first_copies
 from regretless.campaign.model import ModelFile
-from regretless.campaign.objectives import REBUILD, Stated, restate
 from regretless.campaign.repeats import refuse_repeat
+from regretless.campaign.settings import REBUILD, Stated, restate
 from regretless.core.actions import ActionLookup, read_offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import InputError, listed
@@ -137,16 +137,14 @@ def _open(opened: ModelFile, source: object, options: dict[str, Any], has_ids: b
         options["action"] = options["action"] or "action"
         if not (options["propensity"] or options["randomized"] or options["estimate_propensity"]):
             options["propensity"] = "probability"
-    for role, name in (("unit", opened.unit), ("offered", opened.offered)):
+    for role, name in (("unit", opened.unit), ("offered", opened.policy.notes.offered)):
         if name and loose(name) in names:
             options[role] = options[role] or name
-    if has_ids:
-        options["time"] = options["time"] or ""  # the ids tell it
+    if has_ids:  # they tell the time, and each row is a decision to be learned once
+        options["time"], options["per_unit"] = options["time"] or "", ""
     if has_ids and opened.unit and opened.experiment.share(opened.policy):
         # Units that stay held out come to differ from the rest, so their context tells the action.
         options["check_influence"] = options["context"] is not None
-    if has_ids:  # each row is a decision that the model made, and is learned once
-        options["per_unit"] = ""
     remembered, text = columns_read_by(opened.policy)
     ids = DECISION_ID if has_ids else None
     log = open_log(source, text=text, columns_if_unnamed=remembered, advice=ids, **options)
@@ -201,12 +199,7 @@ def _unlearned(
     ledger: Ledger, ids: pl.DataFrame, rewards: np.ndarray, source: str, rebuild: bool
 ) -> np.ndarray:
     """Which rows are new. Refuses a decision that comes again with another reward."""
-    first, learned = first_copies(ids), ledger.rewards_of(ids)
-    if (twice := np.flatnonzero(differ(rewards, rewards[first]))).size:
-        raise InputError(
-            f"In {source}, rows {first[twice[0]] + 1:,} and {twice[0] + 1:,} are one decision, "
-            "with two rewards. Give each decision one row, with its latest and whole reward."
-        )
+    is_first, learned = first_copies(ids, rewards[:, None]), ledger.rewards_of(ids)
     if (changed := np.flatnonzero(~np.isnan(learned) & differ(rewards, learned))).size:
         row = changed[0]
         fix = "Leave out the outdated file" if rebuild else f"To correct them, run {REBUILD}"
@@ -215,7 +208,7 @@ def _unlearned(
             f"has already learned: row {row + 1:,} had {learned[row]:g}, and now has "
             f"{rewards[row]:g}. The model was not changed. {fix}."
         )
-    new: np.ndarray = np.isnan(learned) & (first == np.arange(len(ids)))
+    new: np.ndarray = np.isnan(learned) & is_first
     return new
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from regretless.campaign.decision_ids import by_batch, refuse_lost_rows
-from regretless.core.arrays import Floats, Ints
+from regretless.core.arrays import Floats, Ints, Mask
+from regretless.core.errors import InputError
 from regretless.core.model_file import State
 
 _SAME_REWARD = 1e-5  # relative, so that a file saved again with fewer digits has not changed
@@ -64,7 +65,14 @@ def differ(first: Floats, second: Floats) -> np.ndarray:
     return ~np.isclose(first, second, rtol=_SAME_REWARD, atol=0)
 
 
-def first_copies(ids: pl.DataFrame) -> Ints:
-    """For each row, the position of the first with the same decision."""
-    first = ids.with_row_index().select(pl.col("index").first().over("batch", "row"))
-    return first["index"].to_numpy().astype(np.int64)
+def first_copies(ids: pl.DataFrame, amounts: Floats) -> Mask:
+    """Whether each row is its decision's first. Refuses copies whose outcomes differ."""
+    numbered = ids.with_row_index().select(pl.col("index").first().over("batch", "row"))
+    first = numbered["index"].to_numpy()
+    for row, outcome in np.argwhere(differ(amounts, amounts[first]))[:1].tolist():
+        raise InputError(
+            f"Row {ids['row'][row]:,} of batch {ids['batch'][row]} is in the results twice, with "
+            f"the rewards {amounts[first[row], outcome]:g} and {amounts[row, outcome]:g}. "
+            "Give each decision one row, with its latest and whole reward."
+        )
+    return first == np.arange(len(ids))  # type: ignore[no-any-return]

@@ -22,13 +22,11 @@ class ModelFile:
     stamp: Stamp  # of the file as it was read
     experiment: Experiment = field(init=False)
     unit: str | None = field(init=False)  # the column
-    offered: str | None = field(init=False)  # likewise
     ledger: Ledger = field(init=False)
 
     def __post_init__(self) -> None:
         campaign = self.policy.notes.campaign or {"unit": None, "learned": {}}
-        self.unit, self.offered = campaign["unit"], self.policy.notes.offered
-        self.ledger = Ledger(dict(campaign["learned"]))
+        self.unit, self.ledger = campaign["unit"], Ledger(dict(campaign["learned"]))
         # A fixed policy's file is never written, so it cannot remember a salt of its own.
         first = Experiment() if isinstance(self.policy, Learner) else Experiment(salt=0)
         self.experiment = Experiment.of(self.policy) or first
@@ -50,7 +48,6 @@ class ModelFile:
 
     def save(self) -> None:
         self.policy.notes.campaign = {"unit": self.unit, "learned": self.ledger.batches}
-        self.policy.notes.offered = self.offered
         self.experiment.save_in(self.policy)
         with replacing(self.path) as file:
             file.write(self.policy.to_bytes())

@@ -1,9 +1,7 @@
 """What a campaign earned over its holdout, in total and by batch."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,25 +67,30 @@ class CampaignReport:
         (_, rows, held, mean, holdout_mean, _), lift = self.overall, self.lift
         total = lift.times(rows - held)
         style, whole = self._styles
-        return [
+        lines = [
             f"In all, it changed {self.results.measure} by {whole.change(total.value)} "
             f"(95% interval {whole.changes(total)}) on the {rows - held:,} rows that it chose for.",
             f"That is {style.change(lift.value)} a row ({style.changes(lift)}): "
             f"{style.level(mean)}, against {style.level(holdout_mean)} on {held:,} held-out rows.",
-            *(
-                _outcome_in_words(each.name, each.mean, each.lift)
-                for each in self.outcomes
-                if each.lift
-            ),
         ]
+        for each in self.outcomes:
+            assert each.lift
+            style = Style.showing(False, each.lift)
+            lines.append(
+                f"The mean of {shown(each.name)} changed by {style.change(each.lift.value)} "
+                f"({style.changes(each.lift)}), to {style.level(each.mean)}."
+            )
+        return lines
 
     def table(self) -> list[list[str]]:
         """A header, a row for each batch, and one for all."""
         style, whole = self._styles
         table = [["Batch", "Rows", "Held out", "Mean", "Holdout", "Lift", "Interval", "Total"]]
         gains = [*self.batches, self.overall]
-        for each, label in zip(gains, _batch_labels([each.name for each in gains]), strict=True):
-            row = [label, f"{each.rows:,}", f"{each.holdout_rows:,}"]
+        times = [batch_time(each.name) or each.name for each in gains]
+        for at, (each, time) in enumerate(zip(gains, times, strict=True)):
+            number = f" ({times[: at + 1].count(time)})" * (times.count(time) > 1)
+            row = [time + number, f"{each.rows:,}", f"{each.holdout_rows:,}"]
             row += ["" if math.isnan(m) else style.level(m) for m in (each.mean, each.holdout_mean)]
             if each.lift and each.total:
                 row += [style.number(each.lift.value, "+"), style.changes(each.lift)]
@@ -107,25 +110,8 @@ class CampaignReport:
     @property
     def _styles(self) -> tuple[Style, Style]:
         """For a mean and for a total, with two digits of the interval's width."""
-        width, percent = self.lift.high - self.lift.low, self.results.binary
-        widths = width * (100 if percent else 1), width * self.overall.rows
-        mean, whole = (min(max(1 - math.floor(math.log10(w or 1)), 0), 12) for w in widths)
-        return Style(percent, mean), Style(False, whole)
-
-
-def _outcome_in_words(name: str, mean: float, lift: Estimate) -> str:
-    style = Style.showing(False, lift)
-    return (
-        f"The mean of {shown(name)} changed by {style.change(lift.value)} ({style.changes(lift)}), "
-        f"to {style.level(mean)}."
-    )
-
-
-def _batch_labels(batches: list[str]) -> list[str]:
-    """When each was decided, and its number among any of the same minute."""
-    times = [batch_time(batch) or batch for batch in batches]
-    counts, seen = Counter(times), {time: count(1) for time in times}
-    return [f"{time} ({next(seen[time])})" if counts[time] > 1 else time for time in times]
+        total = self.lift.times(self.overall.rows)
+        return Style.showing(self.results.binary, self.lift), Style.showing(False, total)
 
 
 def report_on(results: Results) -> CampaignReport:
@@ -142,15 +128,13 @@ def report_on(results: Results) -> CampaignReport:
         raise InputError(f"Every reward is {rewards[0]:g}, so there is nothing to compare yet.")
     strata = _strata(np.bincount(batch), np.bincount(batch, held))[batch]
     ends = float(rewards.min()), float(rewards.max())
-    overall = _gain("All", rows.filter(strata >= 0), ends, strata[strata >= 0])
+    overall = _gain("All", rows.filter(compared := strata >= 0), ends, strata[compared])
     if overall.lift is None:
         raise InputError("The results need at least two units in the holdout, and two outside it.")
 
     batches = [_gain(name, own, ends) for name, own in by_batch(rows)]
     outcomes = [
-        _gain(
-            name, rows.with_columns(reward=amounts).filter(strata >= 0), (0, 1), strata[strata >= 0]
-        )
+        _gain(name, rows.with_columns(reward=amounts).filter(compared), (0, 1), strata[compared])
         for name, amounts in results.outcomes.items()
     ]
     notes = list(results.notes)

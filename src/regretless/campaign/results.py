@@ -16,8 +16,8 @@ from regretless.campaign.decision_ids import (
     refuse_lost_rows,
     times_of_ids,
 )
-from regretless.campaign.ledger import differ, first_copies
-from regretless.campaign.objectives import PAYOFF_TERMS, read_terms
+from regretless.campaign.ledger import first_copies
+from regretless.campaign.terms import PAYOFF_TERMS, read_terms
 from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.limits import MAX_MAGNITUDE
@@ -76,7 +76,7 @@ def read_results(sources: Sequence[str], options: ReadOptions, partial: bool = F
         else:
             amounts[np.isnan(amounts)] = options.missing_reward
             notes.append(f"{count:,} rows had no reward, and count as {options.missing_reward:g}.")
-    once = _once(rows, amounts[rows["place"]])
+    once = rows.filter(first_copies(rows, amounts[rows["place"]]))
     if len(once) < len(rows):
         notes.append(f"{len(rows) - len(once):,} rows repeat a decision, which counts once.")
     if problems := stated.mismatches(once["action"].unique().sort().to_list()):
@@ -164,14 +164,3 @@ def _refuse(source: str, rows_before: int, faults: dict[str, pl.Series]) -> None
     for fault, rows in faults.items():
         if rows.any():
             raise InputError(f"In {source}, row {rows_before + rows.arg_true()[0] + 1:,} {fault}")
-
-
-def _once(rows: pl.DataFrame, amounts: Floats) -> pl.DataFrame:
-    first = first_copies(rows)
-    for row, outcome in np.argwhere(differ(amounts, amounts[first]))[:1].tolist():
-        raise InputError(
-            f"Row {rows['row'][row]:,} of batch {rows['batch'][row]} is in the results twice, with "
-            f"the rewards {amounts[first[row], outcome]:g} and {amounts[row, outcome]:g}. "
-            "Give each decision one row, with its latest and whole reward."
-        )
-    return rows.filter(first == np.arange(len(rows)))

@@ -95,8 +95,7 @@ def decide(
 ) -> None:
     """Choose an action for each row of a table. A learner remembers the options."""
     from regretless.campaign.deciding import decide_file
-    from regretless.campaign.objectives import Stated
-    from regretless.campaign.settings import Requested
+    from regretless.campaign.settings import Requested, Stated
 
     amounts = objective_flags(worth, None) | limit_flags(budget, at_most)
     amounts["costs"] = named_numbers("--cost", cost)
@@ -138,17 +137,14 @@ def decide(
 def _settings(done: "DecidedBatch") -> dict[str, Any]:
     experiment, policy = done.model.experiment, done.model.policy
     held = {"holdout": experiment.share(policy), "baseline": experiment.baseline}
-    held |= {"unit": done.model.unit, "offered": done.model.offered, "max_share": experiment.caps}
+    held |= {"unit": done.model.unit, "offered": policy.notes.offered, "max_share": experiment.caps}
     return held | asdict(policy.objective) | {"limits": [each._asdict() for each in done.limits]}
 
 
 def _settings_in_words(done: "DecidedBatch") -> Iterator[str]:
-    experiment, objective, unit = (
-        done.model.experiment,
-        done.model.policy.objective,
-        done.model.unit,
-    )
-    if share := experiment.share(done.model.policy):
+    experiment, policy, unit = done.model.experiment, done.model.policy, done.model.unit
+    objective = policy.objective
+    if share := experiment.share(policy):
         gets = "the baseline policy's action" if experiment.control else "a random action"
         gets = gets if experiment.baseline is None else repr(experiment.baseline)
         whole = "" if unit is None else f", by {unit!r}"

@@ -6,7 +6,7 @@ Everything maximizes the payoff, within the limits. Times `sign` it is in the us
 """
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -28,6 +28,7 @@ _NOT_BY_ACTION = ("margin", "minimize", "budget", "guardrails")
 
 Worth: TypeAlias = Mapping[str, Any]  # from outcome to an amount, or to amounts by action
 Costs: TypeAlias = Mapping[Action, Any]  # from action to an amount, or to amounts by outcome
+_Reader: TypeAlias = Callable[[str, Any], Any]  # of an amount, given what to call it
 
 
 class PayoffTerms(NamedTuple):
@@ -59,13 +60,26 @@ class Objective:
         if not isinstance(self.minimize, bool | np.bool):
             raise InputError(f"minimize must be True or False, not {shown(self.minimize)}.")
         vars(self).update(
-            worth=_read_worth(self.worth),
-            costs=_read_costs(self.costs, _amount),
+            worth={
+                _outcome(name): _amounts(f"The worth of {shown(name)}", worth, read_action)
+                for name, worth in _items("worth", self.worth, '"sale": 40')
+            },
+            costs=_read_costs(self.costs),
             margin=number("margin", self.margin, 0, strict=True),
             minimize=bool(self.minimize),
-            budget=_read_budget(self.budget),
-            guardrails=_read_guardrails(self.guardrails),
+            budget={
+                period: number(f"The budget {period}", most, 0, MAX_MAGNITUDE)
+                for period, most in _items("budget", self.budget, '"per_day": 500')
+            },
+            guardrails={
+                _outcome(name): _amount(f"The guardrail on {shown(name)}", most)
+                for name, most in _items("guardrails", self.guardrails, '"leave": 0.003')
+            },
         )
+        if unknown := self.budget.keys() - PERIODS:
+            raise InputError(f"A budget is one of {listed(PERIODS)}, not {listed(unknown)}.")
+        if PER_DECISION in self.worth:
+            raise InputError(f"{PER_DECISION!r} names a kind of cost, and cannot be an outcome.")
         if self.worth and self.margin != 1:
             raise InputError("margin is the worth of a plain reward, so it cannot go with worth.")
         if len(self.outcomes) > MAX_OUTCOMES:
@@ -164,7 +178,7 @@ class Objective:
 
     def with_costs(self, costs: Costs) -> "Objective":
         """These in place of its own. Each cost that is not named stays as it is."""
-        return replace(self, costs=_merged(self.costs, _read_costs(costs, _amount)))
+        return replace(self, costs=_merged(self.costs, _read_costs(costs)))
 
     def completed_by(self, stated: "Objective") -> "Objective":
         """With what a log or a command states, unless that contradicts it. Costs may change."""
@@ -194,11 +208,9 @@ class Objective:
                 ) from None
 
         call = object.__new__(Objective)
-        kept = {
-            name: getattr(self, name)
-            for name in (*_NOT_BY_ACTION, "worth", "outcomes", "before_costs")
-        }
-        vars(call).update(kept, costs=_merged(self.costs, _read_costs(costs, amounts)))
+        for name in (*_NOT_BY_ACTION, "worth", "outcomes", "before_costs"):
+            vars(call)[name] = getattr(self, name)
+        vars(call)["costs"] = _merged(self.costs, _read_costs(costs, amounts))
         if unknown := [name for name in call._charged() if name not in self.outcomes]:
             raise InputError(
                 f"A cost is given for the outcome {listed(unknown)}, but the outcomes are "
@@ -269,51 +281,24 @@ def _outcome(name: object) -> str:
     return str(name)
 
 
-def _read_worth(worth: object) -> Worth:
-    if not isinstance(worth, Mapping | None):
-        raise InputError(f'worth must be a dict such as {{"sale": 40}}, not {shown(worth)}.')
-    read: dict[str, Any] = {}
-    for name, amount in (worth or {}).items():
-        what = f"The worth of {shown(name)}"
-        if name == PER_DECISION:
-            raise InputError(f"{PER_DECISION!r} names a kind of cost, and cannot be an outcome.")
-        if isinstance(amount, Mapping):
-            by_action = {read_action(a): _amount(what, each) for a, each in amount.items()}
-            read[_outcome(name)] = by_action
-        else:
-            read[_outcome(name)] = _amount(what, amount)
-    return read
+def _items(name: str, given: object, example: str) -> Iterable[tuple[Any, Any]]:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"{name} must be a dict such as {{{example}}}, not {shown(given)}.")
+    return (given or {}).items()
 
 
-def _read_costs(costs: object, amount: Callable[[str, Any], Any]) -> Costs:
-    if not isinstance(costs, Mapping | None):
-        raise InputError(f'costs must be a dict such as {{"coupon": 0.1}}, not {shown(costs)}.')
-    read: dict[Action, Any] = {}
-    for action, cost in (costs or {}).items():
-        what = f"The cost of {shown(action)}"
-        if isinstance(cost, Mapping):
-            read[read_action(action)] = {_outcome(n): amount(what, c) for n, c in cost.items()}
-        else:
-            read[read_action(action)] = amount(what, cost)
-    return read
+def _amounts(what: str, given: object, key: Callable[[Any], Any], read: _Reader = _amount) -> Any:
+    """One amount, or a dict of them."""
+    if isinstance(given, Mapping):
+        return {key(name): read(what, each) for name, each in given.items()}
+    return read(what, given)
 
 
-def _read_budget(budget: object) -> dict[str, float]:
-    if not isinstance(budget, Mapping | None) or any(name not in PERIODS for name in budget or ()):
-        raise InputError(
-            f'budget must be a dict such as {{"per_day": 500}}, with the keys {listed(PERIODS)}, '
-            f"not {shown(budget)}."
-        )
-    return {n: number(f"The budget {n}", x, 0, MAX_MAGNITUDE) for n, x in (budget or {}).items()}
-
-
-def _read_guardrails(guardrails: object) -> dict[str, float]:
-    if not isinstance(guardrails, Mapping | None):
-        raise InputError(
-            f'guardrails must be a dict such as {{"leave": 0.003}}, not {shown(guardrails)}.'
-        )
-    named = (guardrails or {}).items()
-    return {_outcome(name): _amount(f"The guardrail on {shown(name)}", x) for name, x in named}
+def _read_costs(costs: object, read: _Reader = _amount) -> Costs:
+    return {
+        read_action(action): _amounts(f"The cost of {shown(action)}", cost, _outcome, read)
+        for action, cost in _items("costs", costs, '"coupon": 0.1')
+    }
 
 
 def _refuse_misspelt(name: str, valued: list[str], role: str) -> None:

@@ -22,6 +22,7 @@ class Outlook(NamedTuple):
     floor: float  # the share of each row's probability that is spread evenly
     uses: Floats  # (limits, rows or 1, actions): what each action is expected to use of each
     awaited: Floats  # the part of that which only the outcomes will settle
+    certainty: float = 1.0  # the share of those uses that is beyond doubt
 
     def at(self, prices: Floats | None, closed: Mask | None = None) -> Floats:
         """Its probabilities at those prices, with 0 for the (rows, actions) that are `closed`."""
@@ -32,7 +33,7 @@ class Outlook(NamedTuple):
         if closed is not None:
             scores, even = np.where(closed, -np.inf, scores), ~closed / (~closed).sum(1)[:, None]
         priced = priced_probabilities(scores, self.uses, prices, self.temperatures)
-        return (1 - self.floor) * priced + self.floor * even
+        return (1 - self.floor) * priced + self.floor * even  # type: ignore[no-any-return]
 
     def also_limited(self, uses: Floats) -> "Outlook":
         """With more limits, whose (limits, 1, actions) `uses` are certain."""
@@ -51,9 +52,9 @@ class Outlook(NamedTuple):
         return np.array([self.uses[:, rows, chosen], self.awaited[:, rows, chosen]])
 
     def take(self, rows: Ints | slice) -> "Outlook":
-        uses, awaited = (each[:, rows] if each.shape[1] > 1 else each for each in self[4:])
+        uses, awaited = (each[:, rows] if each.shape[1] > 1 else each for each in self[4:6])
         by_row = self.probabilities[rows], self.scores[rows], self.temperatures[rows]
-        return Outlook(*by_row, self.floor, uses, awaited)
+        return Outlook(*by_row, self.floor, uses, awaited, self.certainty)
 
 
 class Demand(NamedTuple):
@@ -65,6 +66,7 @@ class Demand(NamedTuple):
     priced: Floats  # those of them that prices can move
     fixed: Floats  # (rows, limits): what the others use
     unpriced: Floats  # (rows, limits): what all use with no prices
+    certainty: Floats
     uses: Floats
 
     @staticmethod
@@ -72,7 +74,7 @@ class Demand(NamedTuple):
         outlook: Outlook, control: Floats | None = None, weights: Ints | None = None
     ) -> "Demand":
         """`control` is the probability that each row is held out and gets each action."""
-        own, scores, temperatures, floor, uses, _ = outlook
+        own, scores, temperatures, floor, uses, _, certainty = outlook
         weights = np.ones(len(own), np.int64) if weights is None else weights
         control = np.zeros(own.shape) if control is None else control
         steered = 1 - control.sum(axis=1, keepdims=True)
@@ -81,7 +83,8 @@ class Demand(NamedTuple):
             for each in (floor / own.shape[1], own)
         )
         priced = weights * steered[:, 0].clip(0) * (1 - floor)
-        return Demand(scores, temperatures, weights, priced, fixed, unpriced, uses)
+        sure = np.full(len(own), certainty)
+        return Demand(scores, temperatures, weights, priced, fixed, unpriced, sure, uses)
 
     @staticmethod
     def joined(parts: Sequence["Demand"], last: int | None = None) -> "Demand":

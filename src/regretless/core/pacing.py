@@ -71,8 +71,9 @@ class Pacer(Stored):
         found = demand.prices(allowed, start)
         self.prices = None if found is None else found[: len(self.limits)]
         prices = np.zeros(len(allowed)) if found is None else found
-        for limit, price, least in zip(self.limits, prices.tolist(), demand.least, strict=False):
-            reachable = bool(limit.seconds or limit.most == 0 or least <= limit.most)
+        doubt = (1 - demand.certainty[-1]) * abs(least := demand.least)
+        for limit, price, use in zip(self.limits, prices.tolist(), least - doubt, strict=False):
+            reachable = bool(limit.seconds or limit.most == 0 or use <= limit.most)
             self.usage.prices[limit.key] = self._unshared.prices[limit.key] = [price, reachable]
         return found
 

@@ -1,5 +1,6 @@
 """Deciding within a budget and guardrails, for a learner that predicts each outcome."""
 
+import warnings
 from time import time as clock
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
 from regretless.core.draw import Draw
 from regretless.core.errors import InputError
+from regretless.core.model_file import State
 from regretless.core.objective import Costs, Objective
 from regretless.core.outlook import Demand, Outlook, soft_bounds
 from regretless.core.pacing import Pacer
@@ -47,11 +49,9 @@ class LimitedLearner(ModelBasedLearner):
         """For those who keep to its limits with a pacer of their own, whose `prices` these are."""
         batch, offer, order = self._query(contexts, offer)
         with self._costing(costs, offer, len(batch)):
-            own, scores, temperatures, floor, uses, awaited = self._forecast(batch, offer).at(
-                prices
-            )
-        by_action = own[:, order], scores[:, order]
-        return Outlook(*by_action, temperatures, floor, uses[..., order], awaited[..., order])
+            outlook = self._forecast(batch, offer).at(prices)
+        by_action = ("probabilities", "scores", "uses", "awaited")
+        return outlook._replace(**{name: getattr(outlook, name)[..., order] for name in by_action})
 
     def _follow(self, objective: Objective) -> None:
         if objective != self._objective:
@@ -62,18 +62,19 @@ class LimitedLearner(ModelBasedLearner):
     def _forecast(self, contexts: Contexts, offer: Offer) -> "_Forecast":
         payoffs, errors = self._payoffs(contexts, offer), []
         gains, amounts, usual, uses, limited = self._terms_for(offer)
-        awaited = np.zeros(uses.shape)
+        awaited, doubt = np.zeros(uses.shape), 0.0
         for outcome in limited:
             mean, sd = self._model.predict(contexts, offer, outcome)
             if np.isnan(mean).any():  # it has never varied, and any decision may yet bring one
                 always, plays = self._model.unvaried(offer, outcome)
                 sd = np.broadcast_to((abs(always) or 1) / (np.sum(plays) + 1), mean.shape)
                 mean = sd + always
+            doubt = max(doubt, min(2 * sd.sum() / (abs(mean).sum() or 1), 1))
             uses = uses + amounts[:, outcome] * mean
             awaited = awaited + usual[:, outcome] * mean
             errors.append(np.concatenate([gains[None, outcome] * sd, amounts[:, outcome] * sd]))
         outlook = Outlook(self._explore(payoffs), *payoffs, self._min_exploration, uses, awaited)
-        return _Forecast(outlook, errors)
+        return _Forecast(outlook._replace(certainty=1 - doubt), errors)
 
     def _terms_for(self, offer: Offer) -> "_Terms":
         objective, known = self._objective, self._known
@@ -104,7 +105,7 @@ class LimitedLearner(ModelBasedLearner):
         if times is None and any(limit.seconds for limit in limits):
             times = np.full(rows, clock())
         moments = np.zeros(rows) if times is None else times
-        forecast, done = self._forecast(contexts, offer), 0
+        forecast, done, known = self._forecast(contexts, offer), 0, dict(pacer.usage.prices)
         probabilities, chosen = np.empty((rows, len(offer))), np.empty(rows, np.int64)
         while done < rows:
             block = slice(done, done + pacer.reprice(moments[done]))
@@ -117,7 +118,18 @@ class LimitedLearner(ModelBasedLearner):
             pacer.charge(outlook.used_by(chosen[block]), moments[block])
             done += made
         self._decided += rows
+        if pacer.usage.prices != known:
+            self._warn_of_unreachable(known)
         return Draw(contexts, offer, probabilities, chosen, first, times=times)
+
+    def _warn_of_unreachable(self, known: State) -> None:
+        for limit, status in zip(self._objective.limits, self.limits(), strict=True):
+            if not status.reachable and known.get(limit.key, (0, True))[1]:
+                warnings.warn(
+                    f"No policy can keep the {limit.key} within {limit.most:g}, so the nearest "
+                    "is used.",
+                    stacklevel=4,
+                )
 
     def _ranker(self, contexts: Contexts, offer: Offer) -> Ranker:
         self._refuse_limited_ranking()
