@@ -18,7 +18,7 @@ from regretless.campaign.terms import PAYOFF_TERMS, terms_by_action
 from regretless.core.actions import Offer, action_text, read_offer
 from regretless.core.contexts import Contexts
 from regretless.core.errors import InputError, renumbered
-from regretless.core.files import PathLike, as_path
+from regretless.core.files import PathLike, as_path, replacing
 from regretless.core.frames import read_contexts
 from regretless.core.learner import Learner
 from regretless.core.model_file import encode
@@ -29,7 +29,7 @@ from regretless.experiment.batches import BatchAssigner
 from regretless.experiment.design import unit_hashes
 from regretless.learners.limited import LimitedLearner
 from regretless.tables.files import SEPARATORS, extension
-from regretless.tables.writing import table_path, write_table
+from regretless.tables.writing import table_path, write_draft
 
 
 @dataclass
@@ -85,8 +85,10 @@ def decide_file(
     columns = list(table.context.values())
     batch = DecidedBatch(new_batch(), columns, opened)
 
-    def written() -> Iterator[pl.DataFrame]:
-        yield from _with_decisions(batch, offer, chain([first], chunks))
+    with replacing(target) as file:
+        decided = _with_decisions(batch, offer, chain([first], chunks))
+        write_draft(decided, file, target, table.numbers)
+        file.flush()
         if accept_shift:
             notes.profiles = profiles_of(table.sample, notes.profiles)
         else:
@@ -102,8 +104,6 @@ def decide_file(
             if opened.stamp is None or has_changed:
                 opened.save()
         batch.kept = keep_copy(target)
-
-    write_table(written(), target, numbers=table.numbers)
     return batch
 
 

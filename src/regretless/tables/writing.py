@@ -35,27 +35,33 @@ def write_table(
     The name says the format, and text may end in `.gz`. Give an empty chunk to write no rows.
     In CSV and TSV, text is guarded against spreadsheets, but for columns of `numbers` as text.
     """
-    target = table_path(path)
+    with replacing(target := table_path(path)) as file:
+        return write_draft(chunks, file, target, numbers)
+
+
+def write_draft(
+    chunks: Iterable[pl.DataFrame], file: IO[bytes], target: Path, numbers: Container[str]
+) -> int:
+    """The same into a file that is to take the place of `target`."""
     kind, rows = extension(target), 0
-    with replacing(target) as file:
-        if kind in PARQUET:
-            try:
-                return _write_parquet(chunks, file, target.parent)
-            except pl.exceptions.ComputeError as error:  # which is how Polars reports a full disk
-                if cause := str(error).partition("underlying IO error: ")[2]:
-                    raise OSError(errno.EIO, cause) from None
-                raise
-        zipped = target.suffix.lower() in (".gz", ".gzip")
-        with gzip.GzipFile("", "wb", 6, file) if zipped else nullcontext(file) as opened:
-            for index, chunk in enumerate(chunks):
-                if kind in JSON_LINES:
-                    text = _json_lines(chunk)
-                else:
-                    text = _for_spreadsheets(chunk, numbers).write_csv(
-                        include_header=index == 0, separator=SEPARATORS[kind]
-                    )
-                cast(IO[bytes], opened).write(text.encode())
-                rows += len(chunk)
+    if kind in PARQUET:
+        try:
+            return _write_parquet(chunks, file, target.parent)
+        except pl.exceptions.ComputeError as error:  # which is how Polars reports a full disk
+            if cause := str(error).partition("underlying IO error: ")[2]:
+                raise OSError(errno.EIO, cause) from None
+            raise
+    zipped = target.suffix.lower() in (".gz", ".gzip")
+    with gzip.GzipFile("", "wb", 6, file) if zipped else nullcontext(file) as opened:
+        for index, chunk in enumerate(chunks):
+            if kind in JSON_LINES:
+                text = _json_lines(chunk)
+            else:
+                text = _for_spreadsheets(chunk, numbers).write_csv(
+                    include_header=index == 0, separator=SEPARATORS[kind]
+                )
+            cast(IO[bytes], opened).write(text.encode())
+            rows += len(chunk)
     return rows
 
 
