@@ -20,6 +20,7 @@ from regretless.cli.report import report
 from regretless.cli.serve import serve
 from regretless.cli.simulate import simulate
 from regretless.cli.versions import versions
+from regretless.cli.warm import warm
 from regretless.core.errors import InputError
 
 app = typer.Typer(
@@ -42,6 +43,7 @@ app.command()(export)
 app.command()(versions)
 app.command()(backup)
 app.command()(restore)
+app.command()(warm)
 
 
 def _print_version(asked: bool) -> None:

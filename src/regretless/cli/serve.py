@@ -1,5 +1,6 @@
 """`regretless serve`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -37,6 +38,7 @@ def serve(
 ) -> None:
     """Run the decision service and its dashboard."""
     need_serve_extra()
+    gc.set_threshold(50_000)  # collecting would take a tenth of the start
     from regretless.service import server
 
     url = db or ("regretless-demo.db" if demo else DEFAULT_DB)

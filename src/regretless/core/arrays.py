@@ -11,7 +11,7 @@ Singles: TypeAlias = NDArray[np.float32]
 Mask: TypeAlias = NDArray[np.bool]
 
 
-def frozen(cells: Floats) -> Floats:
+def frozen(cells: np.ndarray) -> np.ndarray:
     """A read-only view, as in Contexts, so that kernels compile once."""
     view = cells.view()
     view.flags.writeable = False

@@ -13,6 +13,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 import numba
+from llvmlite import binding as llvm
 from numba.core import caching, codegen, compiler, serialize
 from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
@@ -69,8 +70,12 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         if compiled.library.has_dynamic_globals:  # addresses, which hold in this process only
             return
         name = self._file(signature, *compiled.codegen.magic_tuple())
+        (title, kind, (machine_code, _)), *rest = compiled._replace(type_annotation="")._reduce()
+        # Numba would store all the code again, for linking, and parse it to learn this one name.
+        wrapper = f'define void @"{compiled.fndesc.llvm_cpython_wrapper_name}"() {{ ret void }}'
+        library = title, kind, (machine_code, llvm.parse_assembly(wrapper).as_bitcode())
         with suppress(OSError), replacing(writable_folder() / name) as file:
-            file.write(serialize.dumps(compiled._reduce()))
+            file.write(serialize.dumps((library, *rest)))
 
     def _file(self, *key: object) -> str:
         text = repr((key, numba.__version__, sys.implementation.cache_tag))

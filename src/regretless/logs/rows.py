@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from regretless.core.actions import Offer
-from regretless.core.arrays import Floats, Ints
+from regretless.core.arrays import Floats, Ints, frozen
 from regretless.core.contexts import Contexts, SparseRows, sealed, stacked
 from regretless.core.errors import InputError, renumbered, shown
 from regretless.core.frames import read_contexts, read_records
@@ -204,7 +204,7 @@ class Part(Protocol):
 
 def draws_for(keys: Ints, seed: int) -> Floats:
     draws = np.empty(len(keys))
-    _draw_rows(np.ascontiguousarray(keys), seed, draws)
+    _draw_rows(frozen(np.ascontiguousarray(keys)), seed, draws)
     return draws
 
 

@@ -9,14 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from regretless.core.actions import Offer
 from regretless.core.contexts import Contexts, stacked
-from regretless.core.frames import read_contexts
 from regretless.core.objective import Costs
 from regretless.core.pacing import Pacer
 from regretless.experiment.assigning import Assigned, Requests, assign
-from regretless.experiment.design import Experiment
-from regretless.policies import Uniform
 from regretless.service.limits import Forecast
 from regretless.service.offers import ServedOffer
 from regretless.service.served import ServedBandit
@@ -63,13 +59,6 @@ def decide(pending: Sequence[PendingDecision], now: float) -> dict[Any, Insert |
             for half in (group[: len(group) // 2], group[len(group) // 2 :]):
                 results |= decide(half, now)  # a bad request must not fail the others
     return results
-
-
-def warm_up() -> None:
-    """Compile or load the kernels, those that keep to limits too."""
-    policy = Uniform(["a", "b"])
-    requests = Requests(read_contexts([{}] * 2), Offer(("a", "b")))
-    assign(Experiment(caps={"a": 0.1}), policy, requests, Pacer())
 
 
 def _draw(group: Sequence[PendingDecision], now: float) -> Assigned:

@@ -10,13 +10,12 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import uvicorn
 from threadpoolctl import threadpool_limits
 
+from regretless import warming
 from regretless.core.errors import InputError
-from regretless.learners.bandit import Bandit
-from regretless.service import deciding, events, visitors
+from regretless.service import events, visitors
 from regretless.service.config_file import read_config
 from regretless.service.engine import Engine
 from regretless.service.http.access import Access
@@ -44,7 +43,7 @@ def serve(
     if changes:
         configure_all(database, changes)
         events.event("configured", bandits=list(changes))
-    _warm_up()
+    warming.serving()  # so that no request waits for a kernel
     engine = Engine(database)
     config = uvicorn.Config(
         App(engine, access),
@@ -96,19 +95,6 @@ def _bind(host: str, port: int) -> socket.socket:
         listener.close()
         raise InputError(f"Cannot listen on {host} port {port}: {error.strerror}.") from None
     return listener
-
-
-def _warm_up() -> None:
-    """Compile or load the kernels now, so that no request waits for them."""
-    offer = {action: {"length": len(action)} for action in visitors.ACTIONS}
-    for actions in (visitors.ACTIONS, offer):
-        bandit, contexts = Bandit(actions), [visitors.visitor() for _ in range(300)]
-        for _ in range(2):
-            decisions = bandit.decide_many(contexts)
-            means = list(map(visitors.sale_probability, contexts, decisions.action))
-            bandit.learn_many(decisions, np.random.default_rng(0).binomial(1, means))
-        bandit.ranker(contexts)(np.zeros((len(contexts), 1), np.int64))
-    deciding.warm_up()
 
 
 async def _keep_learner(database: Database) -> None:
