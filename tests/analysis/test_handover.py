@@ -44,7 +44,7 @@ def test_the_gain_is_the_payoffs_and_each_outcome_has_its_own_effect():
     sale, leave = result.outcome_effects["sale"], result.outcome_effects["leave"]
     by_hand = 35 * sale.after - 40 * sale.before - 10 * leave.change.value
     assert result.gain.value == pytest.approx(by_hand)
-    assert "5 a sale for 'coupon'" in str(result)
+    assert "5 per sale for 'coupon'" in str(result)
 
 
 @pytest.mark.slow
@@ -134,7 +134,14 @@ def test_a_limit_that_cannot_be_met_gets_the_nearest_policy_and_says_so():
     result = rl.analyze(log, at_most={"leave": 0.001})
     assert result.shares == {"none": 1}
     assert "No policy was found that keeps it" in str(result)
-    assert "rules out" in result.headline
+    assert result.headline.endswith("the limit rules out; no policy keeps the limits")
+
+
+def test_a_limit_that_does_not_bind_changes_no_figure():
+    options = {"reward": "sale", "randomized": True, "margin": 40, "reward_range": (0, 1)}
+    log = rl.read_log(promotion(3000), action="action", **options)
+    plain, limited = rl.analyze(log), rl.analyze(log, at_most={"leave": 0.5})
+    assert (limited.headline, limited.gain) == (plain.headline, pytest.approx(plain.gain, rel=0.01))
 
 
 @pytest.mark.parametrize(

@@ -136,6 +136,7 @@ def _in_users_terms(
         eligibility=request.eligibility,
         shares={names[code]: float(shares[code]) for code in actions.ranked if shares[code] > 1e-9},
         max_share={n: cap for n, cap in zip(names, request.caps.tolist(), strict=True) if cap < 1},
+        allowed=float(policies.single.probabilities([{}])[0, best]),
         limits=_uses(compared, shares),
         reference=name(compared.reference),
         gain=gain.times(sign),

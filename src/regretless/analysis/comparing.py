@@ -149,10 +149,10 @@ class Comparisons:
         control, (best, second, *more) = self.request.control, self.actions.ranked
         if self.policies.used:
             return best if control is None else control
-        plays = int(self.policies.single.probabilities([{}]).argmax())
-        if control is not None and (control != plays or self.policies.single.rationing):
+        chances = self.policies.single.probabilities([{}])[0]
+        if control is not None and chances[control] < 1:
             return control
-        return None if more else second if plays == best or self.policies.single.rationing else best
+        return None if more else best if chances[second] == 1 else second
 
     def gain(self, policy: ScoringPolicy) -> Difference:
         """Of the best guess, or of the short rule. Against a rival, it is as the verdict has it."""

@@ -8,7 +8,7 @@ from regretless.analysis.findings import Findings
 from regretless.analysis.verdict import PERSONALIZE, SINGLE_ACTION
 from regretless.core.errors import listed
 from regretless.core.objective import PER_DECISION
-from regretless.core.usage import BUDGET
+from regretless.core.usage import BUDGET, Limit
 from regretless.evaluation.betting import Estimate
 from regretless.evaluation.wording import Style, percentages
 
@@ -23,6 +23,8 @@ def headline(found: Findings) -> str:
         text = _winner(found)
     else:
         text = ": ".join(filter(None, ["Inconclusive", _doubt(found)]))
+    if any(_is_broken(*each) for each in found.limits.items()):
+        text += "; no policy keeps the limits"
     return f"{text} (observational, not certified)" if found.observational else text
 
 
@@ -31,11 +33,12 @@ def _winner(found: Findings) -> str:
     if {*found.singles} - {best, *found.losers, *_barred(found)}:
         beaten = "the control" if found.control in found.losers else "the mix in the log"
         return f"{best} beats {beaten}, but is not shown to be the best action"
-    if best not in found.shares and (found.max_share or found.limits):
+    if not found.allowed:
         return f"The best single action is {best}, which {_bound(found)} rules out"
-    if found.shares.get(best, 0) < 1 and (best in found.max_share or found.limits):
-        return f"Use {best}, up to {_bound(found)}"
-    if found.policy_kind != SINGLE_ACTION:
+    guesses = found.policy_kind != SINGLE_ACTION
+    if found.allowed < 1:
+        return f"Use {best}, up to {_bound(found)}" + "; who gains most is not shown" * guesses
+    if guesses:
         return f"The best single action is {best}; personalizing is not shown"
     if not found.singles[best].always_offered:
         return f"Use {best} where it is on offer"
@@ -71,8 +74,7 @@ def _doubt(found: Findings) -> str | None:
 
 
 def sentences(found: Findings) -> list[str]:
-    is_net = found.log.is_net or found.minimize or found.capped or bool(found.max_share)
-    return [*caveats(found), gain(found), *reasons(found), *[terms(found)] * is_net]
+    return [*caveats(found), gain(found), *reasons(found), *filter(None, [terms(found)])]
 
 
 def caveats(found: Findings) -> list[str]:
@@ -111,6 +113,7 @@ def figures(found: Findings) -> list[tuple[str, str, str]]:
     log, gain, style = found.log, found.gain, found.style
     each = f"for each {log.design.unit if log.design.per_unit else found.counted}"
     each = f"for each of {log.options.over!r}" if log.options.over else each
+    each = f"net {each}" if log.is_net else f"in {log.reward_name!r} {each}"
     each += " that had the choice" * (found.gain_rows < sum(s.rows for s in found.singles.values()))
     tiles = [(style.change(gain.value), f"{style.changes(gain)}, p {p_value(gain, '= ')}", each)]
     # One huge row would be multiplied, and the action may change a ratio's denominator.
@@ -126,10 +129,9 @@ def figures(found: Findings) -> list[tuple[str, str, str]]:
 
 def gain(found: Findings) -> str:
     (*_, each), *others = figures(found)
-    reward = f" in {found.log.reward_name!r}" * (not found.log.is_net)
     text = f"Against {reference(found)}, {subject(found)} gives {stated(found, found.gain)}"
     also = ", or ".join("{} ({}) {}".format(*e).removesuffix(" relative") for e in others)
-    return f"{text}{reward} {each}." + f" That is {also}." * bool(others)
+    return f"{text} {each}." + f" That is {also}." * bool(others)
 
 
 def reasons(found: Findings) -> list[str]:
@@ -154,28 +156,32 @@ def reasons(found: Findings) -> list[str]:
 
 
 def terms(found: Findings) -> str:
-    """What was counted, what it cost, and what was capped."""
-    objective, parts = found.policy.objective, []
-    for name, worth in (objective.worth or {found.log.reward_name: objective.margin}).items():
-        amount = "a worth by action" if isinstance(worth, Mapping) else f"{worth:,g} each"
-        parts.append(repr(name) + f" at {amount}" * bool(objective.worth or worth != 1))
-    text = f"The figures count {_joined(parts)}"
-    if costs := [f"{_cost(cost)} for {action!r}" for action, cost in objective.costs.items()]:
-        text += f", {'plus' if found.minimize else 'less'} costs of {_joined(costs)}"
-    elif any(found.log.summary.paid):
-        text += ", net of the costs in the log"
+    """What was counted, what it cost, and what was capped, if that is not plain."""
+    objective, lines = found.policy.objective, []
+    worths = objective.worth or {found.log.reward_name: objective.margin}
+    if found.log.is_net:
+        parts = [f"{name!r}{_worth(worth)}" for name, worth in worths.items() if worth]
+        lines.append(f"The figures count {_joined(parts or ['nothing'])}")
+        if costs := [f"{_cost(cost)} for {action!r}" for action, cost in objective.costs.items()]:
+            lines[0] += f", {'plus' if found.minimize else 'less'} costs of {_joined(costs)}"
+        elif any(found.log.summary.paid):
+            lines[0] += ", net of the costs in the log"
     if caps := [f"{100 * cap:g}% may get {name!r}" for name, cap in found.max_share.items()]:
-        text += f". At most {_joined(caps)}"
+        lines.append(f"At most {_joined(caps)}")
     if found.capped:
-        text += ". Rewards are cut to lie from {:,g} to {:,g}".format(*found.reward_range)
-    return text + "." + " Lower is better." * found.minimize
+        lines.append("Rewards are cut to lie from {:,g} to {:,g}".format(*found.reward_range))
+    return " ".join(f"{line}." for line in lines + ["Lower is better"] * found.minimize)
+
+
+def _worth(worth: Any) -> str:
+    if isinstance(worth, Mapping):
+        return " at a worth by action"
+    return "" if worth == 1 else f" at {worth:,g} each"
 
 
 def _cost(cost: Any) -> str:
     parts = cost if isinstance(cost, Mapping) else {PER_DECISION: cost}
-    return " + ".join(
-        f"{x:,g}" + f" a {name}" * (name != PER_DECISION) for name, x in parts.items()
-    )
+    return " + ".join(f"{x:,g}" + f" per {n}" * (n != PER_DECISION) for n, x in parts.items())
 
 
 def _joined(parts: list[str]) -> str:
@@ -291,11 +297,11 @@ def _actions(found: Findings) -> list[str]:
 
 
 def _single(found: Findings) -> str:
-    if found.max_share.get(found.best_action) or (found.limits and len(found.shares) > 1):
+    if found.allowed == 1:
+        return f"the best single action, {found.best_action!r}"
+    if found.allowed:
         return f"giving {found.best_action!r} at random within {_bound(found)}"
-    if found.best_action in found.max_share:
-        return "the best action that the caps allow"
-    return f"the best single action, {found.best_action!r}"
+    return "the best action that is allowed"
 
 
 def _personalizing(found: Findings) -> list[str]:
@@ -327,6 +333,10 @@ def _uses(found: Findings) -> list[str]:
         missed = " No policy was found that keeps it, and this is the nearest."
         lines.append(
             f"The policy {what} {amount} a {found.counted}, against a limit of {limit.most:,g}."
-            + missed * (use.low > 1.001 * limit.most + 1e-12)
+            + missed * _is_broken(limit, use)
         )
     return lines
+
+
+def _is_broken(limit: Limit, use: Estimate) -> bool:
+    return use.low > 1.001 * limit.most + 1e-12

@@ -75,6 +75,7 @@ class Findings:
     eligibility: str | None  # the column by which it knows what is on offer
     shares: dict[str, float]  # of the rows, that `policy` gives each action
     max_share: dict[str, float]
+    allowed: float  # the share of the best action that the limits allow, if rows are not told apart
     limits: dict[Limit, Estimate]  # what the policy uses of each
     reference: str | None  # what the gain and its parts are measured against; None is the logger
     gain: Difference  # of the policy, for each row

@@ -14,7 +14,7 @@ from regretless.evaluation.crossfit import CrossFit
 from regretless.features.column_bins import Codes
 from regretless.logs.rows import Rows
 from regretless.models.action_effects import ActionEffects
-from regretless.policies.rationing import Rationing
+from regretless.policies.scoring import Rationing
 
 
 def use_of(objective: Objective, limit: int, rows: Rows) -> Floats:

@@ -24,8 +24,7 @@ from regretless.features.column_bins import binned
 from regretless.logs.overlap import added, sketched_columns
 from regretless.logs.rows import draws_for
 from regretless.logs.usable import owners
-from regretless.policies.rationing import Rationing
-from regretless.policies.scoring import Case, Cases, ScoringPolicy
+from regretless.policies.scoring import Case, Cases, Rationing, ScoringPolicy
 
 _WORTH_VARYING = 0.15  # standard errors of the difference between two actions
 _CELLS = 4_000_000  # rows × actions, on which policies are fitted

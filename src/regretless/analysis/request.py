@@ -116,7 +116,9 @@ def _with_limits(log: Log, budget: Any, at_most: Any) -> tuple[Log, Objective]:
         raise InputError(f'at_most is a dict such as {{"leave": 0.003}}, not {shown(at_most)}.')
     if unread := [name for name in at_most or () if name not in log.objective.outcomes]:
         worth = log.objective.worth or {log.reward_name: log.objective.margin}
-        log = log.reopen(reward=None, margin=1.0, worth={**dict.fromkeys(unread, 0), **worth})
+        worth = {**dict.fromkeys(unread, 0), **worth}
+        ends = log.stated_range and sorted(log.objective.sign * end for end in log.stated_range)
+        log = log.reopen(reward=None, margin=1.0, worth=worth, reward_range=ends)
     objective = replace(log.objective, budget=budget, guardrails=at_most or {})
     if periods := [limit.name for limit in objective.limits if limit.seconds]:
         raise InputError(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from regretless.core.actions import Actions, Offer
 from regretless.core.arrays import Floats, Ints
@@ -14,7 +15,13 @@ from regretless.core.model_file import State
 from regretless.core.policy import Policy
 from regretless.features.column_bins import Bins, Codes, binned
 from regretless.models.action_effects import ActionEffects
-from regretless.policies.rationing import Rationing
+
+
+class Rationing(NamedTuple):
+    """How a fixed policy keeps its limits: a price comes off each score, and ties are drawn."""
+
+    prices: Floats  # of each action
+    temperature: float
 
 
 class Split(NamedTuple):
@@ -51,7 +58,7 @@ class ScoringPolicy(Policy):
     def __init__(self, actions: Actions, bins: Sequence[Bins]) -> None:
         super().__init__(actions)
         self.bins = list(bins)
-        self.rationing: Rationing | None = None  # if some action's share is capped
+        self.rationing: Rationing | None = None  # if a limit binds
         self.cross_fitted: list[ScoringPolicy] = []  # for each fold, one fitted without it
 
     def scores(self, contexts: Any, actions: Actions | None = None) -> Floats:
@@ -78,13 +85,14 @@ class ScoringPolicy(Policy):
     def chosen_by(self, scores: Floats, actions: Ints | slice = slice(None)) -> Floats:
         """Probabilities from the scores of those of its own actions."""
         if self.rationing is not None:
-            return self.rationing.probabilities(scores - self.rationing.prices[actions])
+            prices, temperature = self.rationing
+            return softmax((scores - prices[actions]) / temperature, axis=1)  # type: ignore[no-any-return]
         probabilities = np.zeros(scores.shape)
         probabilities[np.arange(len(scores)), scores.argmax(axis=1)] = 1.0
         return probabilities
 
     def _state(self) -> State:
-        rationing = self.rationing and [self.rationing.prices, self.rationing.temperature]
+        rationing = self.rationing and list(self.rationing)
         versions = [[each._options(), each._state()] for each in self.cross_fitted]
         return {"rationing": rationing, "cross_fitted": versions}
 
