@@ -137,6 +137,8 @@ def test_named_outcomes_need_no_option():
     )
     assert found["lift"]["value"] == pytest.approx(expected)
     assert found["outcomes"]["bought"]["value"] == pytest.approx(mailed["bought"] - held["bought"])
+    priced(rows, objective).rename(str.upper).write_csv("results.csv")
+    assert regretless("report", "results.csv", "--json").json == found
     assert "Omit --reward" in regretless("report", "results.csv", "--reward", "bought").err
     priced(rows, objective).drop("left").write_csv("results.csv")
     assert "'left'" in regretless("report", "results.csv").err

@@ -32,6 +32,7 @@ from regretless.logs.log import Log
 from regretless.logs.rows import FOLDS, Rows
 from regretless.policies import Thresholds
 from regretless.simulation.specs import fresh
+from regretless.tables.lookalikes import lookalike_notes
 
 _RUNS = 4
 _FEWEST_ROUNDS, _MOST_STRETCHES, _ROUNDS_IN_STRETCH = 100, 10, 350
@@ -195,12 +196,13 @@ def _refuse_weights(replay: Replay, weights: Floats) -> None:
         raise _unsupported(
             f"a replay's weights average {measured.mean_weight:.2g}, not 1. Either the logger "
             "could not take every action for every row, or rows were removed by action, or the "
-            "propensities are too high. If each row had its own actions, name them with --offered"
+            "propensities are too high. If each row had its own actions, name them with --offered",
+            *lookalike_notes(replay.log.actions),
         )
 
 
-def _unsupported(cause: str) -> InputError:
-    return InputError(f"This log cannot support a backtest: {cause}.")
+def _unsupported(cause: str, *notes: str) -> InputError:
+    return InputError(" ".join([f"This log cannot support a backtest: {cause}.", *notes]))
 
 
 def _measured(rows: Rows, weights: list[Floats], fixed_odds: bool) -> Measurement:

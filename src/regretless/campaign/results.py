@@ -26,6 +26,7 @@ from regretless.logs.events import with_events
 from regretless.logs.options import DROP, ReadOptions, split_costs
 from regretless.tables import open_table, scan_table
 from regretless.tables.cells import cells_of
+from regretless.tables.names import column_named
 from regretless.tables.table import Table
 
 
@@ -120,8 +121,9 @@ def _payoffs(
 
 def _decisions(source: str, table: Table, options: ReadOptions) -> Iterator[pl.DataFrame]:
     """A file without the ids of `decide` is one batch."""
-    has_ids, has_terms, done = batch_in(table) is not None, PAYOFF_TERMS in table.names, 0
-    has_action = bool(options.costs or (has_terms and "action" in table.names))
+    has_ids, done = batch_in(table) is not None, 0
+    has_terms = bool(column_named(PAYOFF_TERMS, table.names))
+    has_action = bool(options.costs or (has_terms and column_named("action", table.names)))
     needed = [DECISION_ID] * has_ids + ["action"] * has_action
     needed += [options.unit] if options.unit else []
     text = needed + [PAYOFF_TERMS] * has_terms
