@@ -6,6 +6,7 @@ from scipy.optimize import linprog
 
 import regretless as rl
 from regretless.core.prices import cap_uses, find_prices, priced_probabilities, sharp_temperature
+from regretless.core.usage import Limit, Usage
 
 DAY = 86_400
 KINDS = [{"kind": "keen"}, {"kind": "mild"}, {"kind": "sure"}]
@@ -149,3 +150,11 @@ def test_a_lower_budget_acts_at_once_whatever_was_saved_under_the_old_one():
 def test_a_limit_that_would_not_be_kept_is_refused(mistake, cause):
     with pytest.raises(rl.InputError, match=cause):
         mistake()
+
+
+def test_what_was_expected_of_settled_decisions_leaves_no_trace():
+    usage, limit, ones = Usage(), Limit("guardrail", "leave", 0.01), np.ones(100)
+    usage.add(Usage.of_decisions(limit, ones, ones, ones))
+    usage.add(usage.of_outcomes(limit, 0.02 * ones, ones, ones))
+    usage.add(Usage.of_decisions(limit, 0.01 * ones, 0.01 * ones, ones))
+    assert usage.used(limit, 1) == pytest.approx(2 + 1)

@@ -65,8 +65,10 @@ class Usage:
         for period, rows in _by_period(limit, times):
             account, count = self._account(limit, period), ripened[rows].sum()
             if (unripe := account[_DECISIONS] - account[_RIPENED]) > 0:
-                share, added = unripe / max(count, unripe), usage._open(limit, period)
-                added[_CHARGED], added[_RIPENED] = share * used[rows].sum(), share * count
+                share = unripe / max(count, unripe)
+                expected = account[_AWAITED] * share * count / unripe
+                settled = share * used[rows].sum() - expected, -expected, share * count
+                usage._open(limit, period)[_CHARGED:_SUMS] = settled
         return usage
 
     def add(self, other: "Usage") -> None:
@@ -85,9 +87,7 @@ class Usage:
 
     def used(self, limit: Limit, time: float) -> float:
         """In the period at that time. Outcomes that are still to come count as expected."""
-        account = self._account(limit, limit.period_at(time))
-        ripe = min(account[_RIPENED] / max(account[_DECISIONS], 1), 1)
-        return float(account[_CHARGED] - ripe * account[_AWAITED])
+        return float(self._account(limit, limit.period_at(time))[_CHARGED])
 
     def allowance(self, limit: Limit, time: float, rows: int, is_whole: bool = False) -> float:
         """What each of the next `rows` decisions may use, which may be a period's whole traffic."""

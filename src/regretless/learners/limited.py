@@ -67,7 +67,11 @@ class LimitedLearner(ModelBasedLearner):
             mean, sd = self._model.predict(contexts, offer, outcome)
             if np.isnan(mean).any():  # it has never varied, and any decision may yet bring one
                 always, plays = self._model.unvaried(offer, outcome)
-                sd = np.broadcast_to((abs(always) or 1) / (np.sum(plays) + 1), mean.shape)
+                # No choice can lower it yet, so it must not run up a debt against its guardrail.
+                most = abs(
+                    self._objective.guardrails.get(self._objective.outcomes[outcome], np.inf)
+                )
+                sd = np.full(mean.shape, min((abs(always) or 1) / (np.sum(plays) + 1), most))
                 mean = sd + always
             doubt = max(doubt, min(2 * sd.sum() / (abs(mean).sum() or 1), 1))
             uses = uses + amounts[:, outcome] * mean
