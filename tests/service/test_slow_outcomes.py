@@ -70,20 +70,34 @@ def test_each_stretch_is_learned_once_through_crashes_and_rivals(either, taught,
     assert either.status()["learned"] == len(earned)
 
 
-def test_a_return_visit_and_a_late_report_count_when_they_arrive(service, taught):
-    service.create(reward_wait_seconds=DAY, report_lag_seconds=DAY, sticky_seconds=DAY, holdout=0)
-    made = service.clock.now
-    service.decide(unit="ann")
-    service.wait(2 * HOUR)
-    service.reward(service.decide(unit="ann")["id"], 3)
-    service.wait(DAY)
-    service.ok("POST", "shop/rewards", [{"unit": "ann", "time": made + 60, "value": 4}])
-    for _ in range(4):
-        service.wait(DAY / 2)
-    parts = taught(service)["ann"]
+@pytest.mark.parametrize("lag", [0, DAY])
+def test_a_reward_goes_in_the_stretch_of_its_time_unless_that_was_learned(either, taught, lag):
+    either.create(reward_wait_seconds=4 * DAY, report_lag_seconds=lag, sticky_seconds=DAY)
+    either.decide(unit="ann")
+    made = either.clock.now
+    either.wait(2 * HOUR)
+    either.reward(either.decide(unit="ann")["id"], 3, time=made + 2 * HOUR)  # on a return visit
+    either.wait(1)
+    either.wait(20 * HOUR)
+    either.ok("POST", "shop/rewards", [{"unit": "ann", "time": made + 60, "value": 4}])
+    for hours in (4, 12, 24, 72):
+        either.wait(hours * HOUR)
+    parts = taught(either)["ann"]
     assert_whole(parts, 7)
-    (visit, report) = (part for part in parts if part[2])
-    assert visit[0] <= 2 * HOUR < visit[1] <= report[0] <= DAY + 2 * HOUR < report[1]
+    starts = {amount: start for start, _, amount in parts if amount}
+    assert starts == ({3: 4_096, 4: 0} if lag else {3: 4_096, 4: 65_536})
+
+
+def test_nothing_is_learned_from_the_silence_before_the_first_nightly_table(service, taught):
+    service.create(reward_wait_seconds=7 * DAY, holdout=0)
+    for unit in "abc":
+        service.decide(unit=unit)
+    made = service.clock.now
+    service.wait(20 * HOUR)
+    service.ok("POST", "shop/rewards", [{"unit": u, "time": made + 60, "value": 1} for u in "abc"])
+    for _ in range(3):
+        service.wait(DAY / 2)
+    assert [parts[0][::2] for parts in taught(service).values()] == [(0, 1)] * 3
 
 
 @pytest.mark.parametrize("settings", [{"default_reward": -1}, {"reward_wait_seconds": HOUR}, None])

@@ -26,7 +26,7 @@ _LATEST, _HEAVY = 2_000, 20  # decisions, and one unit's draws among them
 class Lesson(NamedTuple):
     decision: ClosedDecision
     amounts: list[list[float]]  # for each position and outcome; NaN where it was not measured
-    start: float  # the ages between which they arrived
+    start: float  # the ages between which they came
     end: float
 
 
@@ -37,8 +37,8 @@ def lesson_of(
     if start == end or not decision.active or decision.repeats is not None:
         return None
     if events := decision.events:
-        ages = ((event, max((event.arrived or 0.0) - decision.time, 0.0)) for event in events)
-        events = [event for event, age in ages if start <= age < end]
+        ages = (max((e.deferred_to or e.time or 0.0) - decision.time, 0.0) for e in events)
+        events = [event for event, age in zip(events, ages, strict=True) if start <= age < end]
     earned = earnings(decision, events, decision.default_reward)
     amounts = [_amounts(each, outcomes) for each in earned]
     is_measured = any(amount == amount for position in amounts for amount in position)
@@ -70,9 +70,7 @@ def _amounts(earned: Earning, outcomes: Sequence[str]) -> list[float]:
     return [earned.amounts.get(name, np.nan) for name in outcomes]
 
 
-def teach(
-    learner: Learner, offer: Offer, lessons: Sequence[Lesson], wait: float, lag: float
-) -> None:
+def teach(learner: Learner, offer: Offer, lessons: Sequence[Lesson], wait: float) -> None:
     """A row for each decision, or for each position of a ranking that has an outcome."""
     rows, by_position, starts, ends = zip(*lessons, strict=True)
     contexts = read_records(json.decode(f"[{','.join([row.context for row in rows])}]"))
@@ -84,7 +82,7 @@ def teach(
     if any(starts) or min(ends) < np.inf:
         # A decision's own wait may be longer or shorter than the bandit's is now.
         waits = [wait if row.default_reward is None else row.due - row.time for row in rows]
-        last = np.minimum(ends, np.minimum(waits, wait) + lag)
+        last = np.minimum(ends, np.minimum(waits, wait))
         marks["during"] = np.column_stack([np.minimum(starts, 0.999 * last), last])
     if any(row.unit for row in rows):
         hashes = unit_hashes([row.unit or "" for row in rows])

@@ -92,7 +92,7 @@ class Scheduler:
         if row.monitored < batches or (stored != timers.charted and now >= timers.chart):
             read = monitor_batches(database, name, now)
             timers.charted, timers.chart = stored, now + _CHART_SECONDS
-        if not (batches or (row.made and is_long(row))):
+        if not (batches or (row.rewards and is_long(row))):
             return False
         busy = self._train(row, timers, now, (batches, full), read)
 
@@ -124,7 +124,8 @@ class Scheduler:
             with self._closing_ahead(row, batches, now) if full else nullcontext():
                 run.learn_batches(batches, None if is_new else read)  # a unit may have been erased
         more = run.batch < batches
-        if not (more or full) and is_long(row) and now >= timers.stretches:
+        # Until the first reward, silence may only mean that they are reported late.
+        if not (more or full) and row.rewards and is_long(row) and now >= timers.stretches:
             moved, more = True, run.learn_stretches(now)
             timers.stretches = now if more else now + _STRETCH_SECONDS
         if moved or run.version_is_due(now):
@@ -136,7 +137,9 @@ class Scheduler:
 
     def _grow_wait(self, row: Row, timers: _Timers, now: float) -> None:
         fresh = int(row.rewards + row.late - timers.rewards - timers.late)
-        if (row.late != timers.late or fresh >= _FRESH_REWARDS) and now >= timers.delays:
+        if (
+            row.late != timers.late or fresh > min(timers.rewards, _FRESH_REWARDS)
+        ) and now >= timers.delays:
             waits.grow(self._database, row.name, fresh)
             timers.rewards, timers.late, timers.delays = row.rewards, row.late, now + _DELAY_SECONDS
 

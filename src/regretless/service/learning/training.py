@@ -33,7 +33,7 @@ GROWTH = 0.05
 SHORTEST_SECONDS, LONGEST_SECONDS = 1.0, 600.0
 # Every replica stops to load a version. At this rate that takes a hundredth of its time.
 BYTES_A_SECOND = 400_000
-# A stretch is read this long after its end, when every replica has stored what arrived in it.
+# A stretch is read this long after its rewards are due, when every replica has stored its part.
 UNSETTLED_SECONDS = CLOCKS_DIFFER_SECONDS
 
 _EXPLAINED = 100  # actions, best first
@@ -69,7 +69,7 @@ class TrainingRun:
     def _follow(self, row: Row) -> None:
         self._row, learner = row, tuned(self.policy, store.settings_of(row))
         if isinstance(learner, Bandit) and (wait_of(learner) or stretches.is_long(row)):
-            learner.wait_seconds = row.wait + row.lag
+            learner.wait_seconds = row.wait
 
     def learn_batches(self, closed: int, read: ClosedBatches | None = None) -> None:
         """Learn what is left of the next few of `closed` batches.
@@ -87,12 +87,13 @@ class TrainingRun:
 
     def learn_stretches(self, now: float) -> bool:
         """Learn some of what has come for decisions that still wait. True if there is more."""
-        goal = until = now - UNSETTLED_SECONDS
+        goal = until = now - self._row.lag - UNSETTLED_SECONDS
         if isinstance(self.policy, Learner) and self.policy.learns_early:
-            if self._time > now + UNSETTLED_SECONDS:  # the clock was fast
+            if self._time > now:  # the clock was fast
                 self._time, self._oldest = goal, None
             if self._time >= goal:
                 return False
+            stretches.seal(self._database, self.key, goal, now)
             with self._database.reading() as connection:
                 if self._oldest is None:
                     earliest = history.earliest(connection, self.key, self.batch)
@@ -125,7 +126,7 @@ class TrainingRun:
     def _teach(self, learner: Learner, offer: Offer, lessons: Sequence[Lesson]) -> None:
         firsts = sum(not each.start for each in lessons)
         try:
-            teach(learner, offer, lessons, self._row.wait, self._row.lag)
+            teach(learner, offer, lessons, self._row.wait)
             self.learned, self._latest_offer = self.learned + firsts, offer
             self._unpublished += len(lessons)
         except InputError:  # past a limit of the learner's: save what can be saved

@@ -269,8 +269,8 @@ def _create(connection: sa.Connection, name: str) -> Row:
     texts = {"name": name, "settings": "{}", "brought": "{}", "progress": "{}"}
     first = dict.fromkeys(numbers, 0) | texts | {"created": time.time(), "epoch": 1}
     connection.execute(bandits.insert(), first | {"salt": Experiment().salt, "salts_text": False})
-    row, counts = store.find(connection, name), dict.fromkeys([*store.Counts._fields, "sealed"], 0)
-    shards = [{"bandit": row.key, "shard": shard, **counts} for shard in range(SHARDS)]
+    row, zeros = store.find(connection, name), dict.fromkeys(tallies.c.keys(), 0)
+    shards = [zeros | {"bandit": row.key, "shard": shard} for shard in range(SHARDS)]
     connection.execute(tallies.insert(), shards)
     connection.execute(usage.insert(), {"bandit": row.key, "settled": 0})
     return row

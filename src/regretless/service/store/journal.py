@@ -83,7 +83,9 @@ _COUNT = Statement(
     .values({name: tallies.c[name] + sa.bindparam(f"more_{name}") for name in _COUNTS})
 )
 _SEALED = Statement(
-    sa.select(tallies.c.sealed).where(tallies.c.bandit == sa.bindparam("of")).limit(1)
+    sa.select(*tallies.c["sealed", "horizon"])
+    .where(tallies.c.bandit == sa.bindparam("of"))
+    .limit(1)
 )
 
 
@@ -252,11 +254,13 @@ class _Transaction:
             more = {f"more_{name}": counts[name] for name in _COUNTS}
             if not _COUNT.changes(connection, of=bandit, **more):
                 raise _BanditGoneError(bandit)
-        if self.new_events:  # with a shard locked, so that `seal` waits for this commit
+        if self.new_events:  # with a shard locked, so that sealing waits for this commit
             rewarded = {event.bandit for event in self.new_events}
-            sealed = {bandit: _SEALED.rows(connection, of=bandit)[0][0] for bandit in rewarded}
+            seals = {bandit: _SEALED.rows(connection, of=bandit)[0] for bandit in rewarded}
             for event in self.new_events:
-                event.arrived = max(self.now, sealed[event.bandit])
+                sealed, horizon = seals[event.bandit]
+                event.arrived = max(self.now, sealed)
+                event.deferred_to = horizon + 1 if (event.time or 0) < horizon + 1 else None
             append(connection, rewards, _REWARD, map(astuple, self.new_events))
         for bandit, charges in sorted(self.charges.items()):
             pacer, used = charges[-1][0].pacer, used_by(charges, self.now)

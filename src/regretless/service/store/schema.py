@@ -109,6 +109,7 @@ rewards = sa.Table(
     sa.Column("time", sa.Double),  # when it happened; null if that was not yet recorded
     sa.Column("lag", sa.Double),  # how much later it was reported, if its time was given
     sa.Column("arrived", sa.Double),  # null if that was not yet recorded
+    sa.Column("deferred_to", sa.Double),  # the `horizon`, if its own time had been learned by then
     sa.Column("status", sa.Text, nullable=False),  # accepted, ignored, late or unmatched
     sa.Index("regretless_rewards_by_decision", "bandit", "decision"),
     sa.Index("regretless_rewards_by_draw", "bandit", "draw", **_where_given("draw")),
@@ -149,6 +150,7 @@ tallies = sa.Table(
     sa.Column("late_rewards", sa.BigInteger, nullable=False),
     sa.Column("unmatched_rewards", sa.BigInteger, nullable=False),
     sa.Column("sealed", sa.Double, nullable=False),  # no reward still to come is dated earlier
+    sa.Column("horizon", sa.Double, nullable=False),  # nor goes in a stretch that ends by this
 )
 SHARDS = 16
 

@@ -1,7 +1,7 @@
 """Reading decisions that still wait, each time that one reaches another of a few fixed ages.
 
-Nothing is written for this. A model records one time, and has learned every stretch that had ended
-by then. A stretch holds the rewards that arrived in it, so none is added to one that is past.
+No decision is rewritten. A model records one time, and has learned every stretch that had ended
+by then. A reward that is reported after its own stretch was read goes in the next.
 """
 
 from itertools import accumulate
@@ -11,7 +11,8 @@ import sqlalchemy as sa
 
 from regretless.service.store import closed
 from regretless.service.store.closing import BATCH, BATCH_SIZE, BATCHES_AT_ONCE
-from regretless.service.store.schema import WAITING, Row, decisions
+from regretless.service.store.database import Database
+from regretless.service.store.schema import WAITING, Row, decisions, tallies
 from regretless.service.store.statements import Statement, unseen
 
 AGES = tuple(2.0**power for power in (10, 12, 14, 16, 17, 18, 19, 20, 21))  # 17 minutes to 24 days
@@ -31,7 +32,15 @@ _READ = Statement(closed.COLUMNS.where(*_BETWEEN).order_by(_OWN.time, _OWN.key))
 
 
 def is_long(bandit: Row) -> bool:
-    return bool(bandit.wait + bandit.lag > SHORT_WAIT)
+    return bool(bandit.wait > SHORT_WAIT)
+
+
+def seal(database: Database, bandit: int, horizon: float, now: float) -> None:
+    """On return, no reward can join a stretch that ends by `horizon`. One that a fast clock has set
+    in the future is taken back."""
+    movable = tallies.c.bandit == bandit, ~tallies.c.horizon.between(horizon, now)
+    with database.writing() as connection:
+        connection.execute(tallies.update().where(*movable).values(horizon=horizon))
 
 
 def age_reached(decision: Any, time: float) -> float:

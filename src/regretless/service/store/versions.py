@@ -92,7 +92,8 @@ def last_good(connection: sa.Connection, row: Row) -> Row | None:
 
 def present_position(row: Row) -> dict[str, float]:
     """That of a version which is to learn nothing of what has come so far."""
-    return {"through_batch": row.batches, "through_time": time.time() if is_long(row) else 0.0}
+    reported = time.time() - row.lag if is_long(row) else 0.0
+    return {"through_batch": row.batches, "through_time": reported}
 
 
 def catch_up(connection: sa.Connection, row: Row, **values: Any) -> None:

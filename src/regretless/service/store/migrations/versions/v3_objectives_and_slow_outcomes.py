@@ -41,8 +41,13 @@ def upgrade() -> None:
             sa.Column("unit", sa.Text),
             sa.Column("lag", sa.Double),
             sa.Column("arrived", sa.Double),
+            sa.Column("deferred_to", sa.Double),
         ],
-        "tallies": [_zero("unmatched_rewards", sa.BigInteger), _zero("sealed", sa.Double)],
+        "tallies": [
+            _zero("unmatched_rewards", sa.BigInteger),
+            _zero("sealed", sa.Double),
+            _zero("horizon", sa.Double),
+        ],
     }.items():
         for column in columns:
             op.add_column(f"regretless_{table}", column)
