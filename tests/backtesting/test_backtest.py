@@ -144,7 +144,7 @@ def test_rows_are_played_in_time_and_outcomes_wait_for_their_events():
 @pytest.mark.parametrize(
     ("rows", "options", "learner", "cause"),
     [
-        (table(250), {}, "bandit", "stand for 83 live visitors"),
+        (table(250), {}, "bandit", "at least 300 rows"),
         (table(900).with_columns(p=1.0), {}, "bandit", "weights average 0.33"),
         (table(9000).with_columns(p=0.2), {}, "bandit", "propensities cannot be right"),
         (table(900), {"propensity": None, "estimate_propensity": True}, "bandit", "are estimates"),

@@ -182,8 +182,8 @@ def _refuse_unsupported(replay: Replay) -> None:
     _refuse_weights(replay, (replay.logged >= 0) / sizes / replay.rows.probabilities)
     if replay.rounds < _FEWEST_ROUNDS:
         raise _unsupported(
-            f"its {len(replay.rows):,} rows stand for {replay.rounds:,} live visitors, since an "
-            f"action had a probability as low as {replay.acceptance:.2g}. That takes at least "
+            f"its {len(replay.rows):,} rows stand for under {_FEWEST_ROUNDS} live visitors, since "
+            f"an action had a probability as low as {replay.acceptance:.2g}. That takes at least "
             f"{math.ceil(_FEWEST_ROUNDS / replay.acceptance):,} rows, or a logger with more even "
             "odds, such as an A/B test"
         )
@@ -247,7 +247,7 @@ def _notes(replay: Replay, most_rows: float) -> list[str]:
     told = "at once"
     if replay.delay and replay.times is not None:
         told = f"after {replay.delay / 3_600:,.1f} hours, the median delay of the events"
-    order = "a random order" if replay.times is None else "the order of time"
+    order = "a random order" if replay.times is None and not log.own_contexts else "time order"
     notes = {
         f"The rows were played in {order}, and outcomes were told {told}.": True,
         "The log has no context, so the learner can only find the best action. Name the columns "

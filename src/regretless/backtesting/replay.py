@@ -41,7 +41,8 @@ class Replay:
     @staticmethod
     def of(log: Log, most_rows: float, learner: Learner) -> "Replay":
         rows = log.thinned(log.sample(most_rows))
-        rows = rows.take(np.argsort(order_of(rows)))
+        if rows.times is not None or not log.own_contexts:  # which were written as they came
+            rows = rows.take(np.argsort(order_of(rows)))
         times, breaks = rows.times, np.arange(len(rows) + 1)
         if rows.units is not None:
             _, first, unit_of = np.unique(rows.units, return_index=True, return_inverse=True)
