@@ -154,7 +154,7 @@ def test_a_limit_that_would_not_be_kept_is_refused(mistake, cause):
 
 def test_what_was_expected_of_settled_decisions_leaves_no_trace():
     usage, limit, ones = Usage(), Limit("guardrail", "leave", 0.01), np.ones(100)
-    usage.add(Usage.of_decisions(limit, ones, ones, ones))
-    usage.add(usage.of_outcomes(limit, 0.02 * ones, ones, ones))
-    usage.add(Usage.of_decisions(limit, 0.01 * ones, 0.01 * ones, ones))
+    usage.charge(limit, ones, ones, ones)
+    usage.settle(limit, 0.02 * ones, ones, ones)
+    usage.charge(limit, 0.01 * ones, 0.01 * ones, ones)
     assert usage.used(limit, 1) == pytest.approx(2 + 1)

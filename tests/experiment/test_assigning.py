@@ -74,13 +74,11 @@ def test_replicas_share_a_day_s_budget_and_a_costly_baseline_stops_with_it():
     for step in range(400):
         if step == 70:
             replicas[0] = Pacer()  # it restarts
-            replicas[0].adopt(Usage.from_state(stored))
         pacer = replicas[step % 2]
+        pacer.usage = Usage.from_state(stored)
         assigned = serve(experiment, policy, pacer, 10, step * DAY / 200)
         gifts[step // 200] += assigned.chosen.sum()
-        total = Usage.from_state(stored)
-        total.add(pacer.take_unshared())
-        pacer.adopt(Usage.from_state(stored := total.state()))
+        stored = pacer.usage.state()
     assert (gifts >= 600).all()
     assert (gifts <= 618).all()
     assert not assigned.probabilities[:, 0, 1].any()

@@ -25,7 +25,7 @@ class Pacer(Stored):
     _stored = stored_as("usage", "limits", "time", "prices", seen="_seen", due="_due")
 
     def __init__(self) -> None:
-        self.usage, self._unshared = Usage(), Usage()
+        self.usage = Usage()  # replicas put the total of all in its place
         self.limits: tuple[Limit, ...] = ()
         self.time = 0.0  # of the latest decision
         self.restart()
@@ -74,7 +74,7 @@ class Pacer(Stored):
         doubt = (1 - demand.certainty[-1]) * abs(least := demand.least)
         for limit, price, use in zip(self.limits, prices.tolist(), least - doubt, strict=False):
             reachable = bool(limit.seconds or limit.most == 0 or use <= limit.most)
-            self.usage.prices[limit.key] = self._unshared.prices[limit.key] = [price, reachable]
+            self.usage.prices[limit.key] = [price, reachable]
         return found
 
     def probabilities(self, outlook: Outlook) -> Floats:
@@ -106,22 +106,7 @@ class Pacer(Stored):
         """Count decisions, whoever chose their actions. `used` is as `Outlook.used_by` gives it."""
         times = np.broadcast_to(times, used.shape[2])
         for limit, uses, awaited in zip(self.limits, *used, strict=True):
-            self._add(Usage.of_decisions(limit, uses, awaited, times))
-
-    def settle(self, limit: Limit, used: Floats, ripened: Floats, times: Floats) -> None:
-        """Count what decisions' outcomes `used`, for the share of each that has `ripened`."""
-        self._add(self.usage.of_outcomes(limit, used, ripened, times))
-
-    def take_unshared(self) -> Usage:
-        """What it has counted since the last call, to add to what all replicas have used."""
-        taken, self._unshared = self._unshared, Usage()
-        return taken
-
-    def adopt(self, total: Usage) -> None:
-        """Go by what all replicas have used, and by what it has counted since it last shared."""
-        self.usage = Usage()
-        self.usage.add(total)
-        self.usage.add(self._unshared)
+            self.usage.charge(limit, uses, awaited, times)
 
     def state(self) -> State:
         recent = [Demand.joined(self._recent)] if self._recent else []
@@ -137,7 +122,3 @@ class Pacer(Stored):
         if limit.seconds:
             return limit.most - self.usage.used(limit, self.time)
         return 0.0 if limit.kind == CAP and limit.most == 0 else np.inf
-
-    def _add(self, usage: Usage) -> None:
-        self.usage.add(usage)
-        self._unshared.add(usage)

@@ -48,39 +48,34 @@ class Usage:
         self._accounts: dict[str, dict[float, Floats]] = {}  # by limit, and then by period
         self.prices: State = {}  # for each limit, its latest price and whether it can be met
 
-    @staticmethod
-    def of_decisions(limit: Limit, uses: Floats, awaited: Floats, times: Floats) -> "Usage":
-        usage = Usage()
+    def charge(self, limit: Limit, uses: Floats, awaited: Floats, times: Floats) -> None:
+        """Count decisions. Of what they use, the part that is `awaited` is only expected."""
         for period, rows in _by_period(limit, times):
-            account, count = usage._open(limit, period), len(times[rows])
-            account[:_RIPENED] = count, uses[rows].sum(), awaited[rows].sum()
+            sums = _blank(limit)
+            sums[:_RIPENED] = len(times[rows]), uses[rows].sum(), awaited[rows].sum()
             if limit.seconds:
                 slots = times[rows] % limit.seconds * _SLOTS // limit.seconds
-                account[_SUMS:] = np.bincount(slots.astype(np.int64), minlength=_SLOTS)
-        return usage
+                sums[_SUMS:] = np.bincount(slots.astype(np.int64), minlength=_SLOTS)
+            self._add(limit.key, period, sums)
 
-    def of_outcomes(self, limit: Limit, used: Floats, ripened: Floats, times: Floats) -> "Usage":
-        """What they add. No more decisions count than are awaited, so a log's rows use nothing."""
-        usage = Usage()
+    def settle(self, limit: Limit, used: Floats, ripened: Floats, times: Floats) -> None:
+        """Put what outcomes `used` in place of what was awaited, for each `ripened` share.
+
+        No more decisions count than are awaited, so a log's rows use nothing.
+        """
         for period, rows in _by_period(limit, times):
             account, count = self._account(limit, period), ripened[rows].sum()
             if (unripe := account[_DECISIONS] - account[_RIPENED]) > 0:
                 share = unripe / max(count, unripe)
                 expected = account[_AWAITED] * share * count / unripe
-                settled = share * used[rows].sum() - expected, -expected, share * count
-                usage._open(limit, period)[_CHARGED:_SUMS] = settled
-        return usage
+                spent = share * used[rows].sum()
+                account[_CHARGED:_SUMS] += spent - expected, -expected, share * count
 
     def add(self, other: "Usage") -> None:
         self.prices |= other.prices
         for key, accounts in other._accounts.items():
-            own = self._accounts.setdefault(key, {})
-            for period, account in accounts.items():
-                own[period] = total = own.get(period, 0) + account
-                if len(total) == _SUMS and total[_DECISIONS] > _REMEMBERED:
-                    total /= 2
-            while len(own) > _PERIODS_KEPT:
-                del own[next(iter(own))]
+            for period, sums in accounts.items():
+                self._add(key, period, sums)
 
     def decisions(self, limit: Limit, time: float) -> float:
         return float(self._account(limit, limit.period_at(time))[_DECISIONS])
@@ -118,13 +113,15 @@ class Usage:
         return float(expected[slot + 1 :].sum() + max(expected[slot] - counts[slot], 0))
 
     def _account(self, limit: Limit, period: float) -> Floats:
-        account = self._accounts.get(limit.key, {}).get(period)
-        return np.zeros(_SUMS + _SLOTS * bool(limit.seconds)) if account is None else account
+        return self._accounts.get(limit.key, {}).get(period, _blank(limit))
 
-    def _open(self, limit: Limit, period: float) -> Floats:
-        return self._accounts.setdefault(limit.key, {}).setdefault(
-            period, self._account(limit, period)
-        )
+    def _add(self, key: str, period: float, sums: Floats) -> None:
+        accounts = self._accounts.setdefault(key, {})
+        accounts[period] = total = accounts.get(period, 0) + sums
+        if len(total) == _SUMS and total[_DECISIONS] > _REMEMBERED:
+            total /= 2
+        if len(accounts) > _PERIODS_KEPT:
+            del accounts[next(iter(accounts))]
 
     def state(self) -> State:
         """JSON values."""
@@ -157,22 +154,22 @@ class LimitStatus(NamedTuple):
     reachable: bool  # if not, the policy is the one that comes nearest
 
     def __str__(self) -> str:
-        names = {
-            BUDGET: f"Budget {self.name.replace('_', ' ')}",
-            GUARDRAIL: f"Mean of {self.name!r}",
-        }
-        name = names.get(self.kind, f"Share of {self.name!r}")
+        names = {BUDGET: f"Budget {self.name.replace('_', ' ')}", CAP: f"Share of {self.name!r}"}
+        name = names.get(self.kind, f"Mean of {self.name!r}")
         text = f"{name}: {self.used:,.{_digits(self.most)}f} of at most {self.most:,.12g}."
         if not self.reachable:
             return f"{text} No policy can meet that, so the nearest is used."
-        return text + f" Each 1 more would earn about {self.price:,.{_digits(self.price)}f}." * (
-            self.price > 0
-        )
+        more = f" Each 1 more would earn about {self.price:,.{_digits(self.price)}f}."
+        return text + more * (self.price > 0)
 
 
 def _digits(size: float) -> int:
     """Decimals for three significant figures."""
     return max(2 - math.floor(math.log10(abs(size) or 1)), 0)
+
+
+def _blank(limit: Limit) -> Floats:
+    return np.zeros(_SUMS + _SLOTS * bool(limit.seconds))
 
 
 def _by_period(limit: Limit, times: Floats) -> Iterator[tuple[float, Mask | slice]]:

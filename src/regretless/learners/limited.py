@@ -154,9 +154,8 @@ class LimitedLearner(ModelBasedLearner):
         amounts = self._terms_for(draw.offer).amounts[:, :, 0, draw.chosen]
         for limit, each in zip(self._objective.limits, amounts, strict=True):
             used = np.where(each == 0, 0, each * outcomes.T).sum(axis=0)
-            is_measured = ~np.isnan(used)
             shares = self._model.arrived(draw, int(np.abs(each).sum(axis=1).argmax()))
-            self.pacer.settle(limit, np.where(is_measured, used, 0), shares * is_measured, times)
+            self.pacer.usage.settle(limit, np.nan_to_num(used), shares * ~np.isnan(used), times)
 
 
 class _Terms(NamedTuple):

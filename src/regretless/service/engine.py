@@ -152,7 +152,7 @@ class Engine:
             limited = bandit.experiment.limits(bandit.policy)
             if limited and abs(now - bandit.pacer.time) > _USAGE_SECONDS:
                 with self.database.reading() as connection:
-                    bandit.pacer.adopt(usage.read(connection, bandit.key))
+                    bandit.pacer.usage = usage.read(connection, bandit.key)
 
     def _note(self, error: UnavailableError) -> None:
         if time.monotonic() - self._failed > _UNHEALTHY_SECONDS:  # once an outage

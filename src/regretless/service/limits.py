@@ -33,7 +33,7 @@ def used_by(stored: Sequence[tuple[Forecast, ServedOffer, Any]], now: float) -> 
     usage = Usage()
     for limit, rows in by_limit.items():
         charged, awaited = np.array(rows, np.float64).T
-        usage.add(Usage.of_decisions(limit, charged, awaited, np.full(len(rows), now)))
+        usage.charge(limit, charged, awaited, np.full(len(rows), now))
     return usage
 
 
@@ -42,7 +42,7 @@ def add_outcomes(total: Usage, limits: Sequence[Limit], closed: Sequence[Any]) -
     times = np.array([decision.time for decision in closed])
     for limit in limits:
         used = np.array([_used(limit, decision) for decision in closed])
-        total.add(total.of_outcomes(limit, np.nan_to_num(used), 1.0 * ~np.isnan(used), times))
+        total.settle(limit, np.nan_to_num(used), 1.0 * ~np.isnan(used), times)
 
 
 def _used(limit: Limit, decision: Any) -> Any:

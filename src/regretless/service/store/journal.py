@@ -264,8 +264,8 @@ class _Transaction:
             append(connection, rewards, _REWARD, map(astuple, self.new_events))
         for bandit, charges in sorted(self.charges.items()):
             pacer, used = charges[-1][0].pacer, used_by(charges, self.now)
-            used.add(pacer.take_unshared())  # its latest prices, for the status
-            pacer.adopt(usage.add(connection, bandit, used))
+            used.prices = pacer.usage.prices  # for the status
+            pacer.usage = usage.add(connection, bandit, used)
 
 
 def _repeated(stored: DecisionRecord, new: DecisionRecord) -> DecisionRecord:
