@@ -1,6 +1,7 @@
 """Logs whose truth is known."""
 
 import json
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -69,3 +70,15 @@ def exported(rows=3000, seed=0):
             }
         )
     return pl.DataFrame(records)
+
+
+def offered(rows):
+    """Each row's offer, and the logger's probabilities in its order, if they were recorded."""
+    starts, _, values = rows.offer_entries
+    each = zip(rows.offers.which, np.split(values, starts[1:-1]), rows.offers.recorded, strict=True)
+    return [Offered(rows.offers.kinds[at], own if known else None) for at, own, known in each]
+
+
+class Offered(NamedTuple):
+    offer: object
+    probabilities: object

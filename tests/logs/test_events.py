@@ -11,6 +11,7 @@ from made_logs import exported
 
 import regretless as rl
 from regretless.logs.rows import joined
+from regretless.tables import scan_table
 
 WORTH = {"sale": 40, "leave": -10}
 
@@ -110,6 +111,7 @@ def test_events_with_only_a_date_follow_that_days_decision():
     ("options", "cause"),
     [
         ({"worth": {"sael": 1}}, "no outcome 'sael'. The events have 'leave', 'sale'"),
+        ({}, "several kinds: 'leave', 'sale', 'view'"),
         ({"wait": "soon"}, "such as 90s"),
         ({"wait": "14"}, "such as 90s"),
         ({"wait": "9w"}, "No decision's wait was over.*--as-of"),
@@ -196,3 +198,18 @@ def test_a_column_joined_onto_an_export_is_context_unless_it_came_later():
     named, unnamed = (rl.read_log(table, context=each) for each in (["segment"], None))
     ips = [rl.evaluate(each, bandit).estimators["ips"] for each in (named, unnamed)]
     assert ips[0] == pytest.approx(ips[1])
+
+
+def test_dates_have_one_order_in_all_of_a_long_file_and_none_is_guessed(tmp_path, monkeypatch):
+    decisions, events = warehouse()
+    decisions = decisions.sort("at").with_columns(pl.col("at").dt.truncate("1s"))
+    expected = outcomes(read(decisions, events, reward="sale"))
+    written = decisions.with_columns(pl.col("at").dt.strftime("%m/%d/%Y %T"), pl.col("user") * 1.0)
+    written.write_csv(path := tmp_path / "decisions.csv")
+    for module in ("events", "columns"):  # a chunk then holds a single day
+        scan = lambda *a, **k: scan_table(*a, **k | {"rows_per_chunk": 7})  # noqa: E731
+        monkeypatch.setattr(f"regretless.logs.{module}.scan_table", scan)
+    assert outcomes(log := read(path, events, reward="sale")) == expected
+    assert (np.diff(joined(list(log.chunks())).times) >= 0).all()
+    with pytest.raises(rl.InputError, match="day first or month first"):
+        read(written.head(100), events, reward="sale")

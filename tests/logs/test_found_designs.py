@@ -294,7 +294,8 @@ def test_a_measurement_that_the_action_moved_is_no_unit_but_ids_given_out_by_arm
     for spread in (5, 20, 60):
         assert read(table.with_columns(ms=rng.normal(usual, spread).round())).notes == ()
     table = made(visits)[0].sort("variant", "who").select("variant", "y", id=pl.col("who").rle_id())
-    assert read(table).design.unit == "id"
+    assert read(table.rename({"id": "store"})).design.unit == "store"
+    assert read(table.with_columns(pl.col("id") * 3)).design.unit == "id"
 
 
 def test_serial_numbers_are_no_times():
@@ -316,3 +317,12 @@ def test_pages_that_belong_to_one_action_are_not_summed_as_units():
     with pytest.raises(rl.InputError, match="--unit 'page' to compare their totals"):
         read(table)
     assert len(read(table, unit="")) == len(table)
+
+
+def test_a_switchback_by_date_and_hour_is_found_but_a_staggered_launch_is_none():
+    table = made(switchback)[0].with_columns(pl.col("at").dt.date(), hour=pl.col("at").dt.hour())
+    assert len(np.unique(next(read(table).chunks()).units)) == 120
+    table = made(clean)[0].select("seen", "y", city=pl.col("store") % 5)
+    launched = pl.col("seen").dt.day() > 5 + pl.col("city")
+    log = read(table.with_columns(variant=launched, y=pl.col("y") + pl.col("seen").dt.day()))
+    assert (log.design.periods, log.strata) == (None, "seen")

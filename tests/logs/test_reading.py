@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
-from made_logs import NAMED, best_rule, exported, made, read
+from made_logs import NAMED, best_rule, exported, made, offered, read
 
 import regretless as rl
 from regretless.logs import columns
@@ -141,7 +141,7 @@ def test_an_export_needs_no_options_and_loses_nothing(tmp_path, name):
     log = rl.read_log(tmp_path / name)
     assert log.context == ("time", "user.age", "user.tier")
     rows = next(log.chunks())
-    offer, probabilities = next(each for each in rows.offers if len(each.offer) == 3)
+    offer, probabilities = next(each for each in offered(rows) if len(each.offer) == 3)
     assert (offer.ids, offer.features.cells.ravel().tolist()) == (("1", "2", "3"), [1, 2, 3])
     assert probabilities == pytest.approx([1 / 3] * 3)
     assert rows.records[8]["time"] == 1

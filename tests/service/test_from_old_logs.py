@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from command import regretless
 from made_events import BEST, DRINKS, as_dsjson, client_request, events, write
-from made_logs import ACTIONS, made, read
+from made_logs import ACTIONS, made, offered, read
 
 import regretless as rl
 from regretless.logs.rows import joined
@@ -30,7 +30,7 @@ def test_old_logs_teach_what_clients_ask(service, tmp_path):
     served, logged = (joined(list(log.chunks())) for log in logs)
     assert served.contexts.layout.columns == logged.contexts.layout.columns
     assert np.array_equal(served.contexts.cells, logged.contexts.cells)
-    for (one, _), (other, _) in zip(served.offers, logged.offers, strict=True):
+    for (one, _), (other, _) in zip(offered(served), offered(logged), strict=True):
         assert sorted(one.ids) == list(other.ids)
         assert one.features.layout.columns == other.features.layout.columns
         assert np.array_equal(one.only(other.ids).features.cells, other.features.cells)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from made_logs import offered
 
 import regretless as rl
 from regretless.core.frames import read_contexts, read_records
@@ -159,7 +160,7 @@ def test_the_service_and_its_logs_read_as_a_direct_call_does(seed, service, tmp_
     for log in logs:
         rows = joined(list(log.chunks()))
         assert cells(rows.contexts) == cells(read_contexts(contexts))
-        for row, ((offer, logged), own) in enumerate(zip(rows.offers, expected, strict=True)):
+        for row, ((offer, logged), own) in enumerate(zip(offered(rows), expected, strict=True)):
             again = bandit.probabilities(rows.contexts.one(row), offer_for(bandit, offer))[0]
             for found in (again, *[logged] * (logged is not None)):
                 assert dict(zip(offer.ids, found, strict=True)) == pytest.approx(own, abs=1e-6)

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 import vowpalwabbit
 from made_events import as_dsjson, events
+from made_logs import offered
 
 
 def random_features(rng):
@@ -81,7 +82,7 @@ def test_multiple_lines(read):
     _, rows = read("\n\n".join(map("\n".join, groups)))
     assert len(rows) == len(groups)
     for row, lines in enumerate(groups):
-        examples, offer = workspace.parse(lines), rows.offers[row].offer
+        examples, offer = workspace.parse(lines), offered(rows)[row].offer
         at, _, *outcome = their_outcome(examples)
         assert rows.names[rows.actions[row]] == examples[at].get_tag()
         assert [rows.rewards[row], rows.probabilities[row]] == pytest.approx(outcome)
@@ -100,5 +101,5 @@ def test_dsjson(read):
         at, _, *outcome = their_outcome(examples)
         assert rows.names[rows.actions[row]] == examples[at].get_tag()
         assert [rows.rewards[row], rows.probabilities[row]] == pytest.approx(outcome)
-        assert {*rows.offers[row].offer.ids} == {each.get_tag() for each in examples} - {""}
+        assert {*offered(rows)[row].offer.ids} == {each.get_tag() for each in examples} - {""}
         workspace.finish_example(examples)

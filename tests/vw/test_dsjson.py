@@ -3,6 +3,7 @@ import random
 
 import pytest
 from made_events import ALWAYS_COCOA, LOGGER, ODDS, Made, as_dsjson, events
+from made_logs import offered
 
 import regretless as rl
 
@@ -11,7 +12,7 @@ EVENT = Made("sun", 30, ["water", "cocoa", "lemonade"], "lemonade", 1)
 
 def test_a_and_p_are_in_ranked_order(read):
     _, rows = read(as_dsjson(EVENT), "dsjson")
-    offer, probabilities = rows.offers[0]
+    offer, probabilities = offered(rows)[0]
     assert dict(zip(offer.ids, probabilities, strict=True)) == ODDS
     assert (rows.names[rows.actions[0]], rows.rewards[0], rows.probabilities[0]) == (
         "lemonade",
@@ -26,7 +27,7 @@ def test_the_ranking_alone_says_what_was_taken(read):
     _, rows = read(bare + as_dsjson(EVENT, a=[3], p=[0.3]), "dsjson")
     assert [rows.names[code] for code in rows.actions] == ["lemonade"] * 2
     assert rows.probabilities.tolist() == [0.3, 0.3]
-    assert rows.offers[1].probabilities is None
+    assert offered(rows)[1].probabilities is None
 
 
 def test_plain_namespaces_and_unnamed_actions(read):

@@ -3,6 +3,7 @@ import gzip
 import numpy as np
 import pytest
 from made_events import as_adf, as_cb, as_dsjson, events, write
+from made_logs import offered
 
 import regretless as rl
 from regretless.core.frames import read_contexts
@@ -23,7 +24,7 @@ def test_single_lines(read):
 def test_listed_actions_are_the_offer(read):
     _, rows = read("1:9 3:2:0.5 | a\n2:1:0.5 4 | a\n4:0:0.25 | a\n")
     assert (taken(rows), rows.rewards.tolist()) == (["3", "2", "4"], [-2, -1, 0])
-    assert ["".join(each.offer.ids) for each in rows.offers] == ["13", "24", "1234"]
+    assert ["".join(each.offer.ids) for each in offered(rows)] == ["13", "24", "1234"]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,7 @@ def test_the_labelled_line_is_the_action_whatever_its_number(read):
     _, rows = read("shared |u a\n| p:2\n0:-1:0.2 | p:3\n| p:4\n\n\n7:1:0.5 | p:5\n| p:6")
     assert (taken(rows), rows.rewards.tolist()) == (["1", "0"], [1, -1])
     assert list(rows.records) == [{"u": {"a": 1}}, {}]
-    assert [each.offer.features.cells.ravel().tolist() for each in rows.offers] == [
+    assert [each.offer.features.cells.ravel().tolist() for each in offered(rows)] == [
         [2, 3, 4],
         [5, 6],
     ]
@@ -167,7 +168,7 @@ def test_so_are_those_of_actions(read):
     log, rows = read("".join(f"0:0:0.5 'a | {words} k=x\n'b | k:2\n\n" for words in rare))
     columns = {column for offer, _ in rows.by_offer() for column in offer.features.layout.columns}
     assert len(columns) == 2000  # the most that a learner takes
-    last = rows.offers[-1].offer.features
+    last = offered(rows)[-1].offer.features
     assert [last.layout.columns[at] for at in last.sparse().columns] == [("k", True), ("k", False)]
     assert "actions have at least 2,402 different features" in log.notes[0]
 

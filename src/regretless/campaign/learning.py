@@ -121,8 +121,8 @@ def _actions_to_offer(log: Log) -> list[str]:
     """Where there are many and the offer changes, most were probably withdrawn long ago."""
     if len(log.actions) <= _FEW_ACTIONS or log.summary.offered is None:
         return log.actions
-    last = [rows.offers[-1] for rows in log.chunks(context=False) if rows.offers][-1]
-    return list(last.offer.ids)
+    last = [rows.offers[-1:] for rows in log.chunks(context=False) if rows.offers][-1]
+    return list(last.kinds[0].ids)
 
 
 def _rows_learned(opened: ModelFile) -> int:

@@ -24,6 +24,7 @@ _MOST_BEND = 0.25  # a little over what half a row gives alone
 # Uneven weights get only this share of the error rate, if they are few or may come from a
 # logger that learns: it gives up on an action after a run of bad luck.
 _IF_UNEVEN, _SETTLED = 0.7, 100
+_SETTLED_UNITS = 30  # degrees of freedom, where only the units' sizes are uneven
 # Weights average 1. Rounded propensities move that a little; more means rows that never came up.
 _ROUNDING, _STANDARD_ERRORS = 0.006, 3.7
 
@@ -93,7 +94,11 @@ def calibrated_interval(
         spread.surprises(*each) for each in (levels, levels[::-1])
     )
     correction, freedom = _welch(found.leverages)
-    shaky = any(side.uneven for side in found.leverages) and (not fixed_odds or freedom < _SETTLED)
+    rows_uneven, units_uneven = (
+        any(side.uneven for side in sides) for sides in (found.row_leverages, found.leverages)
+    )
+    shaky = units_uneven and freedom < _SETTLED_UNITS
+    shaky |= units_uneven and rows_uneven and (not fixed_odds or freedom < _SETTLED)
     by_row = _imbalance(found.row_leverages)  # which a group of many units would hide
     imbalance = max(by_row, _imbalance(found.leverages))
     even, tail = max(1 - 3 * imbalance, 0), 1 - spread.two_valued

@@ -174,8 +174,7 @@ def _with_advice(log: Log, column: str) -> Log:
     log = log if log.advice == column else log.reopen(advice=column)
     if not log.observational:
         rows = influence.tested_rows(log)
-        if influence.influenced(rows, read_contexts(pl.DataFrame({column: rows.advice}))):
-            raise influence.refusal([column], log)
+        influence.refuse_late(log, rows, read_contexts(pl.DataFrame({column: rows.advice})))
     return log
 
 

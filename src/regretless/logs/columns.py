@@ -23,7 +23,7 @@ from regretless.tables.names import loose
 from regretless.tables.parquet import ParquetTable
 from regretless.tables.spool import Spool
 from regretless.tables.table import Table
-from regretless.tables.times import nearest_times, read_times_column
+from regretless.tables.times import TimeColumn
 
 _CELLS_PER_CHUNK = 8_000_000
 _EXPORTED_PER_CHUNK = 20_000
@@ -77,10 +77,14 @@ class _TablePart:
                 _EXPORTED_PER_CHUNK if self.exported else _CELLS_PER_CHUNK // max(len(others), 32)
             ),
         )
+        clocks = {
+            _TIME: TimeColumn(self.table, str(design.time), bool(given.time) and not self.exported),
+            _STRATUM: TimeColumn(self.table, str(design.strata), bool(given.strata)),
+        }
         done = 0
         for chunk in chunks:
             cells = {name: cells_of(chunk, own) for name, own in names.items()}
-            marks = self._marks(chunk, cells, done)
+            marks = self._marks(chunk, cells, clocks, done)
             yield chunk.hstack([pl.Series(name, values) for name, values in marks.items()])
             done += len(chunk)
 
@@ -88,15 +92,17 @@ class _TablePart:
     def _design(self) -> Design:
         return self.options.design or Design()
 
-    def _marks(self, chunk: pl.DataFrame, cells: dict[str, pl.Series], done: int) -> dict[str, Any]:
+    def _marks(
+        self,
+        chunk: pl.DataFrame,
+        cells: dict[str, pl.Series],
+        clocks: dict[str, TimeColumn],
+        done: int,
+    ) -> dict[str, Any]:
         """Each row's time, unit and stratum. A blank is refused only in a column that was named."""
         given, design, marks = self.options, self._design, dict[str, Any]()
-
-        def times(name: str, named: bool) -> Floats:
-            return read_times_column(cells[name], name) if named else nearest_times(cells[name])
-
         if design.time:
-            marks[_TIME] = times(design.time, bool(given.time) and not self.exported)
+            marks[_TIME] = clocks[_TIME](cells[design.time])
         if design.assigned != ROW:
             units = np.arange(done, done + len(chunk)) + int(token(self.label))  # each its own
             if design.unit:
@@ -109,7 +115,7 @@ class _TablePart:
                 units = design.periods(marks[_TIME]) + (units if design.unit else 0)
             marks[_UNIT] = units
         if design.strata and design.strata_periods:
-            marks[_STRATUM] = design.strata_periods(times(design.strata, bool(given.strata)))
+            marks[_STRATUM] = design.strata_periods(clocks[_STRATUM](cells[design.strata]))
         elif design.strata:
             ids = cells[design.strata]
             marks[_STRATUM] = _hashed(

@@ -33,8 +33,6 @@ class Design:
     per_unit: str = ""  # SUM, ANY or ONCE makes one row of each unit
     first_exposure: bool = False  # each row counts for the first action of its unit
     time: str | None = None
-    start: float | None = None  # about the first and the last time, in seconds since 1970
-    end: float | None = None
     strata: str | None = None  # the column within whose values the odds and the offer were fixed
     strata_periods: Periods | None = None  # in place of its values, if it holds times
     notes: tuple[str, ...] = ()  # a line for each thing that was found

@@ -36,7 +36,8 @@ class EventOutcomes:
     def _events(self) -> pl.Series:
         if not self._has[_EVENT]:
             return pl.Series(dtype=pl.Categorical)
-        return read_table(self._table, text=[_EVENT], columns=[]).to_series().cast(pl.Categorical)
+        names = read_table(self._table, text=[_EVENT], columns=[]).to_series()
+        return names.str.normalize("NFC").cast(pl.Categorical)
 
     @cached_property
     def _event_names(self) -> list[str]:
@@ -59,6 +60,11 @@ class EventOutcomes:
         worth = options.objective.outcomes if options.worth else options.worth_if_unnamed
         asked = [options.reward] if options.reward else list(worth or ())
         if not asked:
+            if self._event_names[1:] and not column_named(_REWARD, self.names):
+                raise InputError(
+                    f"The events are of several kinds: {listed(self._event_names, 100)}. Name one "
+                    "with --reward, or say what each is worth with --worth."
+                )
             return [_REWARD]
         wanted = [name for name in asked if column_named(name, self.names)]
         if absent := [name for name in asked if name not in wanted and not column_named(name, own)]:

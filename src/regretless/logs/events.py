@@ -17,11 +17,11 @@ from regretless.logs.exports import OUTCOME_PREFIX
 from regretless.logs.options import ReadOptions
 from regretless.logs.rows import draws_for
 from regretless.tables import column_names, open_table, scan_table
-from regretless.tables.cells import as_text, cells_of
+from regretless.tables.cells import cells_of
 from regretless.tables.names import column_named
 from regretless.tables.reading import first_rows
 from regretless.tables.table import Table
-from regretless.tables.times import holds_times, read_times_column, seconds_of
+from regretless.tables.times import TimeColumn, holds_times, seconds_of
 
 _DECISION_ID = "decision_id"
 _TELLING_SILENCE = 20  # decisions that would be expected to have an event
@@ -69,6 +69,8 @@ def with_events(
         notes.append("With no --wait, later decisions had less time for their events to come.")
     wanted = outcomes.wanted(options, [n.removeprefix(OUTCOME_PREFIX) for n in tables[0].names])
     notes += outcomes.notes(wanted)
+    for name in wanted:  # now, so that no fault in them is blamed on the decisions
+        outcomes.sums(name)
     ends = np.cumsum([len(part) for part in parts]).tolist()
     return [
         JoinedTable(table, outcomes, wanted, slice(end - len(part), end), ripe, tuple(notes))
@@ -95,6 +97,8 @@ def _attributed(
         raise InputError(
             f"None of the {len(events):,} events follows a decision with the same id or unit. Are "
             "the ids and the times written alike in both tables?"
+            + f" The decisions begin at {_shown_time(decided.min())}, and the events end at "
+            f"{_shown_time(came.max())}." * bool(came.max() < decided.min())
         )
     unripe = decided + (wait or -np.inf) > as_of
     if unripe.all():
@@ -161,13 +165,11 @@ def _keyed(
 ) -> pl.DataFrame:
     """A hash of each row's key, and its time."""
     names, parts = list(dict.fromkeys([key, time or key])), []
+    read = read or TimeColumn(table, str(time), named=True)
     for chunk in scan_table(table, text=[key] if table.typed else names, columns=names):
-        ids = as_text(cells_of(chunk, key))
+        ids = cells_of(chunk, key).str.strip_suffix(".0")  # as pandas writes ids that have blanks
         ids = ids.str.to_lowercase() if key == _DECISION_ID else ids
-        times = np.zeros(len(chunk))
-        if time is not None:
-            cells = cells_of(chunk, time)
-            times = read(cells) if read else read_times_column(cells, time)
+        times = np.zeros(len(chunk)) if time is None else read(cells_of(chunk, time))
         parts.append(pl.DataFrame({"key": ids.hash().set(ids.is_null(), None), "time": times}))
     return pl.concat(parts)
 
@@ -246,7 +248,8 @@ def _read_wait(wait: object) -> float | None:
 def _read_as_of(as_of: object, events: pl.DataFrame) -> float:
     if as_of is None:
         return float(events["time"].max())  # type: ignore[arg-type]
-    is_time = isinstance(as_of, str | Real | np.datetime64) or hasattr(as_of, "toordinal")
+    is_time = isinstance(as_of, Real | np.datetime64) or hasattr(as_of, "toordinal")
+    is_time |= isinstance(as_of, str) and as_of[:4].isdigit()  # a year first leaves no doubt
     if isinstance(as_of, np.datetime64):
         as_of = as_of.astype("datetime64[us]").item()
     if not is_time or (seconds := seconds_of(pl.Series([as_of]))[0]) is None or seconds < 0:

@@ -7,6 +7,7 @@ with probability at most α. That holds at any sample size, however large the we
 """
 
 import math
+from collections.abc import Container
 
 import numpy as np
 
@@ -40,14 +41,11 @@ def refuse_influenced(log: Log, name: str) -> None:
         return
     rows = tested_rows(log.with_columns([name]), context=False)
     assert rows.extra is not None
-    if influenced(rows, read_contexts(rows.extra.get_column(name).to_frame())):
-        raise refusal([name], log)
+    refuse_late(log, rows, read_contexts(rows.extra.get_column(name).to_frame()))
 
 
-def refuse_joined(log: Log, columns: tuple[str, ...]) -> None:
-    """An export's own context came first for certain, unlike what was joined onto it."""
-    rows = tested_rows(log)
-    if late := [name for name in influenced(rows, rows.contexts) if name in columns]:
+def refuse_late(log: Log, rows: Rows, contexts: Contexts, among: Container[str] = ()) -> None:
+    if late := [name for name in influenced(rows, contexts) if not among or name in among]:
         raise refusal(late, log)
 
 

@@ -102,15 +102,12 @@ class Log:
         return self.reading.objective
 
     @property
-    def costs(self) -> Floats:
-        """What each action costs whatever follows."""
-        return self.objective.terms(self.actions).costs[0]  # type: ignore[no-any-return]
-
-    @property
     def is_net(self) -> bool:
         """Whether a margin, a worth or a cost stands between the outcomes and the payoff."""
-        own = self.objective
-        return bool(own.worth or own.margin != 1 or self.costs.any() or any(self.summary.paid))
+        aim = self.objective
+        return bool(
+            aim.worth or aim.margin != 1 or any(aim.costs.values()) or any(self.summary.paid)
+        )
 
     @property
     def is_rate(self) -> bool:
@@ -218,7 +215,7 @@ class Log:
 
     def read_by(self, design: Design) -> "Log":
         """With other units or times. Whatever changes its rows or propensities needs `reopen`."""
-        if replace(design, notes=(), start=None, end=None) == self.design:
+        if replace(design, notes=()) == self.design:
             options = replace(self.options, design=design)
             return replace(self, source=self.source._replace(options=options))
         return self._with_options(design=design)

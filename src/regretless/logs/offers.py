@@ -6,27 +6,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from regretless.core.actions import Offer, action_text
-from regretless.core.arrays import Floats, Ints
+from regretless.core.arrays import Ints
 from regretless.core.contexts import SparseRows
 from regretless.core.errors import InputError, shown
 
 
-class Offered(NamedTuple):
-    offer: Offer  # its ids are text
-    probabilities: Floats | None  # the logger's, in the offer's order
-
-
 @dataclass(frozen=True)
 class Offers:
-    """For some rows. An index gives one row's `Offered`, and an array or a slice gives `Offers`."""
-
-    kinds: Sequence[Offer]  # each is some row's
-    which: Ints
+    kinds: Sequence[Offer]  # each is some row's, and its ids are text
+    which: Ints  # for each row
     logged: SparseRows  # the logger's probabilities, by position in the offer, where recorded
 
     @staticmethod
@@ -52,16 +45,8 @@ class Offers:
     def __len__(self) -> int:
         return len(self.which)
 
-    def __iter__(self) -> Iterator[Offered]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __getitem__(self, rows: Any) -> Any:
-        if not isinstance(rows, int | np.integer):
-            return Offers.of(self.kinds, self.which[rows], self.logged.take(rows))
-        _, columns, values = self.logged.take(np.array([rows]))
-        return Offered(
-            self.kinds[self.which[rows]], values[columns.argsort()] if len(values) else None
-        )
+    def __getitem__(self, rows: Any) -> "Offers":
+        return Offers.of(self.kinds, self.which[rows], self.logged.take(rows))
 
     def groups(self) -> Iterator[tuple[Offer, Ints]]:
         """Each distinct offer, and the rows that had it."""

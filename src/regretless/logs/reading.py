@@ -27,12 +27,10 @@ from regretless.logs.propensities import (
     Shares,
     SharesInStrata,
 )
-from regretless.logs.propensity_check import refuse_one_actions_probability
 from regretless.logs.row_checks import check_rows
 from regretless.logs.row_reader import RowReader
 from regretless.logs.rows import Part, Rows
 from regretless.logs.summary import LogSummary, by_name, summary_of
-from regretless.logs.totals import refuse_unstated_totals, refuse_unstated_weights
 from regretless.tables.lookalikes import lookalike_notes, quoted_value_notes
 
 _TOGETHER = (
@@ -165,11 +163,11 @@ def open_log(source: Any, *, cluster: Any = None, run: Run = map, **keywords: An
                 "--per-unit, --over, --weight and --offered are for tables of your own, and this "
                 "log records its decisions itself."
             )
-        if checks and opened.joined:
-            influence.refuse_joined(log, opened.joined)
+        if checks and opened.joined:  # its own context came first for certain, unlike these
+            rows = influence.tested_rows(log)
+            influence.refuse_late(log, rows, rows.contexts, among=opened.joined)
         return log
     if is_new:
-        _check_columns(log)
         design = find_design(log)
         if design.regroups or design.strata != log.design.strata:
             return log.reopen(design=design)
@@ -292,24 +290,10 @@ def _trimmed(log: Log, why: str) -> Log:
     return replace(kept, notes=(*log.notes, *[note] * (len(kept) < len(log))))
 
 
-def _check_columns(log: Log) -> None:
-    """The likelier mistakes come first, since each also misleads the search for a design."""
-    options = log.options
-    if options.over and options.context and options.context != options.columns_if_unnamed:
-        raise InputError("--over compares whole actions, so leave out --context.")
-    if options.check_influence and not (options.over or options.weight):
-        if options.trials is None:
-            refuse_unstated_totals(log)
-        if options.propensity and options.propensity_of is None:
-            refuse_one_actions_probability(log)
-        if options.weight is None:
-            refuse_unstated_weights(log)
-
-
 def _with_context_checked(log: Log) -> Log:
     rows = influence.tested_rows(log)
-    if not log.options.over and (names := influence.influenced(rows, rows.contexts)):
-        raise influence.refusal(names, log)
+    if not log.options.over:
+        influence.refuse_late(log, rows, rows.contexts)
     if not (log.options.trials or log.unit) and influence.assigned_together(rows) > 1:
         log = replace(log, notes=(*log.notes, _TOGETHER))
     if rows.table is not None and log.source.again.typed:

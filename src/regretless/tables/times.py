@@ -1,27 +1,75 @@
 """A column of times, whichever way it is written, as seconds since 1970."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
 import polars as pl
 
 from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, shown
 from regretless.tables.cells import as_text
 from regretless.tables.dates import read_dates
+from regretless.tables.reading import scan_table
+from regretless.tables.table import Table
 
 _DIGITS = {"%Y%m%d": 10**4, "%Y%m%d%H%M": 10**8, "%Y%m%d%H%M%S": 10**10}  # and a year's size
+_EITHER_ORDER = r"^\d\d?[-/]\d\d?[-/]\d+"
 _RECENT = 9.4e8, 2.6e9  # the years 2000 to 2052
 _LATEST = 1e11  # seconds; a larger number counts milliseconds, microseconds or nanoseconds
 
 
-def seconds_of(cells: pl.Series) -> pl.Series:
+@dataclass
+class TimeColumn:
+    """Reads a column a chunk at a time, all with the day and the month in one order."""
+
+    table: Table
+    name: str
+    named: bool  # by the user, so that nothing in it is guessed
+
+    def __call__(self, cells: pl.Series) -> Floats:
+        seconds = seconds_of(cells.alias(""), lambda _: self._month_first)
+        if not self.named:
+            return _filled(seconds)
+        if seconds.has_nulls():
+            cell = cells[seconds.is_null().arg_true()[0]]
+            raise self._refusal(f"{'a blank' if cell is None else shown(cell)}, which is no time")
+        return seconds.to_numpy(writable=True)
+
+    @cached_property
+    def _month_first(self) -> bool:
+        chunks = scan_table(self.table, text=[self.name], columns=[])
+        days = [chunk.to_series().alias("").str.extract(_EITHER_ORDER, 0) for chunk in chunks]
+        dates = pl.concat(each.unique() for each in days).drop_nulls().unique().sort()
+        first, second = (read_dates(dates, order) for order in (False, True))
+        if self.named and first.null_count() == second.null_count() and (first != second).any():
+            raise self._refusal(
+                f"{shown(dates.filter(first != second)[0])}, which could be day first or month "
+                "first. Write its dates as in 2026-03-02"
+            )
+        return _likelier_order(dates)
+
+    def _refusal(self, what: str) -> InputError:
+        return InputError(f"In {self.table.label}, column {shown(self.name)} has {what}.")
+
+
+def _likelier_order(text: pl.Series) -> bool:
+    """With the day and the month the wrong way round, a few days would span months."""
+    readings = (read_dates(text, month_first).to_physical() for month_first in (False, True))
+    first, second = ((each.null_count(), each.std() or 0) for each in readings)
+    return second < first  # type: ignore[operator]
+
+
+def seconds_of(
+    cells: pl.Series, month_first: Callable[[pl.Series], bool] = _likelier_order
+) -> pl.Series:
     """Null where a cell is no time. A number that spells no date counts from 1970."""
     if not (cells.dtype.is_numeric() or cells.dtype in (pl.Date, pl.Datetime)):
         text = as_text(cells)
-        readings = [text.cast(pl.Float64, strict=False)]
-        if readings[0].null_count() > text.null_count():
-            orders = (False, True) if text.str.contains(r"^\d\d?[-/]\d").any() else (False,)
-            readings = [*(read_dates(text, month_first) for month_first in orders), *readings]
-        # With the day and the month the wrong way round, a few days would span months.
-        cells = min(readings, key=lambda each: (each.null_count(), each.to_physical().std() or 0))
+        cells = text.cast(pl.Float64, strict=False)
+        if cells.null_count() > text.null_count():
+            dates = read_dates(text, text.str.contains(_EITHER_ORDER).any() and month_first(text))
+            cells = min(dates, cells, key=pl.Series.null_count)
     if not cells.dtype.is_numeric():
         return cells.dt.epoch("ms") / 1000
     numbers = cells.cast(pl.Float64)
@@ -50,17 +98,10 @@ def holds_times(cells: pl.Series) -> bool:
 
 
 def nearest_times(cells: pl.Series) -> Floats:
+    return _filled(seconds_of(cells))
+
+
+def _filled(seconds: pl.Series) -> Floats:
     """A cell that is no time takes that of a row beside it."""
-    seconds = seconds_of(cells).fill_null(strategy="forward").fill_null(strategy="backward")
+    seconds = seconds.fill_null(strategy="forward").fill_null(strategy="backward")
     return seconds.fill_null(0).to_numpy(writable=True)
-
-
-def read_times_column(cells: pl.Series, name: str) -> Floats:
-    seconds = seconds_of(cells.alias(""))
-    if seconds.has_nulls():
-        cell = cells[seconds.is_null().arg_true()[0]]
-        raise InputError(
-            f"Column {shown(name)} must hold a date or a time in every row, but one has "
-            f"{'nothing' if cell is None else shown(cell)}."
-        )
-    return seconds.to_numpy(writable=True)

@@ -8,12 +8,13 @@ import polars as pl
 from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import shown
 from regretless.logs.design import DAY, HOUR, PERIOD, UNIT, Design, Periods
+from regretless.logs.detection.agreement import Agreement
 from regretless.logs.detection.names import is_named_as_id, is_named_as_period
 from regretless.logs.detection.survey import MOST_LABELS, Survey, has_fractions
 
 _MANY_VALUES = 8  # for each action; fewer are taken for its variants or its other names
 _PURE = 0.8  # Cohen's kappa
-_FEWEST_RUNS, _MOST_PLACES_TRIED = 3, 6
+_FEWEST_SWITCHES, _MOST_PLACES_TRIED = 2, 6  # to each of two actions
 _LENGTHS = (
     *(7 * DAY, DAY),
     *(hours * HOUR for hours in (12, 8, 6, 4, 3, 2, 1)),
@@ -26,13 +27,14 @@ def with_assignment(design: Design, survey: Survey, excluded: set[str | None]) -
     """The grouping in which most rows share their action: a household rather than its members."""
     if survey.rows.trials is not None:
         return _of_totals(design, survey)
-    candidates = [_by_column(design, survey, n) for n in survey.columns if n not in excluded]
+    names = sorted((n for n in survey.columns if n not in excluded), key=survey.times.__contains__)
+    candidates = [_by_column(design, survey, name) for name in names]
     if design.time in survey.times:
         times = survey.times[design.time]
         places = [name for name in survey.labels if name not in excluded][:_MOST_PLACES_TRIED]
         tried = (_by_period(design, survey, times, place) for place in (None, *places))
         candidates.append(next(filter(None, tried), None))
-    return max(filter(None, candidates), key=lambda pair: pair[0], default=(0, design))[1]
+    return max(filter(None, candidates), key=lambda pair: round(pair[0]), default=(0, design))[1]
 
 
 def _by_column(design: Design, survey: Survey, name: str) -> tuple[float, Design] | None:
@@ -48,7 +50,7 @@ def _by_column(design: Design, survey: Survey, name: str) -> tuple[float, Design
         return None
     # Rows that share a measurement or a time are one unit only if they are copies of each other.
     copies = not shared.mixed and len(groups) < 20 * groups.max() and repeats(groups, rows.totals)
-    if not copies and (name in survey.times or _is_measurement(name, cells, rows.actions)):
+    if not copies and (name in survey.times or _is_measurement(name, cells, rows.actions, shared)):
         return None
     how = "share their action" if shared.kappa > 0 else "have different actions"
     note = (
@@ -58,15 +60,17 @@ def _by_column(design: Design, survey: Survey, name: str) -> tuple[float, Design
     return shared.evidence, replace(design, assigned=UNIT, unit=name, notes=(*design.notes, note))
 
 
-def _is_measurement(name: str, cells: pl.Series, actions: Ints) -> bool:
+def _is_measurement(name: str, cells: pl.Series, actions: Ints, shared: Agreement) -> bool:
     """Of something that the action moved, such as a page's latency: near values share an action.
 
-    So do ids that were given out arm by arm, and only the name tells those apart.
+    So do ids that were given out arm by arm. Those leave no gap, or else only the name can tell.
     """
     numbers = cells.cast(pl.Float64, strict=False)
     if (fractions := has_fractions(cells)) or is_named_as_id(name):
         return fractions
-    firsts = np.unique(numbers.fill_null(np.inf).to_numpy(), return_index=True)[1]
+    values, firsts = np.unique(numbers.fill_null(np.inf).to_numpy(), return_index=True)
+    if not shared.mixed and np.all(np.diff(values) == 1):
+        return False
     chance = np.sum((np.bincount(actions[firsts]) / len(firsts)) ** 2)
     changes = np.count_nonzero(np.diff(actions[firsts]))
     expected = (len(firsts) - 1) * (1 - chance)
@@ -98,7 +102,7 @@ def _by_period(
     places = np.zeros(len(times), np.int64) if place is None else survey.labels[place]
     order = np.lexsort((survey.rows.draws, times, places))
     apart = survey.agreement(places)
-    if np.mean(np.diff(actions[order]) != 0) > (1 - apart.chance) / 2 or apart.kappa > 0.3:
+    if np.mean(np.diff(actions[order]) != 0) > (1 - apart.chance) / 2 or apart.kappa > 0.6:
         return None
     fits = {n: survey.agreement(Periods(n)(times) * (places.max() + 1) + places) for n in _LENGTHS}
     kappas = {length: fit.kappa for length, fit in fits.items() if fit.sure and fit.kappa > _PURE}
@@ -107,14 +111,18 @@ def _by_period(
     length = next(length for length, kappa in kappas.items() if kappa > max(kappas.values()) - 0.05)
     periods, words = Periods(length), f"each stretch of {_duration(length)}"
     steps = periods(times)
-    starts, usual = _usual_actions(steps + places * (np.ptp(steps) + 1), actions)
+    steps, span = steps - (earliest := steps.min()), np.ptp(steps) + 1
+    starts, usual = _usual_actions(steps + places * span, actions)
     begins = np.diff(usual, prepend=-1) != 0
-    if np.sort(np.bincount(usual[begins], None, 2))[-2] < _FEWEST_RUNS * (places.max() + 1):
+    switches = begins[1:] & (np.diff(starts // span) == 0)
+    if np.sort(np.bincount(usual[1:][switches], None, 2))[-2] < _FEWEST_SWITCHES * (
+        1 + bool(place)
+    ):
         return None  # one action before and another after is a change of odds
     if place is not None:
         words += f" in each {shown(place)}"
     elif np.mean(~begins) > apart.chance + 1 / np.sqrt(len(begins)):  # a draw lasted for several
-        periods = Periods(cuts=tuple((starts[begins][1:] * length).tolist()))
+        periods = Periods(cuts=tuple(((starts[begins][1:] + earliest) * length).tolist()))
         words = "each stretch with one action"
     note = (
         f"The action changes only from one stretch of {shown(design.time)} to another, as in a "

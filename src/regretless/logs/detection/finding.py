@@ -1,11 +1,10 @@
 """The steps in which a design is found. Each leaves alone what the options state."""
 
-from dataclasses import replace
-
 from regretless.core.errors import InputError
 from regretless.logs.design import PERIOD, ROW, UNIT, Design
 from regretless.logs.detection.assignment import with_assignment
 from regretless.logs.detection.exposure import with_exposure
+from regretless.logs.detection.mistakes import refuse_mistakes
 from regretless.logs.detection.odds import with_changed_odds, with_offers
 from regretless.logs.detection.survey import Survey, may_lack_offers
 from regretless.logs.detection.timing import with_time
@@ -15,6 +14,7 @@ from regretless.tables.names import loose
 
 def find_design(log: Log) -> Design:
     options, design = log.options, log.design
+    refuse_mistakes(log)  # first, since each would also mislead the search
     if len(log.summary.chosen) < 2:
         return design
     if (survey := Survey.of(log)) is None:
@@ -34,8 +34,6 @@ def find_design(log: Log) -> Design:
             design = with_changed_odds(design, survey, len(log))
         elif may_lack_offers(log):
             design = with_offers(design, survey, str(options.propensity))
-    if (times := survey.times.get(design.time or "")) is not None:
-        design = replace(design, start=float(times.min()), end=float(times.max()))
     return design
 
 

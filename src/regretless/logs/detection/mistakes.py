@@ -1,17 +1,32 @@
-"""Logs in which a row stands for many: as a total of trials, or by a weight."""
+"""Totals, weights and probabilities that were taken for something else."""
 
 import numpy as np
 import polars as pl
 
+from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, shown
 from regretless.logs.log import Log
 from regretless.tables.numbers import read_numbers
 
 _ROWS_PREVIEWED, _ROWS_COMPARED = 100, 100_000
 _FEWEST_FOR_A_TEST = 3
+_ROUNDED_BY = 0.005  # a logged probability may have only two decimals
 
 
-def refuse_unstated_totals(log: Log) -> None:
+def refuse_mistakes(log: Log) -> None:
+    options = log.options
+    if options.over and options.context and options.context != options.columns_if_unnamed:
+        raise InputError("--over compares whole actions, so leave out --context.")
+    if options.check_influence and not (options.over or options.weight):
+        if options.trials is None:
+            _refuse_unstated_totals(log)
+        if options.propensity and options.propensity_of is None:
+            _refuse_one_actions_probability(log)
+        if options.weight is None:
+            _refuse_unstated_weights(log)
+
+
+def _refuse_unstated_totals(log: Log) -> None:
     """Asks which is meant, if dividing by a column of counts would change the leader."""
     action, reward = str(log.options.action), log.reward_name
     if log.objective.worth or log.summary.binary or log.summary.lowest < 0 or len(log.actions) < 2:
@@ -38,7 +53,7 @@ def refuse_unstated_totals(log: Log) -> None:
             )
 
 
-def refuse_unstated_weights(log: Log) -> None:
+def _refuse_unstated_weights(log: Log) -> None:
     """Where rows with no reward were thinned out, every rate looks too high."""
     if log.objective.worth or not log.spare:
         return
@@ -71,3 +86,37 @@ def _counts(log: Log, names: list[str], rows: int) -> dict[str, np.ndarray]:
 
 def _numbers(cells: pl.Series) -> np.ndarray:
     return read_numbers(cells.alias(""), decimal_comma=False).to_numpy()
+
+
+def _refuse_one_actions_probability(log: Log) -> None:
+    """With two actions, the column often holds the probability of treatment on every row.
+
+    Each reading implies how often an action is taken at each logged value, which a G-test checks.
+    The log is refused only if its own reading fails and the other one fits.
+    """
+    if len(log.actions) != 2 or len(log.summary.calibration) != 2:
+        return
+    first, second = (log.summary.calibration[name] for name in log.actions)
+    rows, sums = second[:, ::-1]  # as the first action's probabilities
+    if _fit(first, np.array([rows, rows - sums])) > 1e-6:
+        return
+    fits = [_fit(first, second), _fit(second, first)]
+    if max(fits) > 1e-4:
+        action, other = log.actions if fits[0] > fits[1] else log.actions[::-1]
+        raise InputError(
+            f"Column {shown(log.options.propensity)} looks like the probability of {shown(action)} "
+            f"on every row, even where {shown(other)} was taken. A propensity is the probability "
+            f"of the action that was taken. Pass --propensity-of {shown(action)} to read it so."
+        )
+
+
+def _fit(taken: Floats, not_taken: Floats) -> float:
+    """A p-value, from each bin's rows and the sum of their probabilities of being taken."""
+    from scipy.special import chdtrc, rel_entr
+
+    rows, sums = (taken + not_taken)[:, (used := (taken + not_taken)[0] > 0)]
+    seen, stated = taken[0, used] / rows, sums / rows
+    nearest = seen.clip(stated - _ROUNDED_BY, stated + _ROUNDED_BY)
+    return float(
+        chdtrc(len(rows), 2 * rows @ (rel_entr(seen, nearest) + rel_entr(1 - seen, 1 - nearest)))
+    )
