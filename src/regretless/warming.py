@@ -85,7 +85,7 @@ def _default_learner() -> None:
             bandit.explain()
             bandit.compact()
             _play_singly(rl.load(bandit.to_bytes()))
-    limits: Any = {"budget": {"per_day": 9}, "guardrails": {"leave": 0.3}, "costs": {"a": 1}}
+    limits: Any = {"budget": {"per_day": 9}, "guardrails": {"leave": 0.9}, "costs": {"a": 1}}
     bandit = rl.Bandit(ACTIONS, worth={"sale": 9}, seed=0, **limits)
     _taught(bandit, _contexts(300), 3, lambda sales: {"sale": sales, "leave": 1 - sales})
     bandit.decide({})
