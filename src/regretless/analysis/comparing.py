@@ -51,7 +51,7 @@ class Comparisons:
         outlier = self.actions.outlier
         parts = [
             partial(between_actions, list(dict.fromkeys(pairs))),
-            partial(self._scorer.against_rivals, tested, policies.rivals),
+            policies.personalized and partial(self._scorer.against_rivals, tested, policies.rivals),
             replace(
                 self._gain,
                 rule=rule,

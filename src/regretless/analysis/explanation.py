@@ -80,6 +80,8 @@ def sentences(found: Findings) -> list[str]:
 def caveats(found: Findings) -> list[str]:
     """What to know before reading the gain."""
     lines = _change(found)
+    if found.reference == found.control == found.best_action and found.allowed < 1:
+        lines.append("Giving everyone the control would break the limits, so a loss may remain.")
     if found.outlier and found.gain_without_outlier is not None:
         outcome, size, share = found.outlier
         name = found.log.objective.outcomes[outcome] or found.log.reward_name

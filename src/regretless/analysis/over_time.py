@@ -24,11 +24,11 @@ from regretless.evaluation.estimator import Estimator
 from regretless.evaluation.evidence import Evidence
 from regretless.evaluation.measurement import Measurement
 from regretless.evaluation.predicted import PredictedRows
+from regretless.logs.design import DAY, HOUR
 from regretless.logs.rows import Rows
 
 STRETCHES = 2  # either might have been the one to count, so their intervals allow for both
-_HOUR, _DAY = 3_600, 86_400
-_LENGTHS = (60, 600, _HOUR, 6 * _HOUR, *(days * _DAY for days in (1, 2, 7, 28, 91, 364)))
+_LENGTHS = (60, 600, HOUR, 6 * HOUR, *(days * DAY for days in (1, 2, 7, 28, 91, 364)))
 _MOST_PERIODS, _FEWEST_ROWS = 31, 30  # of each action, on average
 _FALSE_ALARMS, _IF_EXPECTED = 0.01, 0.03
 _MUCH_RARER = 0.75  # of the earlier mean
@@ -39,17 +39,17 @@ _PROBABLY, _CLEARLY = 2.5, 4.0  # standard errors
 class TimeBins:
     starts: Floats  # in seconds since 1970
     end: float
-    length: int  # of most; one with few rows is joined to its neighbour
+    length: float  # of most; one with few rows is joined to its neighbour
 
     @staticmethod
     def of(rows: Rows) -> "TimeBins | None":
         if rows.times is None:
             return None
         times = rows.times[np.isfinite(rows.times)]
-        span, shortest = np.ptp(times), _DAY if not (times % _DAY).any() else 0
+        span, shortest = np.ptp(times), DAY if not (times % DAY).any() else 0
         fitting = (each for each in _LENGTHS if each >= shortest and span < each * _MOST_PERIODS)
-        length = next(fitting, math.ceil(span / _MOST_PERIODS / _DAY) * _DAY)
-        first = times.min() - times.min() % min(length, _DAY)
+        length = next(fitting, math.ceil(span / _MOST_PERIODS / DAY) * DAY)
+        first = times.min() - times.min() % min(length, DAY)
         counts = np.bincount(((times - first) // length).astype(np.int64))
         starts, held, fewest = [], math.inf, _FEWEST_ROWS * len(rows.names)
         for period in np.flatnonzero(counts):
@@ -57,20 +57,17 @@ class TimeBins:
                 starts.append(first + period * length)
                 held = 0
             held += counts[period]
-        end = times.max() - times.max() % min(length, _DAY) + min(length, _DAY)
+        end = times.max() - times.max() % min(length, DAY) + min(length, DAY)
         return TimeBins(np.array(starts), float(end), length) if len(starts) > 1 else None
 
     def label(self, period: int) -> str:
-        form = "%Y-%m-%d" if self.length >= _DAY else "%Y-%m-%d %H:%M"
+        form = "%Y-%m-%d" if self.length >= DAY else "%Y-%m-%d %H:%M"
         return datetime.fromtimestamp(self.starts[period], UTC).strftime(form)
 
     def since(self, period: int) -> str:
         """The time from that period's start to the end of the log."""
-        size, name = next(
-            each
-            for each in ((_DAY, "day"), (_HOUR, "hour"), (60, "minute"))
-            if each[0] <= self.length
-        )
+        names = {DAY: "day", HOUR: "hour", 60: "minute"}
+        name = names[size := max(size for size in names if size <= self.length)]
         count = round((self.end - self.starts[period]) / size)
         return f"the last {name}" if count == 1 else f"the last {count:,} {name}s"
 

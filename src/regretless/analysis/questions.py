@@ -26,14 +26,17 @@ class Scorer:
         """None is the logger."""
         if policy is None:
             return chunk.logger
+        if chunk.rows.offers is None and not (policy.bins or policy.cross_fitted):
+            alike = policy.probabilities([{}])
+            if policy.rationing:
+                return chunk.drawing(alike, alike[0])
+            return chunk.always(int(alike.argmax()))
         versions = policy.cross_fitted or [policy]
         if policy.cross_fitted:
             probabilities = cross_fitted_probabilities(versions, self.bins, chunk.codes, chunk.rows)
         else:
             probabilities = probabilities_of(policy, self.bins, chunk.codes, chunk.offered)
-        most = np.ones(len(self.playable))
-        if chunk.rows.offers is None:
-            most = self.playable if policy.bins or policy.cross_fitted else probabilities[0]
+        most = self.playable if chunk.rows.offers is None else np.ones(len(self.playable))
         if any(version.rationing for version in versions):
             return chunk.drawing(probabilities, most)
         return chunk.choosing(probabilities.argmax(axis=1), most)
