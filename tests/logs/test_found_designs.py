@@ -326,3 +326,13 @@ def test_a_switchback_by_date_and_hour_is_found_but_a_staggered_launch_is_none()
     launched = pl.col("seen").dt.day() > 5 + pl.col("city")
     log = read(table.with_columns(variant=launched, y=pl.col("y") + pl.col("seen").dt.day()))
     assert (log.design.periods, log.strata) == (None, "seen")
+
+
+def test_units_with_no_id_are_found_by_their_runs_but_a_sorted_log_has_none():
+    table, _, (treated, values) = made(visits)
+    log = read(table.sort("who").select("variant", "y"))
+    low, high = ttest_ind(values[treated], values[~treated]).confidence_interval()
+    lift = lift_of(log)
+    assert (log.unit, lift.high - lift.low) == ("run", pytest.approx(high - low, rel=0.15))
+    table = made(clean)[0].with_columns(y=pl.col("y") + pl.col("store") / 40)
+    assert read(table.sort("store", "variant")).unit is None

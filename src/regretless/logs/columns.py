@@ -12,7 +12,7 @@ from regretless.core.actions import ActionLookup, action_text, read_offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import SPARE_BITS, token
 from regretless.core.errors import InputError, shown
-from regretless.logs.design import ROW, Design
+from regretless.logs.design import ROW, RUN, Design
 from regretless.logs.exports import Export, ExportReader
 from regretless.logs.offers import Offers, listed_ids
 from regretless.logs.options import ReadOptions
@@ -105,6 +105,8 @@ class _TablePart:
             marks[_TIME] = clocks[_TIME](cells[design.time])
         if design.assigned != ROW:
             units = np.arange(done, done + len(chunk)) + int(token(self.label))  # each its own
+            if design.assigned == RUN:
+                units = units[0] + cells_of(chunk, str(given.action)).rle_id().cast(int).to_numpy()
             if design.unit:
                 ids = cells[design.unit]
                 if self.exported and "id" in self.exported.text:  # the decision named no unit

@@ -9,6 +9,7 @@ from regretless.core.arrays import Floats, Ints
 
 HOUR, DAY = 3_600.0, 86_400.0
 ROW, UNIT, PERIOD = "row", "unit", "period"
+RUN = "run"  # of rows with one action, which holds whole units that no column names
 SUM, ANY, ONCE = "sum", "any", "once"
 
 
@@ -27,7 +28,7 @@ class Periods(NamedTuple):
 class Design:
     """What the options state, and what the data show beside that. It decides how rows are read."""
 
-    assigned: str = ROW  # what one draw of an action was for: ROW, UNIT or PERIOD
+    assigned: str = ROW  # what one draw of an action was for: ROW, UNIT, PERIOD or RUN
     unit: str | None = None  # its column; with periods, that of places which switched apart
     periods: Periods | None = None  # of a switchback
     per_unit: str = ""  # SUM, ANY or ONCE makes one row of each unit

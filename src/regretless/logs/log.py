@@ -17,7 +17,7 @@ from regretless.core.options import Range
 from regretless.core.policy import Policy
 from regretless.logs import feedback, overlap
 from regretless.logs.by_unit import ByUnit
-from regretless.logs.design import PERIOD, ROW, UNIT, Design
+from regretless.logs.design import PERIOD, ROW, RUN, UNIT, Design
 from regretless.logs.formats import FORMATS
 from regretless.logs.options import ReadOptions
 from regretless.logs.row_reader import RowReader
@@ -87,7 +87,7 @@ class Log:
     def unit(self) -> str | None:
         """What to call the group of rows that shared a draw, if rows did."""
         design = self.design
-        return {ROW: None, PERIOD: PERIOD}.get(design.assigned, design.unit or "total")
+        return {ROW: None, PERIOD: PERIOD, RUN: RUN}.get(design.assigned, design.unit or "total")
 
     @property
     def strata(self) -> str | None:

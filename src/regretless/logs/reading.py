@@ -33,11 +33,6 @@ from regretless.logs.rows import Part, Rows
 from regretless.logs.summary import LogSummary, by_name, summary_of
 from regretless.tables.lookalikes import lookalike_notes, quoted_value_notes
 
-_TOGETHER = (
-    "Neighbouring rows share their action more often than chance allows. If they were assigned "
-    "together, as households are, name the group with --unit, or the intervals may be too narrow."
-)
-
 
 def read_log(
     source: Any,
@@ -294,8 +289,6 @@ def _with_context_checked(log: Log) -> Log:
     rows = influence.tested_rows(log)
     if not log.options.over:
         influence.refuse_late(log, rows, rows.contexts)
-    if not (log.options.trials or log.unit) and influence.assigned_together(rows) > 1:
-        log = replace(log, notes=(*log.notes, _TOGETHER))
     if rows.table is not None and log.source.again.typed:
         log = replace(log, notes=(*log.notes, *quoted_value_notes(rows.table.head(1000))))
     return log

@@ -57,7 +57,7 @@ def _likelier_order(text: pl.Series) -> bool:
     """With the day and the month the wrong way round, a few days would span months."""
     readings = (read_dates(text, month_first).to_physical() for month_first in (False, True))
     first, second = ((each.null_count(), each.std() or 0) for each in readings)
-    return second < first  # type: ignore[operator]
+    return second < first
 
 
 def seconds_of(

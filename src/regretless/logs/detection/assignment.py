@@ -7,11 +7,14 @@ import polars as pl
 
 from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import shown
-from regretless.logs.design import DAY, HOUR, PERIOD, UNIT, Design, Periods
+from regretless.logs.design import DAY, HOUR, PERIOD, RUN, UNIT, Design, Periods
 from regretless.logs.detection.agreement import Agreement
 from regretless.logs.detection.names import is_named_as_id, is_named_as_period
 from regretless.logs.detection.survey import MOST_LABELS, Survey, has_fractions
+from regretless.logs.influence import assigned_together
+from regretless.logs.log import Log
 
+_ROWS_IN_ORDER = 50_000
 _MANY_VALUES = 8  # for each action; fewer are taken for its variants or its other names
 _PURE = 0.8  # Cohen's kappa
 _FEWEST_SWITCHES, _MOST_PLACES_TRIED = 2, 6  # to each of two actions
@@ -35,6 +38,28 @@ def with_assignment(design: Design, survey: Survey, excluded: set[str | None]) -
         tried = (_by_period(design, survey, times, place) for place in (None, *places))
         candidates.append(next(filter(None, tried), None))
     return max(filter(None, candidates), key=lambda pair: round(pair[0]), default=(0, design))[1]
+
+
+def with_runs(design: Design, log: Log) -> Design:
+    """A unit's rows may lie together with no id. Sorting by day and action also makes runs of one
+    action, but of lengths too even to be those of random draws."""
+    rows = next(log.chunks(context=False)).take(slice(_ROWS_IN_ORDER))
+    if assigned_together(rows) == 1:
+        return design
+    actions, counts = rows.actions, np.bincount(rows.actions)
+    starts = np.flatnonzero(np.diff(actions, prepend=-1))
+    lengths = np.diff(starts, append=len(rows))[actions[starts] == counts.argmax()]
+    ranks = pl.Series(rows.totals).rank().to_numpy()
+    ranks = ranks - (np.bincount(actions, ranks) / counts.clip(1))[actions]
+    products = (ranks[1:] * ranks[:-1])[np.diff(actions) == 0]
+    alike = products.sum() > 3 * np.sqrt(products @ products)
+    if not alike or lengths.std() < 0.8 * lengths.mean() * np.sqrt(counts.max() / len(rows)):
+        return design
+    note = (
+        "Neighbouring rows share their action and are alike in reward, as a household's are. No "
+        f"column names those groups, so the unit is each run of rows with one action. {_AFRESH}"
+    )
+    return replace(design, assigned=RUN, notes=(*design.notes, note))
 
 
 def _by_column(design: Design, survey: Survey, name: str) -> tuple[float, Design] | None:

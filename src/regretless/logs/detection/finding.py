@@ -2,7 +2,7 @@
 
 from regretless.core.errors import InputError
 from regretless.logs.design import PERIOD, ROW, UNIT, Design
-from regretless.logs.detection.assignment import with_assignment
+from regretless.logs.detection.assignment import with_assignment, with_runs
 from regretless.logs.detection.exposure import with_exposure
 from regretless.logs.detection.mistakes import refuse_mistakes
 from regretless.logs.detection.odds import with_changed_odds, with_offers
@@ -17,8 +17,14 @@ def find_design(log: Log) -> Design:
     refuse_mistakes(log)  # first, since each would also mislead the search
     if len(log.summary.chosen) < 2:
         return design
-    if (survey := Survey.of(log)) is None:
-        return _with_exposure(design, log)
+    survey = Survey.of(log)
+    design = _with_exposure(design, log) if survey is None else _surveyed(design, survey, log)
+    is_open = design.assigned == ROW and options.unit is None and not options.trials
+    return with_runs(design, log) if is_open else design
+
+
+def _surveyed(design: Design, survey: Survey, log: Log) -> Design:
+    options = log.options
     context = {name for name in log.spare if loose(name) in map(loose, log.context or ())}
     if survey.rows.times is not None:
         survey.times[str(design.time)] = survey.rows.times
