@@ -35,6 +35,16 @@ def test_a_lead_that_reverses_is_not_recommended_and_makes_no_rule_on_the_date(c
     assert result.over_time["2025-06-02"].low > 0 > result.over_time["2025-06-19"].value
 
 
+def test_the_time_may_be_the_number_of_a_week():
+    rng = np.random.default_rng(0)
+    week, action = rng.integers(1, 9, 8000), rng.integers(2, size=8000)
+    reward = rng.random(8000) < 0.2 + action * np.where(week < 6, 0.15, -0.1)
+    table = pl.DataFrame({"week": week, "action": action, "reward": reward})
+    result = rl.analyze(read(table, randomized=True, time="week"))
+    assert result.headline.endswith("has lost to 0 in the rows from week 6 on")
+    assert "week 8" in result._repr_html_()
+
+
 def test_a_reversal_in_the_last_few_days_names_no_winner():
     result = analyzed(0.2, np.where(DAYS < 16, 0.3, 0.1))
     assert (

@@ -79,7 +79,7 @@ def _compare(
     report(2, _STEPS)
     policies = fit_policies(request, training, actions)
     report(3, _STEPS)
-    time_bins = None if window else TimeBins.of(training.rows)
+    time_bins = None if window else TimeBins.of(training.rows, request.log.design.time)
     return Comparisons(request, training, actions, policies, time_bins, stretches)
 
 

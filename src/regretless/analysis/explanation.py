@@ -221,7 +221,7 @@ def _restated(found: Findings, change: Difference) -> str:
 def over_time(found: Findings) -> str:
     what = "{!r} against {!r}".format(*_pair(found)) if found.change else "That gain"
     marked = " The orange line marks the change." * bool(found.change)
-    return f"{what} over time, in UTC. The band is each period's interval." + marked
+    return f"{what} over time. The band is each period's interval." + marked
 
 
 def _pair(found: Findings) -> list[str]:

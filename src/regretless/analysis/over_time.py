@@ -29,6 +29,8 @@ from regretless.logs.rows import Rows
 
 STRETCHES = 2  # either might have been the one to count, so their intervals allow for both
 _LENGTHS = (60, 600, HOUR, 6 * HOUR, *(days * DAY for days in (1, 2, 7, 28, 91, 364)))
+_STEPS = {DAY: "day", HOUR: "hour", 60: "minute"}
+_EARLIEST = 365 * DAY  # smaller numbers are not seconds since 1970
 _MOST_PERIODS, _FEWEST_ROWS = 31, 30  # of each action, on average
 _FALSE_ALARMS, _IF_EXPECTED = 0.01, 0.03
 _MUCH_RARER = 0.75  # of the earlier mean
@@ -39,17 +41,21 @@ _PROBABLY, _CLEARLY = 2.5, 4.0  # standard errors
 class TimeBins:
     starts: Floats  # in seconds since 1970
     end: float
-    length: float  # of most; one with few rows is joined to its neighbour
+    step: float  # of the clock that labels them: a day, an hour or a minute
+    numbered: str | None  # the column, if it holds no times but numbers, as of weeks
 
     @staticmethod
-    def of(rows: Rows) -> "TimeBins | None":
+    def of(rows: Rows, column: str | None) -> "TimeBins | None":
         if rows.times is None:
             return None
         times = rows.times[np.isfinite(rows.times)]
         span, shortest = np.ptp(times), DAY if not (times % DAY).any() else 0
         fitting = (each for each in _LENGTHS if each >= shortest and span < each * _MOST_PERIODS)
         length = next(fitting, math.ceil(span / _MOST_PERIODS / DAY) * DAY)
-        first = times.min() - times.min() % min(length, DAY)
+        step = max(step for step in _STEPS if step <= length)
+        if numbered := column if times.max() < _EARLIEST else None:
+            length, step = span // _MOST_PERIODS + 1, 1
+        first, end = times.min() // step * step, (times.max() // step + 1) * step
         counts = np.bincount(((times - first) // length).astype(np.int64))
         starts, held, fewest = [], math.inf, _FEWEST_ROWS * len(rows.names)
         for period in np.flatnonzero(counts):
@@ -57,18 +63,19 @@ class TimeBins:
                 starts.append(first + period * length)
                 held = 0
             held += counts[period]
-        end = times.max() - times.max() % min(length, DAY) + min(length, DAY)
-        return TimeBins(np.array(starts), float(end), length) if len(starts) > 1 else None
+        return TimeBins(np.array(starts), end, step, numbered) if len(starts) > 1 else None
 
     def label(self, period: int) -> str:
-        form = "%Y-%m-%d" if self.length >= DAY else "%Y-%m-%d %H:%M"
+        if self.numbered:
+            return f"{self.numbered} {self.starts[period]:.0f}"
+        form = "%Y-%m-%d" if self.step == DAY else "%Y-%m-%d %H:%M"
         return datetime.fromtimestamp(self.starts[period], UTC).strftime(form)
 
     def since(self, period: int) -> str:
         """The time from that period's start to the end of the log."""
-        names = {DAY: "day", HOUR: "hour", 60: "minute"}
-        name = names[size := max(size for size in names if size <= self.length)]
-        count = round((self.end - self.starts[period]) / size)
+        if self.numbered:
+            return f"the rows from {self.label(period)} on"
+        count, name = round((self.end - self.starts[period]) / self.step), _STEPS[self.step]
         return f"the last {name}" if count == 1 else f"the last {count:,} {name}s"
 
     def compare(self, key: Any, chunk: PredictedRows, whole: Comparison) -> Asked:

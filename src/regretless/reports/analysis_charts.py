@@ -25,10 +25,10 @@ def profit_curve(analysis: Analysis) -> dict[str, Any]:
 
 def over_time(analysis: Analysis) -> dict[str, Any]:
     names, change = [*analysis.over_time], analysis.change
-    starts = np.array(names, "datetime64[s]").astype(np.float64)
-    labels = {starts[0]: names[0], starts[-1]: names[-1]}
-    marks = [change.time_bins.starts[change.period]] if change else []
-    return _chart(analysis, starts, np.array([*analysis.over_time.values()]), labels, marks, [])
+    labels: dict[float, str] = {0: names[0], len(names) - 1: names[-1]}
+    marks: list[float] = [names.index(change.time_bins.label(change.period))] if change else []
+    lifts = np.array([*analysis.over_time.values()])
+    return _chart(analysis, np.arange(len(names), dtype=float), lifts, labels, marks, [])
 
 
 def _chart(
