@@ -25,7 +25,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The bandit.")]
 
 
 def need_serve_extra() -> None:
-    needed = ("alembic", "msgspec", "prometheus_client", "sqlalchemy", "uvicorn")
+    needed = ("alembic", "prometheus_client", "sqlalchemy", "uvicorn")
     if not all(map(find_spec, needed)):
         raise InputError('This needs the serve extra. In the clone, run: pip install ".[serve]"')
 

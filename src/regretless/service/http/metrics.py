@@ -16,14 +16,14 @@ from prometheus_client.core import (
     Metric,
 )
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 from regretless.service import status
 from regretless.service.engine import Engine
 from regretless.service.errors import UnavailableError
 from regretless.service.http.operation import Response
 
-_ENDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, math.inf)
+_ENDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, math.inf)
+_LABELS = [*map(str, _ENDS[:-1]), "+Inf"]
 _COUNTERS = {
     "decisions": "Decisions stored",
     "rewards": "Rewards joined to a decision",
@@ -64,7 +64,7 @@ class Metrics(Collector):
             "regretless_request_seconds", "Time to answer", labels=["operation", "status"]
         )
         for (operation, code), (*counts, total) in list(self._times.items()):
-            buckets = zip(map(floatToGoString, _ENDS), accumulate(counts), strict=True)
+            buckets = zip(_LABELS, accumulate(counts), strict=True)
             times.add_metric([operation, str(code)], list(buckets), total)
         yield times
         engine, found = self._engine, []
