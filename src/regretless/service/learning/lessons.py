@@ -37,7 +37,7 @@ def lesson_of(
     if start == end or not decision.active or decision.repeats is not None:
         return None
     if events := decision.events:
-        ages = (max((e.deferred_to or e.time or 0.0) - decision.time, 0.0) for e in events)
+        ages = (max((e.moved_to or e.time or 0.0) - decision.time, 0.0) for e in events)
         events = [event for event, age in zip(events, ages, strict=True) if start <= age < end]
     earned = earnings(decision, events, decision.default_reward)
     amounts = [_amounts(each, outcomes) for each in earned]

@@ -260,7 +260,7 @@ class _Transaction:
             for event in self.new_events:
                 sealed, horizon = seals[event.bandit]
                 event.arrived = max(self.now, sealed)
-                event.deferred_to = horizon + 1 if (event.time or 0) < horizon + 1 else None
+                event.moved_to = horizon + 1 if (event.time or 0) < horizon + 1 else None
             append(connection, rewards, _REWARD, map(astuple, self.new_events))
         for bandit, charges in sorted(self.charges.items()):
             pacer, used = charges[-1][0].pacer, used_by(charges, self.now)

@@ -59,7 +59,7 @@ class RewardRecord(Struct, gc=False):
     lag: float | None
     arrived: float | None
     status: str
-    deferred_to: float | None = None
+    moved_to: float | None = None
 
 
 def text_of(value: object) -> str:

@@ -109,7 +109,7 @@ rewards = sa.Table(
     sa.Column("time", sa.Double),  # when it happened; null if that was not yet recorded
     sa.Column("lag", sa.Double),  # how much later it was reported, if its time was given
     sa.Column("arrived", sa.Double),  # null if that was not yet recorded
-    sa.Column("deferred_to", sa.Double),  # the `horizon`, if its own time had been learned by then
+    sa.Column("moved_to", sa.Double),  # the `horizon`, if its own time had been learned by then
     sa.Column("status", sa.Text, nullable=False),  # accepted, ignored, late or unmatched
     sa.Index("regretless_rewards_by_decision", "bandit", "decision"),
     sa.Index("regretless_rewards_by_draw", "bandit", "draw", **_where_given("draw")),

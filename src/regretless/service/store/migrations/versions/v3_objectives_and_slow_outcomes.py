@@ -41,7 +41,7 @@ def upgrade() -> None:
             sa.Column("unit", sa.Text),
             sa.Column("lag", sa.Double),
             sa.Column("arrived", sa.Double),
-            sa.Column("deferred_to", sa.Double),
+            sa.Column("moved_to", sa.Double),
         ],
         "tallies": [
             _zero("unmatched_rewards", sa.BigInteger),
