@@ -85,12 +85,12 @@ def measure(kind: str, array: int, waiting: int) -> None:
         service = InProcess(f"{name}/service.db", clock)
         service.create(actions=ACTIONS, **KINDS[kind])
         service.create(actions=ACTIONS, reward_wait_seconds=2)  # so that it starts trained
-        for _ in range(3):
+        for _ in range(2):
             step(service, 100, 3)
         service.create(actions=ACTIONS, **KINDS[kind])
         collect_seldom()
         if not waiting:
-            print(*np.median([step(service, array, 3) for _ in range(5)], axis=0))
+            print(*np.median([step(service, array, 3) for _ in range(3)], axis=0))
             return
         steps = waiting // STEP + 1
         times = [step(service, 100, 14 * DAY / steps)[1] for _ in range(steps + steps // 14)]

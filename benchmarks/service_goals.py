@@ -21,6 +21,7 @@ import numpy as np
 from scipy.special import expit
 
 from regretless.core.prices import find_prices
+from regretless.service.learning import scheduler
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from postgres import Postgres
@@ -52,6 +53,7 @@ def replicas(cluster: Postgres, settings: dict[str, Any]) -> Iterator[Replicas]:
     url, clock = cluster.new_database(), Clock()
     with (
         mock.patch.object(time, "time", clock),
+        mock.patch.object(scheduler, "describe_policy"),  # it is only for the dashboard
         closing(InProcess(url, clock)) as first,
         closing(InProcess(url, clock)) as second,
     ):
