@@ -175,3 +175,17 @@ def test_a_bookmark_gives_each_decision_and_event_once(either, tmp_path):
     either.create("other")
     options = "--db", either.url, "--out", tmp_path / "x.csv", "--bookmark", tmp_path / "place"
     assert "another bandit" in regretless("export", "other", *options).err
+
+
+def test_a_date_comes_after_that_day_s_decisions_and_an_only_outcome_needs_no_name(service):
+    service.create(reward_wait_seconds=3 * 86_400, worth={"sale": 10})
+    made = []
+    for _ in range(3):
+        made.append(service.decide(unit="ann"))
+        service.clock.now += 86_400 * (len(made) < 3)
+    dates = [service.stored(each["id"])["time"][:10] for each in made]
+    orders = [{"unit": "ann", "time": date, "event_id": date, "value": 1} for date in dates]
+    receipts = service.ok("POST", "shop/rewards", orders)
+    assert [(r["id"], r["status"]) for r in receipts] == [(m["id"], "accepted") for m in made]
+    again = service.ok("POST", "shop/rewards", [order | {"event": "sale"} for order in orders])
+    assert {receipt["status"] for receipt in again} == {"duplicate"}

@@ -28,7 +28,7 @@ from regretless.service.store.crediting import NO_DECISION, AddReward
 from regretless.service.store.database import Database
 from regretless.service.store.journal import Receipt
 from regretless.service.store.records import ID_PATTERN, MAX_ID_LENGTH, DecisionRecord, text_of
-from regretless.service.times import seconds_of
+from regretless.service.times import time_of_event
 
 REFRESH_SECONDS = 0.25
 MAX_SCORED = 1_000_000  # actions × positions, over all the decisions of one request
@@ -243,16 +243,19 @@ def _key(bandit: ServedBandit, id: str | int) -> journal.Key:
 def _reward(bandit: ServedBandit, given: AddressedReward) -> AddReward:
     if (given.id is None) == (given.unit is None):
         raise InputError("A reward names its decision's `id` or else a `unit`, and not both.")
-    objective = bandit.prices.objective
+    objective, event = bandit.prices.objective, _name("An event's name", given.event)
+    outcomes = objective.outcomes if objective.worth else ()
+    if event is None and given.event_id is not None and len(outcomes) == 1:
+        event = outcomes[0]  # so that it is known again if it comes with its name
     return AddReward(
         (bandit.key, NO_DECISION) if given.id is None else _key(bandit, given.id),
         float(given.value),
-        _name("An event's name", given.event),
+        event,
         given.action,
         _name("An event_id", given.event_id),
         _name("A unit", given.unit),
-        seconds_of("time", given.time),
-        objective.outcomes if objective.worth else (),
+        time_of_event(given.time, time.time()),
+        outcomes,
     )
 
 

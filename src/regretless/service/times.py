@@ -25,6 +25,14 @@ def seconds_of(name: str, text: str | float | None) -> float | None:
         ) from None
 
 
+def time_of_event(given: str | float | None, now: float) -> float | None:
+    """A date comes after that day's decisions, as in a log's table of events."""
+    seconds = seconds_of("time", given)
+    if seconds and isinstance(given, str) and len(given.strip()) <= len("2026-03-01"):
+        return max(seconds, min(seconds + 86_399.999, now))
+    return seconds
+
+
 def moment(text: str) -> str:
     """What `iso` gave, for people to read."""
     return f"{text[:19].replace('T', ' ')} UTC"

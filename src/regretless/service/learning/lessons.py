@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from regretless.core.rewards import PLAIN
 from regretless.experiment.design import unit_hashes
 from regretless.service.store.closed import ClosedDecision
 from regretless.service.store.history import most_draws_of_a_unit
-from regretless.service.store.outcomes import Earning, earnings
+from regretless.service.store.outcomes import Earning, earnings, silence_of
 from regretless.service.store.records import unpacked
 from regretless.service.store.schema import Connection
 
@@ -31,7 +32,7 @@ class Lesson(NamedTuple):
 
 
 def lesson_of(
-    decision: ClosedDecision, outcomes: Sequence[str], start: float, end: float
+    decision: ClosedDecision, outcomes: tuple[str, ...], start: float, end: float
 ) -> Lesson | None:
     """None unless it is a draw that was shown, and tells of the learner's present `outcomes`."""
     if start == end or not decision.active or decision.repeats is not None:
@@ -39,10 +40,24 @@ def lesson_of(
     if events := decision.events:
         ages = (max((e.moved_to or e.time or 0.0) - decision.time, 0.0) for e in events)
         events = [event for event, age in zip(events, ages, strict=True) if start <= age < end]
-    earned = earnings(decision, events, decision.default_reward)
+    if events or decision.ranking:
+        amounts = _measured(earnings(decision, events, decision.default_reward), outcomes)
+    else:
+        amounts = _of_silence(decision.prices, decision.default_reward, outcomes)
+    return Lesson(decision, amounts, start, end) if amounts else None
+
+
+@lru_cache(maxsize=1024)
+def _of_silence(
+    prices: str | None, default: float | None, outcomes: tuple[str, ...]
+) -> list[list[float]]:
+    return _measured(silence_of(prices, 0.0, 1, default), outcomes)
+
+
+def _measured(earned: Sequence[Earning], outcomes: Sequence[str]) -> list[list[float]]:
+    """Empty if nothing was."""
     amounts = [_amounts(each, outcomes) for each in earned]
-    is_measured = any(amount == amount for position in amounts for amount in position)
-    return Lesson(decision, amounts, start, end) if is_measured else None
+    return amounts if any(amount == amount for row in amounts for amount in row) else []
 
 
 def fair(connection: Connection, bandit: int, lessons: list[Lesson]) -> list[Lesson]:

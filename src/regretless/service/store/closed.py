@@ -63,6 +63,9 @@ def with_events(connection: Connection, bandit: int, rows: Iterable[Any]) -> lis
 
 def _value(decision: ClosedDecision) -> None:
     """By its own events, since each repeat is counted too."""
+    if decision.prices is decision.ranking is None and not decision.events:  # most are
+        decision.reward = decision.default_reward
+        return
     own = decision.events and [e for e in decision.events if e.decision == decision.id]
     earned = outcomes.earnings(decision, own, decision.default_reward)
     decision.received = outcomes.received(decision, own)

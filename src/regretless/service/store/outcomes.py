@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from msgspec import Raw, json
 
+from regretless.core.rewards import PLAIN
 from regretless.service.prices import Amounts, Price
 from regretless.service.store.records import RewardRecord
 from regretless.service.store.schema import rewards
@@ -64,9 +65,12 @@ def prices_of(row: Any) -> Sequence[Price]:
 
 def earnings(row: Any, events: Sequence[RewardRecord], default: float | None) -> Sequence[Earning]:
     """For each position, from all of `events`."""
-    silence = _silence(row.prices, row.cost, _positions(row), default)
+    silence = silence_of(row.prices, row.cost, _positions(row), default)
     if not events:
         return silence
+    if row.prices is row.ranking is row.unit is None:  # the usual case, three times as quickly
+        amount = sum([event.value for event in events])
+        return (Earning(silence[0].price, {PLAIN: amount}, amount, 0.0),)
     sums: dict[int, dict[str, float]] = defaultdict(dict)
     # A repeat's reward adds to the draw's own, or to its default.
     for event in sorted(events, key=lambda event: event.decision != row.id):
@@ -100,7 +104,7 @@ def _prices(stored: str | None, cost: float, positions: int) -> list[Price]:
 
 
 @lru_cache(maxsize=1024)
-def _silence(
+def silence_of(
     stored: str | None, cost: float, positions: int, default: float | None
 ) -> tuple[Earning, ...]:
     return tuple(
