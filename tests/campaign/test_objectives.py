@@ -6,7 +6,7 @@ import pytest
 from command import regretless
 
 import regretless as rl
-from regretless.campaign.terms import read_terms
+from regretless.logs.terms import read_terms
 
 ACTIONS = ["none", "coupon", "a:b"]
 

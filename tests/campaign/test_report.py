@@ -8,7 +8,7 @@ from scipy import stats
 
 import regretless as rl
 from regretless.campaign.decision_ids import write_ids
-from regretless.campaign.terms import terms_by_action
+from regretless.logs.terms import terms_by_action
 
 
 @pytest.fixture(autouse=True)

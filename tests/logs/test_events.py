@@ -1,5 +1,6 @@
 """Outcomes from another table, joined by a decision's id, or by its unit and time."""
 
+import json
 from datetime import timedelta
 
 import numpy as np
@@ -10,6 +11,7 @@ from made_designs import DAY, arms, times
 from made_logs import exported
 
 import regretless as rl
+from regretless.core.objective import Objective
 from regretless.logs.rows import joined
 from regretless.tables import scan_table
 
@@ -63,7 +65,7 @@ def test_each_event_goes_to_its_units_latest_decision_within_the_wait(form, tmp_
     log = read(decisions, events, worth=WORTH)
     assert outcomes(log) == expected
     assert f"{400 - len(log)} of 400 decisions are left out" in " ".join(log.notes)
-    assert ("900 repeat an event_id" in " ".join(log.notes)) == (form == "twice")
+    assert ("900 repeat an earlier one" in " ".join(log.notes)) == (form == "twice")
 
 
 def test_what_is_not_counted_is_reported():
@@ -213,3 +215,32 @@ def test_dates_have_one_order_in_all_of_a_long_file_and_none_is_guessed(tmp_path
     assert (np.diff(joined(list(log.chunks())).times) >= 0).all()
     with pytest.raises(rl.InputError, match="day first or month first"):
         read(written.head(100), events, reward="sale")
+
+
+def test_an_event_id_is_its_units_own_and_the_services_repeats_do_not_count():
+    decisions = exported(3).with_columns(
+        unit=pl.Series([*"aba"]), state=pl.Series(["finished"] * 2 + ["repeat"])
+    )
+    own = {"bandit": "b", "objective": json.dumps(Objective().state()), "late_reward": None}
+    decisions = decisions.with_columns(
+        time=times([0, 10, 20]), **{k: pl.lit(v) for k, v in own.items()}
+    )
+    events = pl.DataFrame({"unit": [*"aab"], "time": times([30, 31, 32]), "event_id": ["1"] * 3})
+    assert outcomes(rl.read_log(decisions, events=events)) == [[1, 1]]
+    events = events.with_columns(
+        decision_id=pl.lit("d0"), event_id=pl.lit(None, str), action=pl.lit("1")
+    ).with_columns(status=pl.Series(["accepted", "ignored", "late"]))
+    assert outcomes(rl.read_log(decisions, events=events)) == [[2, 0]]
+
+
+def test_a_campaigns_results_are_judged_by_its_objective(tmp_path):
+    pl.DataFrame({"user": range(400)}).write_csv(users := tmp_path / "u.csv")
+    flags = "--actions", "call,none", "--minimize", "--margin", 20, "--cost", "call=1"
+    out = tmp_path / "o.csv"
+    assert regretless("decide", tmp_path / "m.rgl", users, *flags, "--out", out).status == 0
+    results = pl.read_csv(out).with_columns(churn=pl.col("action") == "none")
+    log = rl.read_log(results, action="action", reward="churn", propensity="probability")
+    assert (rl.analyze(log).best_action, rl.evaluate(log, "call").value) == (
+        "call",
+        pytest.approx(1),
+    )

@@ -336,3 +336,51 @@ def test_units_with_no_id_are_found_by_their_runs_but_a_sorted_log_has_none():
     assert (log.unit, lift.high - lift.low) == ("run", pytest.approx(high - low, rel=0.15))
     table = made(clean)[0].with_columns(y=pl.col("y") + pl.col("store") / 40)
     assert read(table.sort("store", "variant")).unit is None
+
+
+def test_odds_that_differ_by_a_segment_are_refused_but_an_outcome_is_no_segment():
+    rng = np.random.default_rng(0)
+    at = rng.integers(3, size=6000)
+    treated, y = rng.random((2, 6000)) < [
+        np.array([0.2, 0.5, 0.5])[at],
+        np.array([0.3, 0.1, 0.1])[at],
+    ]
+    table = pl.DataFrame(
+        {"os": np.array(["ios", "web", "tv"])[at], "variant": arms(treated), "y": y}
+    )
+    with pytest.raises(rl.InputError, match="--strata 'os'"):
+        read(table)
+    assert lift_of(read(table, strata="")).high < 0 < lift_of(read(table, strata="os")).high
+    steps = pl.when(y=1).then(pl.lit("paid")).otherwise(pl.lit("left"))
+    assert read(made(clean, lift=0.8)[0].with_columns(step=steps)).notes == ()
+
+
+def test_a_date_that_the_outcome_moved_is_no_stratum():
+    table = made(clean, lift=1.0, rows=6000)[0].select("variant", "y", "seen")
+    with pytest.raises(rl.InputError, match="the outcome seems to have moved"):
+        read(table.with_columns(pl.col("seen") + pl.duration(days=10 * pl.col("y"))))
+
+
+def test_a_spreadsheets_days_and_numbered_weeks_are_times():
+    table = made(SHAPES["ramp"])[0]
+    serials = table.select("variant", "y", n=pl.col("stamp") // (1000 * DAY) + 25_569)
+    assert lift_of(read(serials)) == pytest.approx(lift_of(read(table)))
+    table = made(clean)[0].select("variant", "y", week=pl.col("store") // 5)
+    assert read(table).design.time == "week"
+
+
+def test_a_unit_may_take_two_columns_to_name():
+    rng = np.random.default_rng(0)
+    store = rng.integers(60, size=3000)
+    table = pl.DataFrame({"variant": arms(rng.random(60) < 0.5)[store], "y": rng.random(60)[store]})
+    log = read(table.with_columns(region=store // 6, number=store % 6), per_unit="")
+    assert len(np.unique(next(log.chunks()).units)) == 60
+
+
+@pytest.mark.parametrize("unit", [None, "who"])
+def test_an_id_that_all_guests_share_is_no_unit(unit):
+    users = made(visits)[0].select("variant", "y", who=pl.col("who") + 1)
+    table = pl.concat([users, made(clean)[0].select("variant", "y", who=pl.lit(0, pl.Int64))])
+    log = read(table, unit=unit)
+    assert not log.design.first_exposure
+    assert len(np.unique(next(log.chunks()).units)) == users["who"].n_unique() + 2000

@@ -14,7 +14,6 @@ from regretless.campaign.decision_ids import ADDED, decided_at, new_batch, write
 from regretless.campaign.earlier_output import keep_copy, refuse_pending
 from regretless.campaign.model import ModelFile, stamp_of
 from regretless.campaign.settings import Requested, Stated, on_offer, restate
-from regretless.campaign.terms import PAYOFF_TERMS, terms_by_action
 from regretless.core.actions import Offer, action_text, read_offer
 from regretless.core.contexts import Contexts
 from regretless.core.errors import InputError, renumbered
@@ -28,6 +27,7 @@ from regretless.evaluation.shift import profiles_of, refuse_shift
 from regretless.experiment.batches import BatchAssigner
 from regretless.experiment.design import unit_hashes
 from regretless.learners.limited import LimitedLearner
+from regretless.logs.terms import PAYOFF_TERMS, terms_by_action
 from regretless.tables.files import SEPARATORS, extension
 from regretless.tables.writing import table_path, write_draft
 

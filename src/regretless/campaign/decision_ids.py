@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from regretless.campaign.terms import PAYOFF_TERMS
 from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import InputError, shown
+from regretless.logs.terms import PAYOFF_TERMS
 from regretless.tables import scan_table
 
 DECISION_ID, HOLDOUT = "decision_id", "holdout"  # the columns

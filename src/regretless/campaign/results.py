@@ -17,13 +17,13 @@ from regretless.campaign.decision_ids import (
     times_of_ids,
 )
 from regretless.campaign.ledger import first_copies
-from regretless.campaign.terms import PAYOFF_TERMS, read_terms
 from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.limits import MAX_MAGNITUDE
 from regretless.core.objective import Costs, Objective
 from regretless.logs.events import with_events
 from regretless.logs.options import DROP, ReadOptions, split_costs
+from regretless.logs.terms import PAYOFF_TERMS, read_terms
 from regretless.tables import open_table, scan_table
 from regretless.tables.cells import cells_of
 from regretless.tables.names import column_named

@@ -14,9 +14,9 @@ def with_saved_objective(log: Log, policy: object) -> tuple[Log, list[str]]:
     if not isinstance(policy, Policy) or (own := policy.objective).is_plain:
         return log, []
     stated, logged = log.options.objective, log.objective
-    if logged != stated and log.source.bandit:  # the export's own, which can have changed since
+    if logged != stated:  # the one that the log recorded, which can have changed since
         if own.minimize != logged.minimize:
-            raise InputError("The policy and the log's bandit disagree on whether lower is better.")
+            raise InputError("The policy and the log disagree on whether lower is better.")
         return log, []
     if own.worth and not logged.worth and own.outcomes != (log.options.reward,):
         return log, [

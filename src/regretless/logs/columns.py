@@ -62,7 +62,7 @@ class _TablePart:
         # A column of the design is read as it is for any other role that it has.
         asked = {loose(name): name for name in (*text, *numbers, *others) if name}
         design, names = self._design, {}
-        for name in filter(None, (design.unit, design.time, design.strata)):
+        for name in filter(None, (design.unit, design.within, design.time, design.strata)):
             if loose(name) not in asked:
                 (others if self.table.typed else text).append(name)
             names[name] = asked.setdefault(loose(name), name)
@@ -112,7 +112,10 @@ class _TablePart:
                 if self.exported and "id" in self.exported.text:  # the decision named no unit
                     ids = as_text(ids).fill_null(cells_of(chunk, "id"))
                 ids = self._filled(ids, design.unit, done) if given.unit else ids
-                units = np.where(ids.is_null().to_numpy(), units, _hashed(ids))
+                keys = _hashed(ids) + (3 * _hashed(cells[design.within]) if design.within else 0)
+                units = np.where(
+                    ids.is_null().to_numpy() | (keys == (design.placeholder or -1)), units, keys
+                )
             if design.periods:
                 units = design.periods(marks[_TIME]) + (units if design.unit else 0)
             marks[_UNIT] = units

@@ -30,6 +30,8 @@ class Design:
 
     assigned: str = ROW  # what one draw of an action was for: ROW, UNIT, PERIOD or RUN
     unit: str | None = None  # its column; with periods, that of places which switched apart
+    within: str | None = None  # a second column, where it takes both to name a unit
+    placeholder: int | None = None  # the hash of a value, such as 0 for guests, that names no unit
     periods: Periods | None = None  # of a switchback
     per_unit: str = ""  # SUM, ANY or ONCE makes one row of each unit
     first_exposure: bool = False  # each row counts for the first action of its unit

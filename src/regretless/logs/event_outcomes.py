@@ -16,6 +16,7 @@ from regretless.tables.names import ColumnSelection, column_named
 from regretless.tables.table import Table
 
 _EVENT, _VALUE, _EVENT_ID, _REWARD = "event", "value", "event_id", "reward"
+_STATUS = "status"
 _MOST_NAMES = 1_000
 
 
@@ -47,13 +48,17 @@ class EventOutcomes:
     def names(self) -> list[str]:
         return [*self._event_names, *self._columns]
 
-    def repeated(self) -> np.ndarray:
-        """Whether each event has an earlier one's id and name, as when a table was loaded twice."""
+    def repeated(self, keys: pl.Series) -> np.ndarray:
+        """Whether each event has the id, name and key of an earlier one, as when a table was loaded
+        twice; or the service exported it as a repeat that it ignored."""
         if not self._has[_EVENT_ID]:
             return np.zeros(1, bool)
+        exported = {"decision_id", "unit", "action", _STATUS} <= {*self._table.names}
         names = [name for name in (_EVENT_ID, _EVENT) if self._has[name]]
-        ids = read_table(self._table, text=names, columns=[])
-        return (~ids.hash_rows().is_first_distinct() & ids[_EVENT_ID].is_not_null()).to_numpy()
+        ids = read_table(self._table, text=names + [_STATUS] * exported, columns=[])
+        again = ~ids.select(*names, key=keys).hash_rows().is_first_distinct()
+        again &= ids[_EVENT_ID].is_not_null()
+        return (again | ids[_STATUS].eq_missing("ignored") if exported else again).to_numpy()
 
     def wanted(self, options: ReadOptions, own: Sequence[str]) -> list[str]:
         """The outcomes to take from here. The decisions' `own` columns may hold the others."""

@@ -16,7 +16,7 @@ from regretless.logs.event_outcomes import EventOutcomes, JoinedTable
 from regretless.logs.exports import OUTCOME_PREFIX
 from regretless.logs.options import ReadOptions
 from regretless.logs.rows import draws_for
-from regretless.tables import column_names, open_table, scan_table
+from regretless.tables import column_names, open_table, read_table, scan_table
 from regretless.tables.cells import cells_of
 from regretless.tables.names import column_named
 from regretless.tables.reading import first_rows
@@ -57,9 +57,15 @@ def with_events(
     decisions, events = pl.concat(parts), _keyed(source, key, time if timed else None)
     if decisions["key"].has_nulls() and by_id:
         raise InputError(f"A row of {tables[0].label} has nothing in column {shown(own_key)}.")
+    if {"state", "context_json"} <= {*tables[0].names}:  # a draw earns for its sticky repeats
+        states = pl.concat(read_table(each, text=["state"], columns=[]) for each in tables)["state"]
+        decisions = decisions.with_columns(
+            pl.when(~states.is_in(["repeat", "inactive"], nulls_equal=True)).then("key")
+        )
     outcomes = EventOutcomes(source, len(decisions), skipped={key, time})
+    repeated = outcomes.repeated(events["key"])
     outcomes.decisions, ripe, notes = _attributed(
-        decisions, events, outcomes.repeated(), by_id, wait, _read_as_of(options.as_of, events)
+        decisions, events, repeated, by_id, wait, _read_as_of(options.as_of, events)
     )
     if timed and (counted := np.flatnonzero(outcomes.decisions >= 0)).size:
         some = counted[:: len(counted) // 10_000 + 1]
@@ -84,11 +90,13 @@ def _attributed(
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:  # fmt: skip
     """The row that each event counts for, or -1; which rows are kept; and notes on the rest."""
     decided, came = (each["time"].to_numpy(writable=True) for each in (decisions, events))
-    copies = ~decisions["key"].is_first_distinct().to_numpy() if by_id else np.zeros(1, bool)
+    keys, copies = decisions["key"], np.zeros(1, bool)
+    if by_id:
+        copies = (~keys.is_first_distinct() & keys.is_not_null()).to_numpy()
     dated = _are_dates(came) and not _are_dates(decided)
     # Where ids join the tables, their clocks need not agree.
     until = np.full(len(came), np.inf) if by_id else came + (DAY - 1e-3) if dated else came
-    keys = decisions["key"].set(pl.Series(copies), None) if copies.any() else decisions["key"]
+    keys = keys.set(pl.Series(copies), None) if copies.any() else keys
     matched, tied = _latest_before(keys, decided, events["key"], until)
     decided = decided // DAY * DAY if dated else decided
     follows = ~repeated & (matched >= 0)
@@ -114,7 +122,7 @@ def _attributed(
     lost = {
         "match no decision": np.sum(~repeated & (matched < 0)),
         "came after the wait": np.sum(follows & ~counted),
-        "repeat an event_id": repeated.sum(),
+        "repeat an earlier one": repeated.sum(),
     }
     why = ", ".join(f"{count:,} {words}" for words, count in lost.items() if count)
     notes = {

@@ -16,6 +16,7 @@ from regretless.core.objective import Objective
 from regretless.logs.offers import Offers, in_order
 from regretless.logs.options import ReadOptions
 from regretless.logs.rows import Rows
+from regretless.logs.terms import overridden
 from regretless.tables import scan_table
 from regretless.tables.json_values import only_fields
 from regretless.tables.names import loose
@@ -72,27 +73,23 @@ def with_joined(export: Export, table: Table, given: ReadOptions, has_events: bo
 def with_defaults(
     given: ReadOptions, export: Export, names: Collection[str]
 ) -> tuple[ReadOptions, Export, Objective]:
-    """A unit's decisions share their holdout, and a ranking's positions their visitor.
-
-    What the options state of the objective takes the place of what the export recorded.
-    """
+    """A unit's decisions share their holdout, and a ranking's positions their visitor."""
     has, stated, own = {*map(loose, names)}, given.objective, export.objective
     grouping = [n for n in ("unit", "position") if n in has and "id" in export.text]
     if loose(given.reward or "reward") != "reward" or (stated.worth and not own.worth):
         own, export = Objective(), export._replace(numbers=())  # the reward is another column
     elif stated.costs:
         export = export._replace(numbers=tuple({_LATE} & {*export.numbers}))
-    margin = own.margin if stated.margin == 1 else stated.margin
-    worth, minimize = {**own.worth, **stated.worth}, own.minimize or stated.minimize
+    objective = overridden(own, stated)
     given = replace(
         given,
         action=given.action or "action",
-        reward=None if worth else given.reward or "reward",
+        reward=None if objective.worth else given.reward or "reward",
         propensity="probability" if given.needs_propensity else given.propensity,
         unit=given.unit or ("unit" if "unit" in grouping else "id" if grouping else None),
         time="time" if given.time is None and "time" in has else given.time,
     )
-    return given, export, Objective(worth, own.costs, margin, minimize).with_costs(stated.costs)
+    return given, export, objective
 
 
 def late_shares(counts: Mapping[str, Ints]) -> str | None:

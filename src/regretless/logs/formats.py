@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from regretless.core.errors import InputError, listed, shown
+from regretless.core.objective import Objective
 from regretless.logs import exports
 from regretless.logs.columns import table_parts
 from regretless.logs.design import DAY, ROW, UNIT, Design, Periods
@@ -12,6 +13,7 @@ from regretless.logs.event_outcomes import JoinedTable
 from regretless.logs.events import with_events
 from regretless.logs.options import ReadOptions
 from regretless.logs.source import LogSource
+from regretless.logs.terms import PAYOFF_TERMS, overridden, recorded_objective
 from regretless.logs.vw.opening import open_events
 from regretless.tables import column_names, open_table
 from regretless.tables.names import column_named
@@ -23,6 +25,8 @@ from regretless.tables.times import holds_times
 def _open_table(source: object, given: ReadOptions) -> LogSource:
     table = open_table(source, given.encoding, [n for n in (given.action, given.reward) if n])
     exported = exports.export_in(table, column_names(table))
+    recorded = _campaigns_objective(table, given)
+    given = replace(given, worth_if_unnamed=recorded.before_costs.worth or given.worth_if_unnamed)
     if given.events is not None:
         if exported and "position" in exported.text:
             raise InputError("--events cannot be joined to rankings, whose items earn apart.")
@@ -37,8 +41,10 @@ def _open_table(source: object, given: ReadOptions) -> LogSource:
     else:
         context = given.columns_if_unnamed if given.context is None else given.context
         worth = None if given.reward else given.worth or given.worth_if_unnamed
-        given = replace(given, context=context, worth=worth)
-        objective = given.objective
+        given = replace(given, context=context, worth=given.worth if recorded.worth else worth)
+        objective = overridden(recorded, given.objective)
+        if objective != given.objective:
+            notes = (f"The figures follow the campaign's objective, in {PAYOFF_TERMS!r}.", *notes)
     if given.action is None or not (given.reward or objective.worth):
         lacking = (
             "Name the columns of the action and of its reward, with --action and --reward. "
@@ -89,6 +95,15 @@ def _open_table(source: object, given: ReadOptions) -> LogSource:
     parts = table_parts(table, given, outcomes, exported)
     opened = LogSource(table, table.label, given, parts, objective, bool(exported), notes, spare)
     return opened._replace(bandit=exported.bandit, joined=exported.joined) if exported else opened
+
+
+def _campaigns_objective(table: Table, given: ReadOptions) -> Objective:
+    """`learn` reads decisions' ids, and leaves the objective to its model."""
+    if not (given.action and PAYOFF_TERMS in column_names(table)) or given.advice == "decision_id":
+        return Objective()
+    recorded = recorded_objective(table, given.action)
+    other_outcomes = given.reward if recorded.worth else given.worth
+    return Objective() if other_outcomes else recorded
 
 
 def _stated_design(table: Table, given: ReadOptions) -> Design:

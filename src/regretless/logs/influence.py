@@ -8,6 +8,7 @@ with probability at most α. That holds at any sample size, however large the we
 
 import math
 from collections.abc import Container
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from regretless.core.contexts import Contexts
 from regretless.core.errors import InputError, listed
 from regretless.core.frames import read_contexts
 from regretless.features.column_bins import Bins, choose_bins
+from regretless.logs.design import RUN
 from regretless.logs.log import Log
 from regretless.logs.rows import Rows, draws_for
 
@@ -29,8 +31,8 @@ def tested_rows(log: Log, context: bool = True) -> Rows:  # noqa: PT028
     """A sample with one row for each unit, since a unit's rows are not separate evidence."""
     rows = log.sample(min(_MOST_ROWS, _MOST_CELLS / max(len(log.context or ()), 1)), context)
     rows = log.thinned(rows)
-    if rows.units is None:
-        return rows
+    if rows.units is None or log.design.assigned == RUN:  # a long run is more often the control's
+        return replace(rows, units=None)
     shuffled = np.argsort(draws_for(rows.places, rows.seed + 1))
     return rows.take(shuffled[np.unique(rows.units[shuffled], return_index=True)[1]])
 

@@ -87,7 +87,8 @@ class Log:
     def unit(self) -> str | None:
         """What to call the group of rows that shared a draw, if rows did."""
         design = self.design
-        return {ROW: None, PERIOD: PERIOD, RUN: RUN}.get(design.assigned, design.unit or "total")
+        named = " and ".join(filter(None, (design.unit, design.within))) or "total"
+        return {ROW: None, PERIOD: PERIOD, RUN: RUN}.get(design.assigned, named)
 
     @property
     def strata(self) -> str | None:

@@ -104,7 +104,11 @@ def _event_frames(
             page = history.events(connection, bandit.key, arrivals, after, _PAGE)
         rows = [
             (
-                *(e.decision or None, e.unit or e.decided_for, e.time and round(e.time * 1e6)),
+                *(
+                    e.draw or e.decision or None,
+                    e.unit or e.decided_for,
+                    e.time and round(e.time * 1e6),
+                ),
                 *(e.event, e.event_id, e.value),
                 *(e.action and action_text(shown_actions(e)[e.position]), e.status),
             )

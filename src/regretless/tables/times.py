@@ -15,6 +15,7 @@ from regretless.tables.table import Table
 
 _DIGITS = {"%Y%m%d": 10**4, "%Y%m%d%H%M": 10**8, "%Y%m%d%H%M%S": 10**10}  # and a year's size
 _EITHER_ORDER = r"^\d\d?[-/]\d\d?[-/]\d+"
+_SERIALS, _SERIAL_OF_1970 = (43_831, 51_136), 25_569  # a spreadsheet's days, from 2020 to 2039
 _RECENT = 9.4e8, 2.6e9  # the years 2000 to 2052
 _LATEST = 1e11  # seconds; a larger number counts milliseconds, microseconds or nanoseconds
 
@@ -26,9 +27,13 @@ class TimeColumn:
     table: Table
     name: str
     named: bool  # by the user, so that nothing in it is guessed
+    _serials: bool | None = None
 
     def __call__(self, cells: pl.Series) -> Floats:
         seconds = seconds_of(cells.alias(""), lambda _: self._month_first)
+        if self._serials is None:
+            self._serials = _are_serials(seconds)
+        seconds = _from_serials(seconds) if self._serials else seconds
         if not self.named:
             return _filled(seconds)
         if seconds.has_nulls():
@@ -87,18 +92,29 @@ def seconds_of(
 
 def holds_times(cells: pl.Series) -> bool:
     """Whether nearly all of some cells of text are dates, or numbers that stand for recent ones."""
-    if not cells.head(20).str.contains(r"^\d{8}|\d[-/. ,].*[-/. ]\d").any():
+    if not cells.head(20).str.contains(r"^(\d{8}|[45]\d{4}(\.|$))|\d[-/. ,].*[-/. ]\d").any():
         return False
     seconds = seconds_of(cells)
     if cells.cast(pl.Float64, strict=False).null_count() < len(cells):
-        if len(cells) > 50 and (seconds.sort().diff().drop_nulls() == 1).all():  # serial numbers
+        if len(cells) > 50 and (seconds.sort().diff().drop_nulls() == 1).all():  # rows' numbers
             return False
-        seconds = seconds.set(~seconds.is_between(*_RECENT).fill_null(False), None)
+        if not (_are_serials(seconds) and seconds.drop_nulls().to_numpy().std() < 200):
+            seconds = seconds.set(~seconds.is_between(*_RECENT).fill_null(False), None)
     return seconds.null_count() <= 0.02 * len(cells)
 
 
 def nearest_times(cells: pl.Series) -> Floats:
-    return _filled(seconds_of(cells))
+    seconds = seconds_of(cells)
+    return _filled(_from_serials(seconds) if _are_serials(seconds) else seconds)
+
+
+def _are_serials(numbers: pl.Series) -> bool:
+    numbers = numbers.drop_nulls()
+    return len(numbers) > 0 and numbers.is_between(*_SERIALS).all()
+
+
+def _from_serials(days: pl.Series) -> pl.Series:
+    return ((days - _SERIAL_OF_1970) * 86_400).round(3)
 
 
 def _filled(seconds: pl.Series) -> Floats:

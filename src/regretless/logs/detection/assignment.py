@@ -1,11 +1,13 @@
 """What one draw of an action was for: a row, a unit, or a stretch of time."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import polars as pl
 
 from regretless.core.arrays import Floats, Ints
+from regretless.core.contexts import token
 from regretless.core.errors import shown
 from regretless.logs.design import DAY, HOUR, PERIOD, RUN, UNIT, Design, Periods
 from regretless.logs.detection.agreement import Agreement
@@ -32,6 +34,11 @@ def with_assignment(design: Design, survey: Survey, excluded: set[str | None]) -
         return _of_totals(design, survey)
     names = sorted((n for n in survey.columns if n not in excluded), key=survey.times.__contains__)
     candidates = [_by_column(design, survey, name) for name in names]
+    if not any(candidates):
+        pairs = combinations(
+            [n for n in survey.uneven_labels if n in names][:_MOST_PLACES_TRIED], 2
+        )
+        candidates = [_by_pair(design, survey, *pair) for pair in pairs if survey.fixed_odds]
     if design.time in survey.times:
         times = survey.times[design.time]
         places = [name for name in survey.labels if name not in excluded][:_MOST_PLACES_TRIED]
@@ -66,9 +73,11 @@ def _by_column(design: Design, survey: Survey, name: str) -> tuple[float, Design
     cells, groups, rows = survey.columns[name], survey.codes[name], survey.rows
     if cells.null_count() > len(cells) / 2 or groups.max() + 1 == len(groups):
         return None
-    shared, filled = survey.agreement(groups), cells.is_not_null().to_numpy()
+    guests = _guests(groups, rows.actions)
+    groups = np.where(guests, groups.max() + 1 + np.arange(len(groups)), groups)
+    shared, filled = survey.agreement(groups), cells.is_not_null().to_numpy() & ~guests
     # Where the odds follow the context, a column of that context is expected to sway the action.
-    partly = survey.fixed_odds and (shared.has_strays or groups.max() >= MOST_LABELS)
+    partly = survey.fixed_odds and (shared.has_strays or survey.codes[name].max() >= MOST_LABELS)
     if not (shared.sure and (shared.kappa > _PURE or partly)):
         return None
     if not _has_many_values(groups[filled], rows.actions[filled], np.bincount(rows.actions)):
@@ -83,6 +92,50 @@ def _by_column(design: Design, survey: Survey, name: str) -> tuple[float, Design
         f"unit which was assigned. {_AFRESH}"
     )
     return shared.evidence, replace(design, assigned=UNIT, unit=name, notes=(*design.notes, note))
+
+
+def _by_pair(design: Design, survey: Survey, name: str, other: str) -> tuple[float, Design] | None:
+    """Such as a store's number within its region, or an hour within its day."""
+    paired, actions = replace(design, assigned=UNIT, unit=name, within=other), survey.rows.actions
+    shared = survey.agreement(groups := np.asarray(survey.units(paired)))
+    if (
+        not shared.sure
+        or shared.mixed
+        or not _has_many_values(groups, actions, np.bincount(actions))
+    ):
+        return None
+    # Columns that say which variant of an action was shown decide it, each by itself.
+    if max(survey.agreement(survey.labels[each]).kappa for each in (name, other)) > 0.6:
+        return None
+    note = (
+        f"Rows with the same {shown(name)} and {shown(other)} share their action, so the two "
+        f"together are the unit which was assigned. {_AFRESH}"
+    )
+    return shared.evidence, replace(paired, notes=(*design.notes, note))
+
+
+def with_placeholder(design: Design, survey: Survey) -> Design:
+    units, actions = survey.units(design), survey.rows.actions
+    if design.assigned != UNIT or units is None or not (guests := _guests(units, actions)).any():
+        return design
+    if not survey.agreement(np.where(guests, -1 - np.arange(len(units)), units)).sure:
+        return design  # all rows were drawn afresh, and this is just a frequent visitor
+    at, cells = int(guests.argmax()), survey.columns.get(design.unit or "")
+    note = (
+        f"One value of {shown(design.unit)} has {guests.mean():.0%} of the rows and several "
+        "actions, so it is taken to stand for nobody, and each of its rows is a unit."
+    )
+    key = int(units[at] if cells is None else token(cells[at]))
+    return replace(design, placeholder=key, notes=(*design.notes, note))
+
+
+def _guests(groups: Ints, actions: Ints) -> np.ndarray:
+    """The rows of a value that is far commoner than any other, and whose actions are mixed."""
+    values, sizes = np.unique(groups, return_counts=True)
+    rows: np.ndarray = groups == values[sizes.argmax()]
+    if len(sizes) < 2 * _MANY_VALUES or sizes.max() < max(5 * np.sort(sizes)[-2], 50):
+        return np.zeros(len(groups), bool)
+    return rows if np.bincount(actions[rows]).max() < 0.97 * sizes.max() else np.zeros_like(rows)
 
 
 def _is_measurement(name: str, cells: pl.Series, actions: Ints, shared: Agreement) -> bool:

@@ -2,7 +2,7 @@
 
 from regretless.core.errors import InputError
 from regretless.logs.design import PERIOD, ROW, UNIT, Design
-from regretless.logs.detection.assignment import with_assignment, with_runs
+from regretless.logs.detection.assignment import with_assignment, with_placeholder, with_runs
 from regretless.logs.detection.exposure import with_exposure
 from regretless.logs.detection.mistakes import refuse_mistakes
 from regretless.logs.detection.odds import with_changed_odds, with_offers
@@ -34,7 +34,7 @@ def _surveyed(design: Design, survey: Survey, log: Log) -> Design:
         # Where propensities are estimated, the context is expected to sway the action.
         excluded = {design.strata, *(context if log.observational else ())}
         design = with_assignment(design, survey, excluded)
-    design = _with_exposure(design, log)
+    design = _with_exposure(with_placeholder(design, survey), log)
     if options.strata is None and not options.offered:
         if options.randomized and design.assigned != PERIOD:
             design = with_changed_odds(design, survey, len(log))

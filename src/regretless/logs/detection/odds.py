@@ -8,6 +8,7 @@ import polars as pl
 from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import InputError, shown
 from regretless.logs.design import DAY, HOUR, ROW, Design, Periods
+from regretless.logs.detection.agreement import evenness
 from regretless.logs.detection.names import is_named_as_period
 from regretless.logs.detection.survey import MOST_LABELS, Survey, has_one_propensity
 from regretless.logs.propensities import TELLING_ABSENCE
@@ -34,8 +35,14 @@ def with_changed_odds(design: Design, survey: Survey, rows_in_log: int) -> Desig
     clocks = named | survey.times
     for name in sorted(clocks, key=lambda name: (name != design.time, name not in named)):
         usable = name == design.time or name in named
-        if not _confounds(rows, _grouped(clocks[name][at]), 1e-3 if usable else 1e-4):
+        if not _confounds(rows, groups := _grouped(clocks[name][at]), 1e-3 if usable else 1e-4):
             continue
+        if _only_through_rewards(rows, groups):
+            raise InputError(
+                f"The actions' shares change with {shown(name)}, but not among rows with like "
+                'rewards, so the outcome seems to have moved that time. If so, pass --time "" '
+                f'--strata "". If the odds changed, pass --strata {shown(name)}.'
+            )
         change = f"The actions' shares change with {shown(name)}, as in a ramp-up, so "
         if not usable:
             raise InputError(
@@ -61,6 +68,13 @@ def with_changed_odds(design: Design, survey: Survey, rows_in_log: int) -> Desig
             "date or phase with --strata, or give each row's probability with --propensity. "
             'If the odds never changed, and the log is only sorted, pass --strata "".'
         )
+    for name in survey.uneven_labels if rows.trials is None else ():
+        if _is_a_segment(survey.columns[name]) and _changes_verdict(rows, survey.labels[name][at]):
+            raise InputError(
+                f"The actions' shares differ with {shown(name)}, and comparing within each of its "
+                f"values gives another answer. If the odds differed, pass --strata {shown(name)}. "
+                + _NEVER_CHANGED
+            )
     return design
 
 
@@ -92,6 +106,45 @@ def with_offers(design: Design, survey: Survey, propensity: str) -> Design:
     return design
 
 
+def _only_through_rewards(rows: Rows, periods: Ints) -> bool:
+    """Whether the shares change far less among the rows with low rewards, and among the rest."""
+    high = rows.totals > np.median(rows.totals)
+    if rows.trials is not None or not high.any():
+        return False
+    return min(evenness(periods[each], rows.actions[each]) for each in (high, ~high)) > 0.005
+
+
+def _is_a_segment(cells: pl.Series) -> bool:
+    """Numbers, and answers of yes or no, that differ by action are nearly always its outcomes."""
+    return not cells.unique().str.contains(r"(?i)^(-?[\d.]+|y|n|yes|no|true|false)$").any()
+
+
+def _changes_verdict(rows: Rows, groups: Ints) -> bool:
+    """Whether some action's lead is clear in only one of two regressions: with the groups' levels
+    and without. A group that fixes the reward or the action came after them."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    sizes = np.bincount(groups)
+
+    def within(values: np.ndarray) -> Floats:
+        return values - (np.bincount(groups, values) / sizes)[groups]  # type: ignore[no-any-return]
+
+    def score(taken: Floats, rewards: Floats) -> float:
+        return float(taken @ rewards / (np.sqrt(taken**2 @ rewards**2) or 1))
+
+    rewards, residuals = rows.totals - rows.totals.mean(), within(rows.totals)
+    for values in (rewards, 1.0 * rows.actions):
+        if np.any(
+            (np.bincount(groups, within(values) ** 2) <= 1e-9 * values.var()) & (sizes >= 100)
+        ):
+            return False
+    for action in np.unique(rows.actions) if evenness(groups, rows.actions) < 1e-6 else ():
+        taken = 1.0 * (rows.actions == action)
+        scores = np.array([score(taken - taken.mean(), rewards), score(within(taken), residuals)])
+        if np.ptp(scores) > 2 and np.ptp(np.sign(scores) * (abs(scores) > 2)):
+            return True
+    return False
+
+
 def _entries(survey: Survey, times: Floats) -> tuple[float, ...]:
     """The times at which an action began late or ended early."""
     cuts, actions, ordered = set(), survey.rows.actions, np.sort(times)
@@ -105,7 +158,7 @@ def _entries(survey: Survey, times: Floats) -> tuple[float, ...]:
 
 def _separate_draws(design: Design, survey: Survey) -> Ints:
     """The first row of each unit, since a unit's other rows are no further evidence."""
-    if (units := survey.codes.get(design.unit or "", survey.rows.units)) is None:
+    if (units := survey.units(design)) is None:
         return np.arange(len(survey.rows))
     order = np.argsort(survey.times.get(design.time or "", survey.rows.draws), kind="stable")
     return np.sort(order[np.unique(units[order], return_index=True)[1]])

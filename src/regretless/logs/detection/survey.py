@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from regretless.core.arrays import Floats, Ints
-from regretless.logs.detection.agreement import Agreement, agreement
+from regretless.logs.design import Design
+from regretless.logs.detection.agreement import Agreement, agreement, evenness
 from regretless.logs.detection.names import is_named_as_period
 from regretless.logs.log import Log
 from regretless.logs.rows import Rows, joined
@@ -31,7 +32,8 @@ class Survey:
         """None if it could show nothing."""
         names, timed = _telling_columns(log)
         given = log.options
-        if not (names or given.time or given.trials or given.randomized or may_lack_offers(log)):
+        stated = given.time or given.unit or given.trials or given.randomized
+        if not (names or stated or may_lack_offers(log)):
             return None
         wide = log.with_only(names) if names else log
         step = -(-len(wide.parts) // _MOST_PARTS) if len(log) > 10 * _MOST_ROWS else 1
@@ -72,6 +74,18 @@ class Survey:
             and name not in self.times
             and not self.columns[name].has_nulls()
         }
+
+    @cached_property
+    def uneven_labels(self) -> list[str]:
+        """Those within whose values the actions have different shares, the surest first."""
+        labels = self.labels.items() if len(self.rows.names) <= MOST_LABELS else ()
+        tested = sorted((evenness(codes, self.rows.actions), name) for name, codes in labels)
+        return [name for p_value, name in tested if p_value < 1e-3]
+
+    def units(self, design: Design) -> Ints | None:
+        if design.unit not in self.codes:
+            return self.rows.units
+        return self.codes[design.unit] * MOST_LABELS + self.labels.get(design.within or "", 0)
 
     def agreement(self, groups: Ints) -> Agreement:
         return agreement(groups, self.rows.actions, self.propensities)
@@ -129,8 +143,10 @@ def _telling_columns(log: Log) -> tuple[list[str], list[str]]:
         values = cells.n_unique()
         if name in times or name in periods or cells.head(200).str.contains(r"^[\[{]").any():
             continue
-        if not options.trials and agreement(coded(cells), actions, shares).is_chance:
-            labels += [name] * (values <= MOST_LABELS)
+        codes, few = coded(cells), values <= MOST_LABELS
+        uneven = few and len(log.actions) <= MOST_LABELS and evenness(codes, actions) < 0.01
+        if not (options.trials or uneven) and agreement(codes, actions, shares).is_chance:
+            labels += [name] * few
         else:
             (measurements if has_fractions(cells) else units).append((-values, name))
     # Labels matter only as places that switch apart, or as what decides the offer.

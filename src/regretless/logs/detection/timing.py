@@ -12,7 +12,7 @@ _LONGEST = 750 * DAY  # dates that span more are those of births or sign-ups
 
 
 def with_time(design: Design, survey: Survey, context: set[str]) -> Design:
-    """The one that the rows are in the order of, or else the one with the shortest span."""
+    """The one that the rows are in the order of, or else the shortest in span, or numbers."""
     ranks = {}
     for name, times in survey.times.items():
         steps = np.sign(np.diff(times))
@@ -21,4 +21,13 @@ def with_time(design: Design, survey: Survey, context: set[str]) -> Design:
         if (ordered or likely) and not may_follow_the_action(name):
             spread = np.subtract(*np.quantile(times, [0.99, 0.01]))
             ranks[name] = not ordered, spread // (2 * DAY), -len(np.unique(times))
-    return replace(design, time=min(ranks, key=ranks.__getitem__, default=None))
+    numbered = (
+        name for name in survey.labels if name not in context and _numbers_periods(survey, name)
+    )
+    return replace(design, time=min(ranks, key=ranks.__getitem__, default=next(numbered, None)))
+
+
+def _numbers_periods(survey: Survey, name: str) -> bool:
+    """A column called `time` that has a few small numbers is more likely a duration."""
+    is_named = is_named_as_period(name) and "time" not in name.lower()
+    return is_named and survey.columns[name].str.contains(r"^\d{1,4}$").all()

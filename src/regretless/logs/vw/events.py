@@ -17,10 +17,10 @@ UNLABELLED = "with no label"
 
 class Event(Struct, gc=False):  # several times as quick to make as a named tuple
     line: int
-    size: int  # in characters
+    size: int  # roughly, in characters
     context: Features
     ids: tuple[str, ...] | None  # of the actions; None if the event does not name them all
-    features: tuple[Features, ...] | None  # of the actions
+    features: Sequence[Features] | None  # of the actions
     chosen: int  # a position among the actions
     reward: float
     propensity: float

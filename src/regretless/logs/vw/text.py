@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from regretless.core.errors import InputError
 from regretless.core.limits import MAX_ACTIONS
@@ -20,7 +20,7 @@ from regretless.logs.vw.text_lines import Label, read_features, read_label
 Numbered: TypeAlias = tuple[int, str]
 
 _LABELS_PREVIEWED, _CHARACTERS_PREVIEWED = 1000, 50_000_000
-_LONGEST_REMEMBERED = 2000
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 4096, 2000
 _CB_OR_ADF = "--cb_adf has blank lines just between events, and --cb counts actions from 1"
 
 
@@ -89,59 +89,57 @@ def _single_line(lines: Iterable[Numbered]) -> Iterator[Parsed]:
 
 def _multi_line(lines: Iterable[Numbered]) -> Iterator[Parsed]:
     # The same few actions come again and again, and most of their lines have no label.
-    remembered = lru_cache(4096)(read_features)
+    remembered = lru_cache(_MOST_REMEMBERED)(read_features)
     unlabelled: dict[str, tuple[str, Features]] = {}
-    context: Features | None = None
-    actions: list[tuple[str, Features]] = []
-    first, size, outcome = 0, 0, None
+    tags, features = list[str](), list[Features]()
+    first, size, context, outcome = 0, 0, None, None
     for number, line in chain(lines, [(0, "\n")]):
-        size += len(line)
         if first and (action := unlabelled.get(line)):
-            actions.append(action)
-        elif not line.isspace():
-            first = first or number
-            try:
-                label = read_label(line)
-                if label.shared:
-                    if number != first:
-                        raise InputError("is 'shared' within an event; is a blank line missing?")
-                    context = read_features(line)
-                    continue
-                if len(label.actions) > 1:
-                    raise InputError("lists several actions, but in --cb_adf a line is one action")
-                if label.outcome is not None:
-                    if outcome is not None:
-                        raise InputError(f"is an event's second label; {_CB_OR_ADF}")
-                    outcome = (len(actions), *label.outcome[1:])  # the line counts, not its number
-                short = len(line) < _LONGEST_REMEMBERED
-                features = (remembered if short else read_features)(line[line.index("|") :])
-                actions.append((label.tag, features))
-                if short and label.outcome is None:
-                    if len(unlabelled) == 4096:
-                        unlabelled.clear()
-                    unlabelled[line] = actions[-1]
-            except InputError as error:
-                raise on_line(number, error) from None
-        elif first:
-            yield _event(first, size, context, actions, outcome)
-            context, actions, first, size, outcome = None, [], 0, 0, None
-        if len(actions) > MAX_ACTIONS:
-            raise on_line(number, too_many_actions())
+            tags.append(action[0])
+            features.append(action[1])
+            continue
+        if line.isspace():
+            if first:
+                yield _event(first, size + 20 * len(tags), context, tags, features, outcome)
+                tags, features, first, size, context, outcome = [], [], 0, 0, None, None
+            continue
+        first, size = first or number, size + len(line)
+        try:
+            if line.startswith("shared |") or (label := read_label(line)).shared:
+                if number != first:
+                    raise InputError("is 'shared' within an event; is a blank line missing?")
+                context = read_features(line)
+                continue
+            if len(label.actions) > 1:
+                raise InputError("lists several actions, but in --cb_adf a line is one action")
+            if label.outcome is not None:
+                if outcome is not None:
+                    raise InputError(f"is an event's second label; {_CB_OR_ADF}")
+                outcome = len(tags), label.outcome[1], label.outcome[2]  # the line, not its number
+            short = len(line) < _LONGEST_REMEMBERED
+            features.append((remembered if short else read_features)(line[line.index("|") :]))
+            tags.append(label.tag)
+            if len(tags) > MAX_ACTIONS:
+                raise too_many_actions()
+        except InputError as error:
+            raise on_line(number, error) from None
+        if short and label.outcome is None:
+            if len(unlabelled) == _MOST_REMEMBERED:
+                unlabelled.clear()
+            unlabelled[line] = label.tag, features[-1]
 
 
 def _event(
-    line: int,
-    size: int,
-    context: Features | None,
-    actions: list[tuple[str, Features]],
-    outcome: Any,
-) -> Parsed:
-    if not actions:
+    line: int, size: int, context: Features | None, tags: list[str], features: list[Features],
+    outcome: tuple[int, float, float] | None,
+) -> Parsed:  # fmt: skip
+    if not (count := len(tags)):
         raise InputError(f"line {line} starts an event that has no actions")
+    if count > MAX_ACTIONS:
+        raise on_line(line + MAX_ACTIONS + (context is not None), too_many_actions())
     if outcome is None:
         return UNLABELLED
-    if context is None and len(actions) == 1 and outcome[2] < 0.99:
+    if context is None and count == 1 and outcome[2] < 0.99:
         raise InputError(f"line {line} is a lone action that was not certain; {_CB_OR_ADF}")
-    tags, features = zip(*actions, strict=True)
-    named = "" not in tags and len(set(tags)) == len(tags)
-    return Event(line, size, context or {}, tags if named else None, features, *outcome)
+    named = "" not in tags and len(set(tags)) == count
+    return Event(line, size, context or {}, tuple(tags) if named else None, features, *outcome)

@@ -12,9 +12,9 @@ from regretless.logs.vw.events import Features, checked_propensity, reward_of, u
 
 _WORD = re.compile(r"[^ \t\r\n]+")  # other white space is part of a name
 _NUMBER = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?|[+-]?(?i:nan|inf)", re.ASCII)
-# The commonest labels, which need no further reading.
+# The commonest kind of label, which needs no further reading.
 _USUAL_LABEL = re.compile(
-    rf"(?:(shared) |(0|[1-9]\d*):({_NUMBER.pattern}):({_NUMBER.pattern}) (?:'([\w.-]+) ?)?)\|",
+    rf"(0|[1-9]\d*):({_NUMBER.pattern}):({_NUMBER.pattern}) (?:'([\w.-]+) ?)?\|",
     re.ASCII,
 )
 _OTHER_KINDS = {
@@ -31,14 +31,9 @@ class Label(Struct, gc=False):
     tag: str = ""
 
 
-_SHARED = Label(shared=True)
-
-
 def read_label(line: str) -> Label:
     if usual := _USUAL_LABEL.match(line):
-        shared, action, cost, probability, tag = usual.groups()
-        if shared:
-            return _SHARED
+        action, cost, probability, tag = usual.groups()
         outcome = 0, reward_of(float(cost)), checked_propensity(float(probability))
         return Label(False, (action,), outcome, tag or "")
     head, bar, _ = line.partition("|")
@@ -60,7 +55,7 @@ def read_label(line: str) -> Label:
     if words[:1] == ["shared"]:
         if len(words) > 1:
             raise InputError(f"has {shown(words[1])} after 'shared', which takes no label")
-        return _SHARED
+        return Label(shared=True)
     return Label(False, *_read_costs(words), tag)
 
 

@@ -7,6 +7,8 @@ from typing import Any
 from regretless.core.actions import ActionLookup
 from regretless.core.errors import InputError, shown
 from regretless.core.objective import Objective
+from regretless.tables import scan_table
+from regretless.tables.table import Table
 
 PAYOFF_TERMS = "payoff_terms"  # the column, which a plain objective does not need
 
@@ -40,3 +42,27 @@ def read_terms(text: str, action: str) -> Objective:
         raise InputError(
             f"{PAYOFF_TERMS!r} holds {shown(text)}. Keep that column as decide wrote it."
         ) from None
+
+
+def recorded_objective(table: Table, action: str) -> Objective:
+    """That of a campaign's results, with each action at its last terms."""
+    chunks = scan_table(table, text=[action, PAYOFF_TERMS], columns=[])
+    pairs = (chunk.drop_nulls().unique(keep="last", maintain_order=True) for chunk in chunks)
+    rows = [(row[action], row[PAYOFF_TERMS]) for each in pairs for row in each.to_dicts()]
+    if not rows:
+        return Objective()
+    latest = {name: read_terms(text, name) for name, text in dict(rows).items()}
+    last = latest[rows[-1][0]]
+    worth: dict[str, Any] = {}
+    for outcome, usual in last.worth.items():
+        amounts = {name: each.worth.get(outcome, usual) for name, each in latest.items()}
+        worth[outcome] = usual if all(each == usual for each in amounts.values()) else amounts
+    costs = {name: cost for each in latest.values() for name, cost in each.costs.items() if cost}
+    return Objective(worth, costs, last.margin, last.minimize)
+
+
+def overridden(recorded: Objective, stated: Objective) -> Objective:
+    """What the options state takes the place of what a log recorded."""
+    margin = recorded.margin if stated.margin == 1 else stated.margin
+    worth, minimize = {**recorded.worth, **stated.worth}, recorded.minimize or stated.minimize
+    return Objective(worth, recorded.costs, margin, minimize).with_costs(stated.costs)
