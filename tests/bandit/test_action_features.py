@@ -110,3 +110,54 @@ def test_actions_added_late_are_told_apart():
     bandit, _ = run(frame(3000), coins(means[:3000, :2]))
     bandit.add_actions([2, 3, 4])
     assert (run(frame(1500), coins(means[3000:]), bandit)[1][-500:] == 3).mean() > 0.9
+
+
+def test_items_with_no_features_do_better_than_by_their_plain_means():
+    rng, bandit = np.random.default_rng(0), rl.Bandit([0], seed=0)
+    worth, (totals, plays), lost = rng.normal(3, 0.5, 1000), np.zeros((2, 1000)), np.zeros(2)
+    for _ in range(6000):
+        offer = rng.choice(1000, 10, replace=False)
+        ratings = worth[offer] + rng.standard_normal(10)
+        decision = bandit.decide(None, offer.tolist())
+        ours = offer.tolist().index(decision.action)
+        theirs = np.argmax((totals[offer] + 3) / (plays[offer] + 1))
+        bandit.learn(decision, ratings[ours])
+        totals[offer[theirs]] += ratings[theirs]
+        plays[offer[theirs]] += 1
+        lost += worth[offer].max() - worth[offer[[ours, theirs]]]
+    assert lost[0] < lost[1]
+
+
+def price_regret(prices):
+    rng, lost = np.random.default_rng(0), 0.0
+    worth = {"sale": {price: price - 4 for price in prices}}
+    bandit = rl.Bandit(rl.combinations(price=prices), worth=worth, seed=0)
+    for batch in range(40):
+        is_firm = rng.random(250) < 0.5
+        made = bandit.decide_many([{"kind": "firm" if firm else "student"} for firm in is_firm])
+        asked = np.column_stack([made.action, np.tile(np.arange(5, 51), (250, 1))])
+        rates = 0.4 / (1 + (asked / np.where(is_firm, 35, 14)[:, None]) ** 4)
+        bandit.learn_many(made, {"sale": rng.random(250) < rates[:, 0]})
+        profits = rates * (asked - 4)
+        lost += (batch >= 20) * (1 - profits[:, 0].sum() / profits[:, 1:].max(axis=1).sum()) / 20
+    return lost
+
+
+def test_a_finer_grid_of_prices_does_no_harm():
+    coarse, fine = (price_regret(np.arange(5, 51, step).tolist()) for step in (5, 0.25))
+    assert fine < coarse + 0.02 < 0.08
+
+
+def test_parts_share_what_is_learned_and_explain_gives_their_effects():
+    mails = rl.combinations(subject=list("abcd"), image=list("wxyz"), hour=["am", "noon", "pm"])
+    bandit, rng = rl.Bandit(mails, seed=0), np.random.default_rng(0)
+    for _ in range(20):
+        made = bandit.decide_many([None] * 200)
+        parts = [decision.features for decision in made]
+        rates = [0.1 + 0.15 * (p["subject"] == "c") + 0.1 * (p["image"] == "x") for p in parts]
+        bandit.learn_many(made, rng.random(200) < rates)
+    assert np.mean(rates) > 0.33
+    effects = bandit.explain().parts
+    assert max(effects["subject"], key=effects["subject"].get) == "c"
+    assert effects["image"]["x"] == pytest.approx(0.075, abs=0.04)
+    assert max(map(abs, effects["hour"].values())) < 0.03

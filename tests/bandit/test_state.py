@@ -1,6 +1,8 @@
 """Saving, batching and bounded memory, through every part of the model."""
 
 import struct
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,7 @@ from bandit_worlds import coins, frame, last, regret, run, sides
 from hypothesis import given
 from hypothesis import strategies as st
 from subjects import assert_valid
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import regretless as rl
 from regretless.models.bayes.hyperparameters import Hyperparameters
@@ -44,7 +47,9 @@ def eventful(step, between=lambda bandit: bandit):
     return probabilities
 
 
-def test_neither_batching_nor_saving_nor_explaining_changes_a_decision(small):
+def test_neither_batching_nor_saving_nor_explaining_changes_a_decision(small, monkeypatch):
+    monkeypatch.setattr(rl.Bandit, "settings", replace(rl.Bandit.settings, restart_odds=-3.0))
+
     def reloaded(bandit):
         bandit.explain()
         return rl.load(bandit.to_bytes())
@@ -125,3 +130,21 @@ def test_extreme_features_and_rewards_leave_valid_probabilities(spells):
         bandit.learn_many(decisions, np.resize(rewards, rounds))
     assert_valid(bandit.decide({"c": 1.0}, offer), offer)
     assert str(bandit.explain(offer))
+
+
+@pytest.mark.parametrize("keep", [0, 19])
+def test_compacting_after_twenty_rounds_does_no_lasting_harm(keep):
+    contexts = frame(3000, columns=4)
+    means = sides(contexts.select(x0=pl.col("x0") * pl.col("x1")), 0.0, 1.0)
+    bandit = run(contexts[:20], means[:20])[0]
+    bandit.compact(keep)
+    chosen = run(contexts[20:], means[20:], bandit)[1]
+    usual = regret(means, run(contexts, means)[1], last(1000))
+    assert regret(means[20:], chosen, last(1000)) < usual + 0.03
+
+
+def test_learners_in_several_threads_leave_blas_its_threads():
+    contexts = frame(300)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda seed: run(contexts, coins(sides(contexts, 0.2, 0.6), seed)), range(4)))
+        assert {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"} == {2}

@@ -11,7 +11,7 @@ from scipy.stats import multivariate_normal, norm
 from regretless.core.contexts import token
 from regretless.core.frames import read_contexts
 from regretless.core.matrices import multiply
-from regretless.exploration.optimism import upper_bound_probabilities
+from regretless.exploration.optimism import Tuning, upper_bound_probabilities
 from regretless.features.basis import linear_basis, with_kernel
 from regretless.features.entries import source_of
 from regretless.features.matches import NO_MATCHES
@@ -169,7 +169,16 @@ def test_gaussian_updates_give_the_ridge_posterior(rng, width):
     dense.weights = np.zeros((2, width), np.float32)
     dense.roots = triangular(np.linalg.qr(singles(rng, 2, width, width)).Q)  # of the identity
     design = Predictors(
-        Inputs(features, None, 0), None, None, None, None, members, False, None, None
+        Inputs(features, None, 0),
+        None,
+        None,
+        np.zeros((60, AMOUNTS)),
+        None,
+        members,
+        False,
+        2,
+        None,
+        None,
     )
     dense.update(design, targets, np.ones(60), NORMAL, np.zeros((2, 60)))
     found = dense_links(features, np.arange(2), dense.weights, dense.roots)
@@ -247,8 +256,12 @@ def test_upper_bound_probabilities(rng):
     bold, mild = mean + sd * np.sqrt(0.25 + 2 * lag), mean + held * np.sqrt(0.25 + 0.7 * lag)
     best = np.take_along_axis(held, mild.argmax(axis=1)[:, None], axis=1)
     gaps = (mild - mild.max(axis=1, keepdims=True)) / (0.3 * (held + best) / 2)
-    mixed = 0.8 * softmax(gaps, axis=1) + 0.2 * np.eye(4)[bold.argmax(axis=1)]
-    found = upper_bound_probabilities(mean, sd, (0.2, 0.5, 0.7, 1.5, 0.3, 2.0, 0.2, 0.0), 0.1)
+    rows, safest = np.arange(60), (mean - sd).argmax(axis=1)
+    hedge = 0.4 * (sd[rows, mild.argmax(axis=1)] > 1.5 * np.maximum(sd[rows, safest], 0.2))[:, None]
+    hedged = (1 - hedge) * softmax(gaps, axis=1) + hedge * np.eye(4)[safest]
+    mixed = 0.8 * hedged + 0.2 * np.eye(4)[bold.argmax(axis=1)]
+    tuning = Tuning(0.2, 0.5, 0.7, 2.0, widest=1.5, softness=0.3, bold=0.2, hedge=0.4, doubt=0.0)
+    found = upper_bound_probabilities(mean, sd, np.array(tuning), 0.1)
     close(found, 0.9 * mixed + 0.025)
 
 

@@ -152,13 +152,13 @@ def linear_basis(
     return Basis(scales, components, direct, terms.mean(axis=0), variance)
 
 
-def with_kernel(basis: Basis, terms: Singles, metric: Floats, landmarks: int, fewest: int) -> Basis:
-    """Add at least `fewest` kernel terms, whose variances add up to 1.
+def with_kernel(basis: Basis, terms: Singles, metric: Floats, landmarks: int, most: int) -> Basis:
+    """Add at `most` this many kernel terms, whose variances add up to 1.
 
     `terms` are a sample's linear terms, and distances are taken between rows of `terms @ metric`.
     """
     points = terms @ metric.astype(np.float32)
-    if not (spread := float(points.var(axis=0).sum()) ** 0.5) or not fewest:
+    if not (spread := float(points.var(axis=0).sum()) ** 0.5) or not most:
         return basis
     points /= spread
     centres = _cluster_centres(points, landmarks)
@@ -170,8 +170,7 @@ def with_kernel(basis: Basis, terms: Singles, metric: Floats, landmarks: int, fe
     curves = (similarities - typical) @ whitening
     values, vectors = np.linalg.eigh((curves.T @ curves).astype(float) / len(curves))
 
-    wanted = fewest + -(1 + terms.shape[1] + fewest) % LANES
-    if not (count := min(wanted, int(np.count_nonzero(values > 1e-6)))):
+    if not (count := min(most, int(np.count_nonzero(values > 1e-6)))):
         return basis
     mixing = whitening @ vectors[:, -count:] / np.sqrt(values[-count:].sum())
     offsets = [1 + (centres**2).sum(axis=1), typical]

@@ -70,9 +70,23 @@ def is_derived(field: float) -> bool:
     return field % _ASPECTS != 0
 
 
+def are_words(fields: Any) -> Any:
+    return fields % _ASPECTS == WORDS
+
+
 @kernel
-def is_word(field: Any) -> Any:
+def is_word(field: float) -> bool:
     return field % _ASPECTS == WORDS
+
+
+@inline_kernel
+def place_in(ordered: Floats, value: float) -> int:
+    """As `np.searchsorted`, which is slow to compile."""
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
+    return low
 
 
 @lru_cache(maxsize=256)
@@ -123,21 +137,21 @@ def make_entries(
     texts: Floats, word_starts: Ints, hashes: bytes,
 ) -> tuple[Ints, Floats]:  # fmt: skip
     """`cells` is a matrix if there are no `starts`, and else one row of sparse values."""
-    sparse, flat, width = len(starts) > 0, cells.ravel(), cells.shape[1]
-    rows, most = len(starts) - 1 if sparse else len(cells), len(flat)
+    sparse, width = len(starts) > 0, cells.shape[1]
+    rows, most = len(starts) - 1 if sparse else len(cells), len(cells) * width
     for column in range(len(columns) if sparse else width):
         if plan[columns[column] if sparse else column, _KIND] == _TIME:
             most += _TIME_ENTRIES * len(cells)
-    for at in range(len(flat) if len(texts) else 0):
-        text = np.searchsorted(texts, flat[at])
-        if text < len(texts) and texts[text] == flat[at]:
+    for at in range(len(cells) * width if len(texts) else 0):
+        cell = cells[at // width, at % width]
+        text = place_in(texts, cell)
+        if text < len(texts) and texts[text] == cell:
             most += (word_starts[text + 1] - word_starts[text]) // _HASH_BYTES
 
     ends, items, count = np.zeros(rows + 1, np.int64), np.empty((most, 3)), 0
     for row in range(rows):
-        first = starts[row] if sparse else row * width
-        for at in range(first, starts[row + 1] if sparse else first + width):
-            cell, column = flat[at], columns[at] if sparse else at - first
+        for at in range(starts[row] if sparse else 0, starts[row + 1] if sparse else width):
+            cell, column = cells[0 if sparse else row, at], columns[at] if sparse else at
             if math.isnan(cell):
                 continue
             field, kind = plan[column, FIELD], plan[column, _KIND]
@@ -147,7 +161,7 @@ def make_entries(
                     count = _put_calendar(items, count, field, cell)
                 continue
             count = _put(items, count, field, cell, 1.0)
-            text = np.searchsorted(texts, cell) if len(texts) else 0
+            text = place_in(texts, cell)
             if text < len(texts) and texts[text] == cell:
                 for word in range(word_starts[text], word_starts[text + 1], _HASH_BYTES):
                     count = _put(items, count, field + WORDS, _token_at(hashes, word), 1.0)

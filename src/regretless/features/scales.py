@@ -7,7 +7,7 @@ import numpy as np
 
 from regretless.core.arrays import Floats, Ints, Singles
 from regretless.core.kernel import kernel
-from regretless.features.entries import FIELD, TOKEN, VALUE, Entries, is_word
+from regretless.features.entries import FIELD, TOKEN, VALUE, Entries, are_words, is_word
 from regretless.features.standard_scores import (
     CENTRE,
     KNEE,
@@ -70,7 +70,7 @@ class Scales(NamedTuple):
         is_number = (tokens == 0) | (np.bincount(sample.keys, items[:, VALUE] != 1, size) > 0)
         common = np.argsort(-counts, kind="stable")
         common = common[counts[common] >= max(2, rule.share * rows)]
-        words = is_word(fields)
+        words = are_words(fields)
         common = common[rule.words | ~words[common]]
         has = places >= 0
 

@@ -117,7 +117,8 @@ class Bandit(LimitedLearner):
         """Each action's expected reward in each row, and the standard deviation of that estimate.
 
         Both are (rows, actions) arrays, ordered as `probabilities` is. With named outcomes they are
-        those of the `outcome` given, or else of what all are worth before any cost.
+        those of the `outcome` given, or else of what all are worth before any cost. They are NaN
+        until something has been learned.
         """
         with self._lock:
             (batch, offer, order), objective = self._query(contexts, actions), self._objective
@@ -127,6 +128,9 @@ class Bandit(LimitedLearner):
             else:
                 at = 0 if outcome is None else place_of(outcome, objective.outcomes)
                 mean, sd = self._model.predict(batch, offer, at)
+                usual, plays = self._model.unvaried(offer, at)
+                if plays.any() and np.isnan(mean).all():  # it has never varied
+                    mean[:], sd[:] = usual, (abs(usual) or 1) / (plays + 1)
         return Prediction(mean[:, order], sd[:, order])
 
     def explain(self, actions: Actions | None = None, *, rule: bool = True) -> Explanation:
@@ -144,9 +148,11 @@ class Bandit(LimitedLearner):
             self._model.model.compact(whole_number("keep", keep, 0))
 
     def _check(self, feedback: Sequence[Feedback]) -> None:
-        wait = self._model.model.wait or MAX_WAIT
         for draw, _ in feedback:
-            if draw.during is not None and (end := draw.during[:, 1].max()) > wait * (1 + 1e-9):
+            if draw.during is None:
+                continue
+            wait = self.wait_seconds or MAX_WAIT
+            if (end := draw.during[:, 1].max()) > wait * (1 + 1e-9):
                 raise InputError(
                     f"during ends {end:g} seconds after the decision, but only what comes within "
                     f"wait_seconds={wait:g} counts."
@@ -157,6 +163,11 @@ class Bandit(LimitedLearner):
         super()._follow(objective)
         self._tuned_at, self._tuning = -1, self._tuned()
         self._terms: tuple[Objective, Offer, PayoffTerms] | None = None
+
+    def _probabilities(self, contexts: Contexts, offer: Offer) -> Floats:
+        if self._objective.limits or len(contexts) > 1:
+            return super()._probabilities(contexts, offer)
+        return self._explore(self._payoffs(contexts, offer))
 
     def _payoffs(self, contexts: Contexts, offer: Offer) -> Prediction:
         objective, known = self._objective, self._terms
@@ -178,21 +189,24 @@ class Bandit(LimitedLearner):
         _rank_rows(mean, sd, *rule, self._seed, self._decided, *drawn)
         return drawn
 
-    def _present_tuning(self) -> Tuning:
+    def _present_tuning(self) -> Floats:
         if self._tuned_at != (taken_in := self._model.taken_in):
             self._tuned_at, self._tuning = taken_in, self._tuned()
         return self._tuning
 
-    def _tuned(self) -> Tuning:
+    def _tuned(self) -> Floats:
         settings, (age, typical, weights, doubt) = self.settings, self._model.maturity
         # What is learned early is used for longest, so it is worth the most.
         age += 100
         optimism = max(settings.optimism * (age / 5000) ** -0.2, settings.least_optimism)
         bold = min((settings.boldness / age) ** 0.5, 0.5)
         # Varied contexts explore by themselves (Bastani et al., 2021).
-        persistence = settings.persistence / (1 + (weights / settings.variety) ** 2)
-        mild = optimism, persistence, settings.widest, settings.softness
-        return typical, *mild, settings.catch_up, bold, doubt
+        sameness = 1 / (1 + (weights / settings.variety) ** 2)
+        rates = settings.persistence * sameness, settings.catch_up
+        shares = bold, settings.hedge * sameness, doubt
+        return np.array(
+            Tuning(typical, optimism, *rates, settings.widest, settings.softness, *shares)
+        )
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
@@ -201,7 +215,7 @@ class Bandit(LimitedLearner):
 
 @kernel
 def _rank_rows(
-    mean: Floats, sd: Floats, tuning: Tuning, least: float, seed: int, first: int,
+    mean: Floats, sd: Floats, tuning: Floats, least: float, seed: int, first: int,
     probabilities: Floats, chosen: Ints,
 ) -> None:  # fmt: skip
     for position in range(chosen.shape[1]):

@@ -17,8 +17,8 @@ from regretless.core.objective import Objective, PayoffTerms
 from regretless.core.prediction import Prediction
 from regretless.core.rewards import PLAIN
 from regretless.core.state import Stored, stored_as
-from regretless.features.entries import Entries
-from regretless.models.bayes.forecast import add_side
+from regretless.features.entries import Entries, cells_of, entries_of
+from regretless.models.bayes.forecast import add_only_side, add_side, expand_entries
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.model import BayesModel
 from regretless.models.bayes.outcome import Outcome
@@ -79,8 +79,7 @@ class OutcomeModels(Stored):
     def maturity(self) -> Maturity:
         model, settings = self.model, self._settings
         counting = [(o, g) for o, g in zip(self.active, self._gains, strict=True) if g and o.sides]
-        sds = [abs(side.typical_sd * gain) for outcome, gain in counting for side in outcome.sides]
-        sides = [side for outcome, _ in counting for side in outcome.sides]
+        sds = [sd * g for o, g in counting for side in o.sides for sd in side.typical_sds]
         typical, ages, weights, doubt = math.hypot(*sds), [], 0.0, 0.0
         for outcome, _ in counting:
             for main in outcome.regressions[:1]:
@@ -89,9 +88,11 @@ class OutcomeModels(Stored):
                 weights = max(weights, main.leverage * age * outcome.rounds / model.decisions)
             if not outcome.sides[0].sign:  # quiet amounts say nothing of rare large ones
                 doubt = max(doubt, settings.tail_search / math.sqrt(outcome.rounds + 100))
-        for side, sd in zip(sides, sds, strict=True):
-            share = settings.doubt_share * (sd / typical if typical else 1) ** 2
-            doubt = max([doubt, *(share * each.changes.doubt for each in side.regressions)])
+        for regression, sd in zip(
+            [r for o, _ in counting for r in o.regressions], sds, strict=True
+        ):
+            importance = min(2 * (sd / typical if typical else 1) ** 2, 1)
+            doubt = max(doubt, settings.doubt_share * importance * regression.changes.doubt)
         return Maturity(min(ages, default=0), typical, weights, doubt)
 
     def unvaried(self, offer: Offer, outcome: int = 0) -> tuple[float, Floats]:
@@ -132,11 +133,11 @@ class OutcomeModels(Stored):
     def plain_payoffs(self, contexts: Contexts, offer: Offer, terms: PayoffTerms) -> Prediction:
         """The same, more quickly, where the payoff is the reward."""
         model, (outcome,) = self.model, self.active
-        if not outcome.sides or (rows := len(contexts)) > _ROWS_AT_ONCE:
+        if len(outcome.sides) != 1 or (rows := len(contexts)) > _ROWS_AT_ONCE:
             return self.payoffs(contexts, offer, terms)
-        payoffs, expanded = np.zeros((2, rows, len(offer.ids))), model.expand(contexts)
-        for side in model.forecast(outcome, offer):
-            add_side(expanded, side, terms.gains[0], self._settings.reach, payoffs)
+        payoffs, (side,) = np.zeros((2, rows, len(offer.ids))), model.forecast(outcome, offer)
+        gains, reach = terms.gains[0], self._settings.reach
+        add_only_side(cells_of(contexts), model.reader, side, gains, reach, payoffs)
         return tuple.__new__(Prediction, (payoffs[0], payoffs[1]))
 
     def arrived(self, draw: Draw, outcome: int = 0) -> Floats:
@@ -183,10 +184,13 @@ class OutcomeModels(Stored):
             return tuple(map(np.concatenate, zip(*parts, strict=True)))
         payoffs, expanded = np.zeros((2, count, len(offer.ids))), None
         for at, outcome in enumerate(self.active):
-            if outcome.sides and only in (None, at):
-                expanded = expanded or model.expand(contexts)
-                for side in model.forecast(outcome, offer):
-                    add_side(expanded, side, gains[at], reach, payoffs)
+            for side in model.forecast(outcome, offer) if only in (None, at) else ():
+                if expanded is None:
+                    entries = (
+                        contexts[:2] if isinstance(contexts, Entries) else entries_of(contexts)
+                    )
+                    expanded = expand_entries(*entries, model.reader)
+                add_side(expanded, side, gains[at], reach, payoffs)
         return payoffs[0], payoffs[1]
 
 

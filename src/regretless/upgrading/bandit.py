@@ -114,8 +114,9 @@ def _regression(model: BayesModel, posterior: State, old: State) -> Regression:
     new.enrol(len(model.action_index), model.taken_in)
     if folded := old["dense"]["folded"]:
         folded |= {"loadings": np.empty((0, *folded["crosses"].shape)), "shifts": np.empty(0)}
-    for name in ("dense", "tokens", "action_tokens", "products"):
+    for name in ("dense", "tokens", "action_tokens"):
         getattr(new, name).restore(old[name])
+    new.products.restore(new.products.state() | _products(old["products"]))
     new.noise, new.folded_rounds, new.is_fitted = old["noise"], old["folded_rounds"], True
     new.changes.start, new.changes.played = posterior["since"][0], old["changes"]["played"]
     new.since = np.maximum(posterior["since"], max(new.changes.start, posterior["folded_until"]))
@@ -133,6 +134,19 @@ def _regression(model: BayesModel, posterior: State, old: State) -> Regression:
     if new.folded_rounds:
         new.levels.fold()
     return new
+
+
+def _products(old: State) -> State:
+    """They were all independent, and an action had no constant term."""
+    (rows, columns), (main, crossed, matched) = old["shape"], old["priors"]
+    at = np.arange(rows * (columns > 0)) * columns
+    return old | {
+        "shape": [rows, columns + (columns > 0)],
+        "priors": [main, main, crossed, matched],
+        "means": np.insert(old["means"], at, 0),
+        "precisions": np.insert(old["precisions"], at, 1e12),
+        "folded": np.insert(old["folded"], at, 0, axis=1),
+    }
 
 
 def _offsets(old: State) -> Floats:

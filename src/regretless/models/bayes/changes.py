@@ -22,11 +22,11 @@ from regretless.models.bayes.rounds import PROPENSITY, SLOT, TIME
 ALL = 0  # no round has slot 0, so its row is free for all actions
 _ODDS, _WHEN, _RATIO = range(3)  # then the likeliest time, and its likelihood ratio
 _SHIFTS = np.array([1.0, -1.0, 0.3, -0.3])  # the first is a rise
-_GAINS = np.array([0.6, 1.2, 2.4, 4.0])  # of the rounds that explore, if all has changed
+_GAINS = np.array([0.7, 1.0, 1.4, 2.2])  # of the rounds that explore, over the level's fall
 _LARGEST_SCORE = 4.0
-_EXPLORING = 0.3  # a propensity
+_SELDOM = 0.25  # a round explores below this propensity, or this share of the leader's plays
 _NEGLIGIBLE = 1e-6  # odds
-_LATEST = 32  # rounds
+_LATEST, _LATELY = 32, 4000  # rounds
 _PLAIN_MOVE = 0.2  # of the level, in change sizes
 _DEEPEST = 1.2  # how far below the level a low is remembered
 
@@ -37,7 +37,7 @@ class ChangePoint(NamedTuple):
 
 
 class ChangeOdds(Stored):
-    _stored = stored_as("start", "odds", "played", "headroom", "exploring")
+    _stored = stored_as("start", "odds", "played", "plays", "headroom", "fall", "exploring")
 
     def __init__(self, settings: Hyperparameters, form: int) -> None:
         self._settings, self._form, self.start = settings, form, 0.0
@@ -45,6 +45,7 @@ class ChangeOdds(Stored):
         self.odds, self.played = np.zeros((3, 1, len(_SHIFTS))), np.zeros(1)  # when each last was
         self.headroom = 0.0  # how far the level is above the lowest that it has lately been
         self._certain = math.exp(settings.restart_odds)
+        self.plays, self.fall = np.zeros(1), 0.0  # each slot's of late, and the fall in doubt
         self.exploring = 0.0  # the share of the latest rounds
 
     @property
@@ -57,9 +58,11 @@ class ChangeOdds(Stored):
         if (short := slots - len(self.played)) > 0:
             self.odds = np.concatenate([self.odds, np.zeros((3, short, len(_SHIFTS)))], axis=1)
             self.played = np.append(self.played, np.full(short, now))
+            self.plays = np.append(self.plays, np.zeros(short))
 
     def keep(self, slots: Ints) -> None:
         self.odds, self.played = self.odds.take(slots, axis=1), self.played[slots]
+        self.plays = self.plays[slots]
 
     def observe(
         self, table: Floats, links: Floats, targets: Floats, weights: Floats, noise: float,
@@ -70,21 +73,26 @@ class ChangeOdds(Stored):
         `better` is the direction in which a link pays. Returns a change that is all but certain.
         """
         settings, first = self._settings, float(table[0, TIME])
-        rise *= better / (self._size * noise**0.5)
-        self.headroom *= 1 - min(len(table) / (first + settings.youth - self.start), 1)
-        self.headroom = min(self.headroom + rise, _DEEPEST if weights.any() else math.inf)
-        if self.headroom < -_PLAIN_MOVE:
-            added = settings.fall_odds * min(-self.headroom, 3) / len(_GAINS)
-            self.odds[_WHEN, ALL, self.odds[_ODDS, ALL] < added / 4] = first
-            self.odds[_ODDS, ALL] += added
-            self.headroom = 0.0
-        elif rise > _PLAIN_MOVE:
-            self.odds[_ODDS, ALL] *= math.exp(-2 * rise)
-        explored = np.count_nonzero(table[:, PROPENSITY] < _EXPLORING)
-        self.exploring += (explored - self.exploring * len(table)) / (len(table) + _LATEST)
-        clock = settings.hazard, settings.youth - self.start
-        seen = table, links, targets, weights, self._form, noise, self.exploring
-        highest = _observe(*seen, better * self._size, *clock, self.odds, self.played)
+        self._follow_level(
+            rise * better / (self._size * noise**0.5), first, len(table), bool(weights.any())
+        )
+        slots, size = table[:, SLOT].astype(np.int64), better * self._size
+        gains = weights
+        if not weights.any():  # nothing can be followed, so nothing is worth a second look
+            self.odds[_ODDS, 1:] = 0
+        if self.doubt > _NEGLIGIBLE:  # the level has taken up what the latest rounds have in common
+            explored = table[:, PROPENSITY] < _SELDOM
+            explored |= self.plays[slots] < _SELDOM * self.plays.max()
+            self.exploring += (explored.sum() - self.exploring * len(table)) / (
+                len(table) + _LATEST
+            )
+            gains = size * min(max(self.fall, 0.5), 2) * (explored - self.exploring)
+        self.plays *= math.exp(-len(table) / _LATELY)
+        self.plays += np.bincount(slots, minlength=len(self.plays))
+        seen = table, links, targets, weights, self._form, noise, gains, size
+        highest = _observe(
+            *seen, settings.hazard, settings.youth - self.start, self.odds, self.played
+        )
         if self.odds[_ODDS, ALL, likeliest := self.odds[_ODDS, ALL].argmax()] > self._certain:
             change = ChangePoint(ALL, float(self.odds[_WHEN, ALL, likeliest]))
             self.odds[:], self.played[:] = 0, first
@@ -96,24 +104,25 @@ class ChangeOdds(Stored):
         self.odds[::2, self.odds[_ODDS] > 1] = 0  # the others were measured against it
         return change
 
+    def _follow_level(self, rise: float, now: float, rounds: int, is_fair: bool) -> None:
+        """A fall to a new low is cause for doubt, and a recovery ends it."""
+        settings, odds = self._settings, self.odds[_ODDS, ALL]
+        self.headroom *= 1 - min(rounds / (now + settings.youth - self.start), 1)
+        self.headroom = min(self.headroom + rise, _DEEPEST if is_fair else math.inf)
+        if self.headroom < -_PLAIN_MOVE:
+            if self.doubt < settings.fall_odds * _PLAIN_MOVE / 8:
+                self.odds[_WHEN, ALL], self.fall, self.exploring = now, 0.0, 0.0
+            odds += settings.fall_odds * min(-self.headroom, 2) / len(odds)
+            self.fall, self.headroom = self.fall - self.headroom, 0.0
+        elif rise > _PLAIN_MOVE:
+            odds *= math.exp(-2 * rise)
+
     def staleness(self, slots: Ints, now: float) -> Floats:
         """The variance that each action's link has from the odds that it has risen unseen."""
-        settings = self._settings
-        clock = float(now), settings.youth - self.start, settings.hazard
-        shift = settings.stale_shift * self._size
-        return _staleness(slots, *clock, shift, self.odds[_ODDS], self.played)
-
-
-@kernel
-def _staleness(
-    slots: Ints, now: float, youth: float, hazard: float, shift: float, odds: Floats, played: Floats
-) -> Floats:
-    variances = np.zeros(len(slots))
-    for action, slot in enumerate(slots):
-        if slot:
-            rise = odds[slot, 0] + hazard * math.log((now + youth) / (played[slot] + youth))
-            variances[action] = (shift * rise / (rise + 1)) ** 2
-    return variances
+        settings, youth = self._settings, self._settings.youth - self.start
+        unseen = settings.hazard * np.log((now + youth) / (self.played[slots] + youth))
+        odds = (self.odds[_ODDS, slots, 0] + unseen) * (slots > 0)
+        return (settings.stale_shift * self._size * odds / (odds + 1)) ** 2  # type: ignore[no-any-return]
 
 
 @kernel
@@ -129,7 +138,7 @@ def _ratio(shift: float, expected: float, target: float, weight: float, form: in
 @kernel
 def _observe(
     table: Floats, links: Floats, targets: Floats, weights: Floats, form: int, noise: float,
-    exploring: float, size: float, hazard: float, youth: float, odds: Floats, played: Floats,
+    gains: Floats, size: float, hazard: float, youth: float, odds: Floats, played: Floats,
 ) -> float:  # fmt: skip
     """Returns the highest odds of a change to one of these rounds' actions."""
     highest = 0.0
@@ -141,10 +150,10 @@ def _observe(
         if form == EVENT:
             expected = moderated(mean, variance)[0]
         else:
-            score = matched(mean, variance, target, 1.0, form)[0] * ((1 + variance) / noise) ** 0.5
+            score = matched(mean, variance, target, 1.0, form)[0] * math.sqrt(
+                (1 + variance) / noise
+            )
             expected = min(max(score, -_LARGEST_SCORE), _LARGEST_SCORE)
-        # The level has taken up what all the latest rounds have in common.
-        gain = size * ((table[row, PROPENSITY] < _EXPLORING) - exploring)
         for at in range(len(_SHIFTS)):
             ratio = _ratio(size * _SHIFTS[at], expected, target, weight, form)
             if odds[_RATIO, slot, at] <= 1:
@@ -153,6 +162,6 @@ def _observe(
             odds[_ODDS, slot, at] = min((odds[_ODDS, slot, at] + added) * ratio, 1e100)
             highest = max(highest, odds[_ODDS, slot, at])
             if odds[_ODDS, ALL, at] > _NEGLIGIBLE:
-                ratio = _ratio(gain * _GAINS[at], expected, target, weight, form)
+                ratio = _ratio(gains[row] * _GAINS[at], expected, target, weight, form)
                 odds[_ODDS, ALL, at] = min(odds[_ODDS, ALL, at] * ratio, 1e100)
     return highest

@@ -15,8 +15,8 @@ from regretless.models.bayes.rounds import END, SLOT, START
 
 _AGES = np.append(0, 2.0 ** np.arange(27))  # the edges of the bins, in seconds
 MAX_WAIT = float(_AGES[-1])  # about two years
-_LIKELY_BINS = 8  # before any report, events are expected evenly in this many before the wait's end
-_LEAST_SHARE = 1e-4
+_LIKELY_BINS = 8  # before any report, events are expected in this many before the wait's end
+_LEAST_SHARE, _LARGEST_TOTAL = 1e-4, 2.5
 EVENTS, EXPOSURE = 0, 1  # the second is the events expected of a profile of 1
 
 
@@ -73,12 +73,17 @@ class Delays(Stored):
         settings, (events, exposure) = self._settings, self.sums.transpose(1, 0, 2)
         within = np.clip(self.wait / _AGES[1:] * 2 - 1, 0, 1)
         within[0] = min(self.wait, 1)
-        prior = np.where(_AGES[1:] > self.wait / 2**_LIKELY_BINS, 1, 0.01)
+        prior = (
+            np.where(_AGES[1:] > self.wait / 2**_LIKELY_BINS, _AGES[1:] / max(self.wait, 1), 1e-6)
+            ** 0.3
+        )
         prior /= max(prior @ within, 1e-9)
         strength = settings.common_delay_events
         common = (events.sum(axis=0) + strength * prior) / (exposure.sum(axis=0) + strength)
         strength = settings.own_delay_events
         self._profiles = common * (events + strength) / (exposure * common + strength)
+        # The regression has the scale as well, and the two must not drift apart without end.
+        self._profiles /= np.maximum(self._profiles @ within / _LARGEST_TOTAL, 1)[:, None]
         parts = self._profiles * within
         totals = np.maximum(parts.sum(axis=1), _LEAST_SHARE)
         # What is measured here is also measured by the regression, so only the rest is added.

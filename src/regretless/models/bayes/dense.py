@@ -19,11 +19,13 @@ from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.likelihood import matched
 from regretless.models.bayes.nuisance import Coupling, Nuisance, coupled
 from regretless.models.bayes.roots import shrink, triangular
+from regretless.models.bayes.rounds import TIME
 from regretless.models.bayes.variances import VarianceEvidence, Variances
 
 INTERCEPT, LINEAR, KERNEL = range(3)
 _CERTAIN = 4.0  # log odds past which scaling the prior would change nothing
-_NEGLIGIBLE = 0.004  # a share of a link's variance
+_LEAST_LEVERAGE = 0.005  # the share of a link's variance that an update takes away
+_GOLDEN = (5**0.5 - 1) / 2
 _TILE = 32  # rows multiplied at once
 _LEAST_BELIEF = 1e-3
 # The sd of links at which rewards are all but certain. The evidence would then raise the variances
@@ -40,7 +42,6 @@ class _Solved(NamedTuple):
     given_levels: WeightMoments
     prior: Precisions
     solution: Solution
-    axes: Floats  # from the terms on which the prior is diagonal to the features
     extra: Floats  # a root of what the levels add to the covariance
 
 
@@ -75,7 +76,7 @@ class DenseWeights:
         self, design: Predictors, targets: Floats, weights: Floats, form: int, links: Floats
     ) -> Steps:
         """Learn from rounds in turn. `links`, the moments of the other parts, become totals."""
-        rounds = design.context.features, design.members, targets, weights
+        rounds = design.context.features, design.members, design.table, targets, weights
         return Steps(*_update(*rounds, form, self.weights, self.roots, *links), links[1])
 
     def refit(
@@ -100,16 +101,18 @@ class DenseWeights:
             moments = WeightMoments(*(a + b for a, b in zip(moments, self.folded, strict=True)))
             coupling = new.joined(self.coupling)
         active = np.flatnonzero(moments.grams[:, 0, 0] > 0)
-        axes, prior = self._axes(moments.grams.sum(axis=0)), self._precisions(basis, len(active))
-        own = WeightMoments(axes.T @ moments.grams[active] @ axes, moments.crosses[active] @ axes)
-        solution, extra = hierarchy.solve(own, prior), coupling.loadings[:, active] @ axes
+        prior = self._precisions(basis, len(active))
+        if design.action is not None:  # the more such actions, the less of its own each can have
+            prior.contrast[1:] *= np.clip(design.slot_count / self.settings.described, 1, 30)
+        own = WeightMoments(moments.grams[active], moments.crosses[active])
+        solution, extra = hierarchy.solve(own, prior), coupling.loadings[:, active]
         if len(extra):
             among = Coupling(extra, coupling.shifts)
             weights, extra = coupled(solution, among)
             own.crosses[:] -= np.tensordot(among.values(weights), among.loadings, 1)
             solution = solution._replace(weights=weights, fit=float((weights * own.crosses).sum()))
-        self._latest = _Solved(moments, coupling, active, own, prior, solution, axes, extra)
-        self._take_weights(active, solution.weights @ axes.T)
+        self._latest = _Solved(moments, coupling, active, own, prior, solution, extra)
+        self._take_weights(active, solution.weights)
         links = self.means(design)
         self._saturated = bool(links.std() > _SATURATED)
         effects = nuisance.means + to_effects @ new.values(self.weights)
@@ -118,7 +121,7 @@ class DenseWeights:
     def finish(self, design: Predictors, noise: float, rounds: float, fold: bool) -> None:
         """Weigh whether the context has contrasts, scale their prior by that, and settle."""
         assert self._latest is not None
-        moments, coupling, active, own, prior, solution, axes, extra = self._latest
+        moments, coupling, active, own, prior, solution, extra = self._latest
         before = self.odds
         self.odds = self.prior_odds if self.weights.shape[1] > 1 else -math.inf
         if min(own.crosses.shape) > 1:
@@ -126,25 +129,21 @@ class DenseWeights:
             self.odds += ((solution.fit - fit) / noise - (solution.complexity - complexity)) / 2
         if self._saturated:
             self.odds = max(self.odds, before)
-        # Playing one action gives no evidence either way, and in a long run that would last.
-        odds = self.odds + math.log1p(rounds / self.settings.patience)
-        if -math.inf < odds < _CERTAIN:
-            prior.contrast[1:] /= max(expit(odds), _LEAST_BELIEF)
+        if -math.inf < self.odds < _CERTAIN:
+            prior.contrast[1:] /= max(expit(self.odds + self.settings.benefit), _LEAST_BELIEF)
             solution = hierarchy.solve(own, prior)
-            self._take_weights(active, solution.weights @ axes.T)
+            self._take_weights(active, solution.weights)
         # Real effects have heavier tails than the prior, so where an action has not been played
         # the uncertainty is that of a wider one. Early on there is exploration enough without it.
         if (wider := min(1 + rounds / self.settings.tail_rounds, self.settings.heavy_tail)) > 1.5:
             prior.contrast[1:] /= wider
             solution = hierarchy.solve(own, prior)
-        self.roots = aligned(
-            np.linalg.cholesky(axes / prior.contrast @ axes.T), moments.grams.shape
-        )
+        self.roots = aligned(np.diag(prior.contrast**-0.5), moments.grams.shape)
         if len(extra):  # what matters is how each compares with what is being played
             latest = design.context.features[-_LATEST:, : extra.shape[2]]
-            played = np.equal.outer(active, design.members[-_LATEST:]) @ latest @ axes / len(latest)
+            played = np.equal.outer(active, design.members[-_LATEST:]) @ latest / len(latest)
             extra[:, :, 0] -= np.tensordot(extra, played, 2)[:, None]
-        covariances = axes @ hierarchy.covariances(solution, prior, extra) @ axes.T
+        covariances = hierarchy.covariances(solution, prior, extra)
         self.roots[active], self._latest = np.linalg.cholesky(covariances), None
         if fold:
             scales = np.sqrt(np.einsum("aii->ai", moments.grams) + prior.contrast)
@@ -188,20 +187,6 @@ class DenseWeights:
     def _take_weights(self, active: Ints, weights: Floats) -> None:
         self.weights[:] = weights.mean(axis=0)
         self.weights[active] = weights
-
-    def _axes(self, gram: Floats) -> Floats:
-        """They whiten the linear terms part of the way, so that small differences between columns
-        that move together are not all but ruled out by the prior."""
-        axes, linear = np.eye(len(gram)), slice(1, 1 + self.linear)
-        if self.linear > 1 and self.settings.whitening:
-            means = gram[0, linear] / gram[0, 0]
-            covariance = gram[linear, linear] / gram[0, 0] - np.outer(means, means)
-            sds = np.sqrt(np.maximum(covariance.diagonal(), 0) + 1e-3)
-            values, vectors = np.linalg.eigh(covariance / np.outer(sds, sds))
-            factors = (np.maximum(values, 0) + self.settings.least_axis) ** -self.settings.whitening
-            factors /= np.sqrt((values @ factors**2 + 1e-9) / (values.sum() + 1e-9))
-            axes[linear, linear] = (vectors * factors) @ vectors.T * sds / sds[:, None]
-        return axes
 
     def _conform(self, linear: int, width: int) -> None:
         if self.folded is not None and linear > self.linear:
@@ -388,13 +373,13 @@ def _variances(features: Singles, members: Ints, roots: Singles) -> Floats:
 
 @kernel
 def _update(
-    features: Singles, members: Ints, targets: Floats, counts: Floats, form: int,
+    features: Singles, members: Ints, table: Floats, targets: Floats, counts: Floats, form: int,
     weights: Singles, roots: Singles, means: Floats, variances: Floats,
 ) -> tuple[Floats, Floats]:  # fmt: skip
     """The Kalman update. The mean's moves are gathered in `pull`, in the root's coordinates.
 
-    A round that would barely shrink the covariance moves only the mean, so the errors of the next
-    rounds can be found together.
+    Of the rounds that would barely shrink the covariance, a sample does so for all. The others move
+    only the mean, so the errors of the next rounds can be found together.
     """
     gradients, curvatures, width = np.empty(len(members)), np.empty(len(members)), roots.shape[1]
     gathered, errors = np.empty((_TILE, width), np.float32), np.empty((_TILE, width), np.float32)
@@ -419,8 +404,9 @@ def _update(
             for axis in range(width):
                 pull[0, axis] += np.float32(gradient) * errors[own, axis]
             precision = curvature / (1 + curvature * elsewhere)
-            if precision * variance > _NEGLIGIBLE:
-                shrink(root, errors[own:], precision, pull)
+            share, draw = precision * variance / _LEAST_LEVERAGE, table[row, TIME] * _GOLDEN
+            if share > draw - math.floor(draw):
+                shrink(root, errors[own:], precision / min(share, 1.0), pull)
                 reach = 0
                 break
         at, reach = at + own + 1, min(max(4 * reach, 1), _TILE)

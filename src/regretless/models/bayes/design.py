@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints, Mask, Singles
+from regretless.core.matrices import LANES
 from regretless.core.model_file import State
 from regretless.features.basis import NO_BASIS, Basis, linear_basis, sample_rows, with_kernel
 from regretless.features.matches import NO_MATCHES, Matches
@@ -36,6 +37,7 @@ class Predictors(NamedTuple):
     slots: Ints
     members: Ints  # which regression over the context is each action's
     is_catalogue: bool  # whether actions may share one
+    slot_count: int  # of the actions known
     map: "FeatureMap"
     known: list[Floats]  # the tables of the two vocabularies
 
@@ -49,8 +51,10 @@ class Predictors(NamedTuple):
             return self
         action = self.action and self.action.take(rows)
         matches = None if self.matches is None else self.matches[rows]
-        rounds = self.table[rows], self.slots[rows], self.members[rows]
-        return Predictors(self.context.take(rows), action, matches, *rounds, *self[-3:])
+        return self._replace(
+            context=self.context.take(rows), action=action, matches=matches,
+            table=self.table[rows], slots=self.slots[rows], members=self.members[rows],
+        )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,8 @@ class FeatureMap:
         table = rounds.table[rows[0] : rows[-1] + 1]
         slots = table[:, SLOT].astype(np.int64)
         known = [side.vocabulary.known[: side.vocabulary.size] for side in rounds.sides]
-        rest = table, slots, membership.members[slots], membership.is_catalogue, self, known
+        actions_known = membership.is_catalogue, len(membership.members) - 1
+        rest = table, slots, membership.members[slots], *actions_known, self, known
         if old is not None and old.map is self:
             return Predictors(old.context, old.action, old.matches, *rest)
         action = matches = None
@@ -122,11 +127,17 @@ def fitted_map(
         weights = relevance.of(context.groups) ** (settings.relevance / 2)
         metric = _metric(terms.astype(float), weights, settings.most_axes)
         fewest = settings.kernel_terms * (2 if terms.shape[1] >= _MANY_TERMS else 3) // 3
-        context = with_kernel(context, terms, metric, settings.landmarks, fewest)
+        curves = fewest + -(1 + terms.shape[1] + fewest) % LANES
+        context = with_kernel(context, terms, metric, settings.landmarks, curves)
     if not rounds.actions.vocabulary.size:
         return FeatureMap(context)
     actions = rounds.actions.entries(rows)
     action = linear_basis(actions, rules[1], bent[:0], 0 * slots, targets)
+    numbers = np.isin(action.direct, action.scales.straight[1])
+    if not action.components.size and 0 < numbers.sum() <= settings.action_curves:
+        terms = np.unique(action.expand(actions)[0][:, 1:], axis=0)
+        metric = np.eye(len(numbers))[:, numbers]
+        action = with_kernel(action, terms, metric, settings.landmarks // 3, settings.action_curves)
     return FeatureMap(context, action, NO_MATCHES.extended(contexts, actions))
 
 

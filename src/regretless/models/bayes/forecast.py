@@ -34,40 +34,40 @@ def forecast(
 ) -> list[Any]:  # fmt: skip
     """For each side, what `add_side` takes. `offer` is the offer's key."""
     inputs = described = None
+    # A part that is None is not even compiled.
+    has_tokens = any(len(regression.tokens.sums) for regression in outcome.regressions)
     if features.action is not None and actions is not None:
         inputs = Inputs.of(features.action, actions)
-        columns = np.ascontiguousarray(inputs.features[:, 1:].T)
-        described = actions.starts, actions.items, features.matches.pairs, columns
+        described = actions.starts, actions.items, features.matches.pairs
 
     def arrays(regression: Regression | None) -> tuple[Any, ...]:
-        if regression is None:
-            return _absent()
-        return True, regression.by_action(slots, inputs, offer, now), *_weights_of(regression)
+        present, regression = regression is not None, regression or _absent()
+        terms = regression.by_action(slots, inputs, offer, now) if present else np.empty((0, 0))
+        dense, tokens, products = regression.dense, None, None
+        if has_tokens:
+            tokens = regression.tokens.arrays
+        if inputs is not None and features.action is not None:
+            columns = regression.products.action_arrays(features.action, inputs.features)
+            products = described, columns, regression.products.arrays
+        return terms, dense.weights, dense.roots, tokens, products
 
     sides, usual = [], outcome.hurdle.usual[slots]
     for side in outcome.sides:
         form, noise = (side.size.form, side.size.noise) if side.size else (EVENT, 0.0)
         unit = form, float(side.centre), float(side.spread), noise
-        sides.append(
-            held(((arrays(side.event), arrays(side.size)), members, described, usual, unit))
-        )
+        sides.append(held(((arrays(side.event), arrays(side.size)), members, usual, unit)))
         usual = 0 * usual
     return sides
 
 
-def _weights_of(regression: Regression) -> tuple[Any, ...]:
-    dense = regression.dense
-    return dense.weights, dense.roots, regression.tokens.arrays, regression.products.arrays
-
-
 @cache
-def _absent() -> tuple[Any, ...]:
-    """Arrays of the right types. Making them runs a kernel, which an import must not."""
-    return False, np.empty((0, 0)), *_weights_of(Regression(Hyperparameters(), EVENT, 1.0))
+def _absent() -> Regression:
+    """It has arrays of the right types. Making them runs a kernel, which an import must not."""
+    return Regression(Hyperparameters(), EVENT, 1.0)
 
 
 @kernel
-def expanded(starts: Ints, items: Floats, reader: Any) -> Expanded:
+def expand_entries(starts: Ints, items: Floats, reader: Any) -> Expanded:
     """`reader` holds a vocabulary's `table` and `known`, and a basis's `arrays` and `width`."""
     table, known, basis, width = reader.value
     keys = find_keys(table, known, items)
@@ -77,21 +77,25 @@ def expanded(starts: Ints, items: Floats, reader: Any) -> Expanded:
 
 
 @kernel
-def expanded_cells(cells: Any, reader: Any) -> Expanded:
-    starts, items = make_entries(*cells)
-    return expanded(starts, items, reader)
-
-
-@kernel
-def _add_described(
-    starts: Ints, items: Floats, features: Singles, described: Any, products: Any, links: Floats
+def _add_parts(
+    contexts: Expanded, members: Ints, tokens: Any, products: Any, is_choice: bool, links: Floats
 ) -> None:
-    if described is not None:  # else this is not even compiled
-        action_starts, action_items, pairs, columns = described
+    starts, items, keys, features, rare = contexts
+    if tokens is not None:  # noqa: SIM102, since Numba drops only a whole branch
+        if len(rare):
+            add_tokens(starts, items, keys, rare, members, tokens, links)
+    if products is not None:
+        for row in range(len(features) if is_choice else 0):  # the products have this variance too
+            least = math.inf
+            for action in range(len(members)):
+                least = min(least, links[1, row, action])
+            for action in range(len(members)):
+                links[1, row, action] -= least
+        (action_starts, action_items, pairs), columns, arrays = products
         matches = np.empty((len(features), links.shape[2], len(pairs)), np.float32)
         if len(pairs):
             agree(starts, items, action_starts, action_items, pairs, False, matches)
-        add_products(features, columns, matches, products, links)
+        add_products(features, columns, matches, arrays, links)
 
 
 @kernel
@@ -101,18 +105,16 @@ def add_side(contexts: Expanded, side: Any, gains: Floats, reach: float, payoffs
     A link's tails are uneven. With a `reach`, an sd is the slope up to that many standard
     deviations of the link, in the direction that pays, and no less than the action's staleness.
     """
-    starts, items, keys, features, rare = contexts
-    regressions, members, described, usual, (form, centre, spread, noise) = side.value
+    features = contexts[3]
+    regressions, members, usual, (form, centre, spread, noise) = side.value
     event = size = np.empty((2, 0, 0))
     for at in range(2):
-        present, _, weights, roots, tokens, products = regressions[at]
-        if present:
+        terms, weights, roots, tokens, products = regressions[at]
+        if len(terms):
             links = dense_links(features, members, weights, roots)
-            if len(rare):
-                add_tokens(starts, items, keys, rare, members, tokens, links)
-            _add_described(starts, items, features, described, products, links)
+            _add_parts(contexts, members, tokens, products, reach > 0, links)
             event, size = (event, links) if at else (links, size)
-    of_event, of_size, upside = regressions[0][1], regressions[1][1], 1.0 * (reach > 0)
+    of_event, of_size, upside = regressions[0][0], regressions[1][0], 1.0 * (reach > 0)
     for row in range(len(features)):
         own = row if len(gains) > 1 else 0
         for action in range(len(members)):
@@ -144,3 +146,12 @@ def add_side(contexts: Expanded, side: Any, gains: Floats, reach: float, payoffs
                 sd = math.hypot(sd, gain * probability * amount_sd)
             others = payoffs[1, row, action]
             payoffs[1, row, action] = math.hypot(sd, others) if others else sd
+
+
+@kernel
+def add_only_side(
+    cells: Any, reader: Any, side: Any, gains: Floats, reach: float, payoffs: Floats
+) -> None:
+    """The commonest case in one call, since arrays are slow to pass in and out of kernels."""
+    starts, items = make_entries(*cells)
+    add_side(expand_entries(starts, items, reader), side, gains, reach, payoffs)

@@ -10,18 +10,22 @@ class Hyperparameters:
     most_terms: int = 256  # linear terms of the context
     most_action_terms: int = 64
     most_product_terms: int = 64  # of the context's, that are multiplied by an action's
+    most_joint_weights: tuple[int, int] = (256, 24)  # products with a covariance, and action terms
+    action_curves: int = 6  # kernel terms of an action's numbers, if it has at most this many
     most_splines: int = 3  # numbers whose effect may bend at 24 knots
     most_axes: int = 32  # along which the kernel measures distance
     landmarks: int = 96
     kernel_terms: int = 48  # at least, and two thirds of that beside many linear terms
     relevance: float = 1.0  # the power of a field's variance that weighs it in that distance
-    curve_relevance: float = 1.0
+    curve_relevance: float = 0.3  # what the kernel's own slope along a field adds to that variance
 
     # The prior. Variances are of logits, for all of a part's terms together.
     intercept_variance: float = 0.15
     linear_variance: float = 0.3
     kernel_variance: float = 0.5
     shared_share: float = 0.05  # of those, for what moves all actions alike
+    # Of the linear variance: for an action's features, the context's, their products, and matches.
+    product_shares: tuple[float, ...] = (0.3, 0.3, 1.0, 1.0)
     token_variance: float = 0.03
     shared_token_variance: float = 0.006
     widest_tokens: tuple[float, float] = (0.5, 5.0)  # a word and an id, where rewards are certain
@@ -32,11 +36,9 @@ class Hyperparameters:
     field_spread: float = 1.5  # the same for a field about the others
     band_spread: float = 1.0  # and for a band of kernel terms
     context_odds: float = 0.0  # the prior log odds that the context changes the best action
-    patience: float = 5000.0  # rounds, past which those odds count for ever less in play
+    benefit: float = 0.0
     heavy_tail: float = 3.0  # how much wider, at most, the prior is for exploring
     tail_rounds: float = 5000.0  # after which it is twice as wide
-    whitening: float = 0.25  # the power of the linear terms' inverse correlation, in their prior
-    least_axis: float = 0.02  # added to that correlation's eigenvalues
     taste_rank: int = 3  # the directions in which a token's effects on actions move together
     taste_variance: float = 0.3  # of a correlation between two actions
     least_residual: float = 0.1  # the share of a token's effect that tastes leave
@@ -56,23 +58,22 @@ class Hyperparameters:
     # For actions with no features, and with them:
     most_members: tuple[int, int] = (128, 32)  # actions with a regression of their own
     fewest_plays: tuple[int, int] = (16, 128)  # to get one, where not all can
-    described_share: float = 1.0  # of the variances of an action's own weights, if it has features
+    described: float = 4.0  # past this many actions with features, each one's own weights shrink
 
     # What all actions share
     shortest_cell: int = 128  # rounds
     most_cells: int = 128
     level_hazard: float = 0.003  # of a step of each size, from one cell to the next
-    origin_variance: float = 0.25  # of the first level after a fold
     stratum_variance: float = 2.0  # of an offer's or a position's effect
 
     # Changes in the differences
-    hazard: float = 1.0  # changes expected each time that the learner's age grows e-fold
+    hazard: float = 0.4  # changes expected each time that the learner's age grows e-fold
     youth: float = 2000.0  # rounds added to that age
     stale_shift: float = 2.0  # the standard deviation, in change sizes, if a rise is certain
     change_size: float = 1.0  # in logits
     gaussian_shift: float = 0.5  # noise standard deviations that are as plain to see as one logit
     detection_odds: float = 9.0  # log odds at which an action's earlier rounds are dropped
-    fall_odds: float = 0.3  # that all has changed, for each change size that the level falls
+    fall_odds: float = 0.6  # that all has changed, for each change size that the level falls
     restart_odds: float = 6.0  # log odds of that, at which all earlier rounds are dropped
     doubt_share: float = 0.5  # of the decisions, times its probability, are spread evenly
 
@@ -82,11 +83,12 @@ class Hyperparameters:
     unripe_variance: float = 0.3  # of the logarithm of what has not been seen yet
 
     # Exploration
-    optimism: float = 0.55  # standard deviations, at round 5,000
-    least_optimism: float = 0.38
+    optimism: float = 0.65  # standard deviations, at round 5,000
+    least_optimism: float = 0.45
     reach: float = 3.0  # how far up the link's tail a probability's sd is measured
     catch_up: float = 2.5  # how fast the bold bound widens for an action that is little known
-    persistence: float = 0.0  # the same for the mild bound, where little is being estimated
+    persistence: float = 0.5  # the same for the mild bound, where little is being estimated
+    hedge: float = 0.6  # there, the share kept from an action that is all but unknown
     variety: float = 30.0  # weights measured, at which that is halved
     widest: float = 3.0  # the mild bound's largest sd, in units of the leader's
     boldness: float = 35.0  # the bold share is √(this / rounds), and at most a half

@@ -10,6 +10,7 @@ import numpy as np
 
 from regretless.core.arrays import Floats, Singles
 from regretless.core.kernel import inline_kernel
+from regretless.features.entries import place_in
 from regretless.models.bayes.offsets import PRECISION, SHIFT
 
 # A round's own squared gradient says nothing of a key's variance, and where events are rare its
@@ -30,10 +31,7 @@ def workspace() -> Floats:
 
 @inline_kernel
 def scales_of(field: float, fields: Floats, table: Floats) -> Scales:
-    low, high = 0, len(fields)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if fields[middle] < field else (low, middle)
+    low = place_in(fields, field)
     if low < len(fields) and fields[low] != field:
         low = len(fields)
     return table[low, 0], table[low, 1], table[low, 2]

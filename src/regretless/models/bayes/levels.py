@@ -15,7 +15,7 @@ from regretless.core.state import Stored, stored_as
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.likelihood import EVENT, expit, linearised, probabilities
 from regretless.models.bayes.nuisance import Nuisance
-from regretless.models.bayes.rounds import OFFER, POSITION, STAMP, TIME, decision_order
+from regretless.models.bayes.rounds import END, OFFER, POSITION, STAMP, TIME, decision_order
 
 # A cell's sums are of its rounds at the level ANCHOR. STEP is the variance of the step into it.
 WEIGHT, OBSERVED, EXPECTED, ANCHOR, LEVEL, STEP = range(6)
@@ -70,7 +70,10 @@ class Levels(Stored):
         if len(self.strata):
             links[0] += self._effects_of(table)
         state = self.cells, self.shares, self._form, noise, self.is_sorted
-        self.present, self.is_sorted = _update(cells, links, targets, weights, *state)
+        level, self.is_sorted = _update(cells, links, targets, weights, *state)
+        # A stretch says little of its decision's time, and stretches of all ages come in turn.
+        inertia = _LATEST / 2 * (table[-1, END] < np.inf and weights.mean() < 0.8)
+        self.present += (level - self.present) * (weights.sum() + 1) / (weights.sum() + 1 + inertia)
 
     def recut(self, table: Floats) -> Ints:
         """Make new cells and strata for these rounds, at their old levels. Returns each's cell."""
@@ -101,14 +104,16 @@ class Levels(Stored):
         for _ in range(3):
             counts = _sweep(table, self.shares, self._form, noise)
         self.shares = (counts + _PRIOR_CELLS * self._prior) / (counts.sum() + _PRIOR_CELLS)
-        self.present = float(np.median(table[cells[-_LATEST:], LEVEL]))
+        self.present = float(
+            np.median(table[cells[-int(_LATEST / min(weights.mean() + 0.01, 1)) :], LEVEL])
+        )
         return (table[:, LEVEL] - before)[cells]
 
     def nuisance(self, table: Floats, cells: Ints, curvature: Floats) -> Nuisance:
         """An effect for each run of cells with no step between them, and then for each stratum."""
         steps = self.cells[:, STEP]
         runs = np.cumsum(steps > 0)
-        variances = [0.0 if self.origin is None else self._settings.origin_variance]
+        variances = [0.0 if self.origin is None else (self.cells[0, LEVEL] - self.origin) ** 2]
         variances += [*steps[steps > 0], *[self._settings.stratum_variance] * len(self.strata)]
         root, count = np.eye(len(variances)), runs[-1] + 1
         root[:count, :count] = np.tri(count)

@@ -9,22 +9,13 @@ The last two have a noise, and all their variances are in units of it.
 """
 
 import math
-from enum import IntEnum
 
 import numpy as np
 
 from regretless.core.arrays import Floats
 from regretless.core.kernel import kernel
 
-
-class Likelihood(IntEnum):
-    EVENT = 0
-    GAMMA = 1
-    NORMAL = 2
-
-
-# Kernels take plain integers, since Numba is slow to tell an enum's type.
-EVENT, GAMMA, NORMAL = map(int, Likelihood)
+EVENT, GAMMA, NORMAL = range(3)  # not an enum, since Numba is slow to tell one's type
 
 _LEAST_CURVATURE = 1e-5
 _LARGEST_RATIO = 7.0  # the logarithm of an amount over its mean
@@ -44,7 +35,8 @@ def moderated(mean: float, variance: float) -> tuple[float, float]:
     """
     constant = 1 / math.sqrt(5 + 0.65 * mean * mean)
     scale = 1 / math.sqrt(1 + constant * variance)
-    slope = scale * (1 + 0.325 * variance * constant * (mean * constant * scale) ** 2)
+    shrunk = mean * constant * scale
+    slope = scale * (1 + 0.325 * variance * constant * shrunk * shrunk)
     return expit(scale * mean), slope
 
 

@@ -1,6 +1,7 @@
 """The default learner's model: the latest rounds, their features and the outcomes' regressions."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,15 @@ import numpy as np
 from regretless.core.action_index import ActionIndex
 from regretless.core.actions import Offer
 from regretless.core.arrays import Floats, Ints, Mask
-from regretless.core.contexts import Contexts
 from regretless.core.draw import Draw
 from regretless.core.kernel import held
 from regretless.core.model_file import State
 from regretless.core.state import Stored, stored_as
-from regretless.features.entries import Entries, cells_of, entries_of, no_entries
+from regretless.features.entries import Entries, entries_of, no_entries
 from regretless.features.vocabulary import COUNT, find_keys
 from regretless.models.bayes.changes import ALL, ChangePoint
 from regretless.models.bayes.design import FeatureMap
-from regretless.models.bayes.forecast import Expanded, expanded, expanded_cells, forecast
+from regretless.models.bayes.forecast import forecast
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.inbox import Inbox, key_of
 from regretless.models.bayes.likelihood import EVENT
@@ -92,14 +92,14 @@ class BayesModel(Stored):
         assert self.rounds is not None  # those that have come are stored first
         self._inbox = Inbox([outcome.column for outcome in outcomes])
 
-    def expand(self, rows: Contexts | Entries) -> Expanded:
+    @property
+    def reader(self) -> Any:
+        """What a kernel needs to expand contexts."""
         vocabulary, basis = self._rounds.contexts.vocabulary, self.features.context
         if self._read_with[0] is not vocabulary.table or self._read_with[1] is not basis:
             reader = held((vocabulary.table, vocabulary.known, basis.arrays, basis.width))
             self._read_with = vocabulary.table, basis, reader
-        if isinstance(rows, Entries):
-            return expanded(rows.starts, rows.items, self._read_with[2])
-        return expanded_cells(cells_of(rows), self._read_with[2])
+        return self._read_with[2]
 
     def forecast(self, outcome: Outcome, offer: Offer) -> list[Any]:
         if self._offer is not offer:
@@ -175,7 +175,8 @@ class BayesModel(Stored):
         if stamp < np.inf or self.held_back:
             self.held_back = rounds.hold_back(first, stamp)
         if not has_changed and self.regressions and first < len(self.ripe):
-            has_changed = self._update(np.arange(first, len(self.ripe)))
+            with one_thread() if self.features.action else nullcontext():
+                has_changed = self._update(np.arange(first, len(self.ripe)))
         to_fold = self.settings.most_rounds - rounds.count
         if self._is_full():
             self._fold(max(int(self.settings.kept_share * rounds.count), self.held_back))

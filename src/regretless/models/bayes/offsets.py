@@ -40,14 +40,13 @@ class ActionOffsets(Stored):
     def refit(
         self, design: Predictors, curvature: Floats, targets: Floats, noise: float
     ) -> tuple[Floats, float]:
-        guess = self._guess * (1 if design.action is None else self._settings.described_share)
-        self.variance = self.variance or guess
+        self.variance = self.variance or self._guess
         self.sums = self.folded + self._summed(design.slots, curvature, curvature * targets)
         links, prior = self.moments(design)[0], Variances.guessed(self.variance)
         means, variances = self.of(np.flatnonzero(self.sums[:, PRECISION]))
         measured, sizes = 1 - variances / self.variance, means**2 / self.variance / noise
         evidence = VarianceEvidence.of(0 * means, prior, sizes, measured, measured**2)
-        revised = prior.revised(evidence, guess, self._settings.intercept_spread, 0.0)
+        revised = prior.revised(evidence, self._guess, self._settings.intercept_spread, 0.0)
         self.variance = float(revised.values[-1])
         return links, float(measured.sum())
 

@@ -20,7 +20,7 @@ from regretless.models.bayes.hurdle import Hurdle, centre_and_spread, without_ru
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.likelihood import EVENT, GAMMA, NORMAL
 from regretless.models.bayes.regression import Regression
-from regretless.models.bayes.rounds import END, decision_order
+from regretless.models.bayes.rounds import END, START, decision_order
 
 _WILDEST = 4.0  # how far beyond the targets of the last refit one may move a regression
 _UNBOUNDED = [-1e6, 1e6]
@@ -40,23 +40,24 @@ class Sample(NamedTuple):
 class Departure(Stored):
     """The amounts above the usual one if `sign` is 1, those below it if -1, and all if 0."""
 
-    _stored = stored_as("sign", "centre", "spread", "bounds")
+    _stored = stored_as("sign", "centre", "spread", "bounds", "share")
 
     def __init__(self, settings: Hyperparameters, sign: int) -> None:
         self._settings, self.sign = settings, sign
         self.event: Regression | None = None
         self.size: Regression | None = None
         self.centre, self.spread, self.bounds = 0.0, 0.0, [0.0, 0.0]
+        self.share = 1.0  # of the decisions, that it holds
 
     @property
     def regressions(self) -> list[Regression]:
         return [each for each in (self.event, self.size) if each is not None]
 
     @property
-    def typical_sd(self) -> float:
-        if self.event is not None:
-            return abs(self.centre) * self.event.typical_sd
-        return abs(self.spread) * self.size.typical_sd if self.size else 0.0
+    def typical_sds(self) -> list[float]:
+        """What each regression adds to the sd of the amounts lately predicted."""
+        sds = [self.centre * self.event.typical_sd] if self.event else []
+        return sds + ([self.share * self.spread * self.size.typical_sd] if self.size else [])
 
     def holds(self, sizes: Floats) -> Mask:
         return self.read(sizes, _UNBOUNDED)[0]
@@ -67,13 +68,16 @@ class Departure(Stored):
         form = self.size.form if self.size else NORMAL
         return _read(sizes, self.sign, self.event is None, form, self.centre, unit, *bounds)
 
-    def refit(self, sizes: Floats, telling: Mask, is_whole: bool, rounding: float) -> None:
+    def refit(
+        self, sizes: Floats, telling: Mask, is_whole: bool, rounding: float, decisions: int
+    ) -> None:
         """Choose its regressions, and the unit of the sizes. Those of folded rounds stay."""
         settings = self._settings
         if self.event is None and not (is_whole and self.holds(sizes).all()):
             self.event = Regression(settings, EVENT, 1.0)
         if not (held := self.holds(sizes)).any():
             return
+        self.share = min(np.count_nonzero(held) / decisions, 1.0)
         typical = sizes[held & telling] if (held & telling).any() else sizes[held]
         centre, spread = centre_and_spread(typical)
         if (
@@ -190,8 +194,9 @@ class Outcome(Stored):
         if sides := [known.get(sign) or Departure(self._settings, sign) for sign in signs]:
             self.sides = sorted(sides, key=lambda side: -np.count_nonzero(side.holds(sizes)))
         rounding = _ROUNDING * float(np.abs(self.hurdle.capped(amounts)).max())
+        decisions = max(int(np.count_nonzero(table[:, START] == 0)), 1)
         for side in self.sides:
-            side.refit(sizes, telling, bool(is_whole) and not self.hurdle.gap, rounding)
+            side.refit(sizes, telling, bool(is_whole) and not self.hurdle.gap, rounding, decisions)
 
     def state(self) -> State:
         return super().state() | {"sides": [side.state() for side in self.sides]}

@@ -1,179 +1,285 @@
-"""What carries over to actions never seen: weights on an action's features, on their products
-with the context's, and on the matches between the two. Each weight has its own variance."""
+"""What carries over between actions: weights on their features, on the products of those with the
+context's, and on the matches between the two.
+
+The weights of the first context terms have a full covariance, as far as that is cheap. Playing one
+price then says what it should of the prices nearby. The other weights are taken to be independent.
+"""
 
 import math
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from regretless.core.arrays import Floats, Singles
+from regretless.core.arrays import Floats, Ints, Singles
 from regretless.core.kernel import kernel
 from regretless.core.matrices import multiply
 from regretless.core.model_file import State
+from regretless.core.state import Stored, stored_as
+from regretless.features.basis import Basis
 from regretless.models.bayes.design import FeatureMap, Predictors, Steps
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.variances import VarianceEvidence, Variances
 
 _ITERATIONS = 12
+_CONSTANT, _CURVES = -2.0, -3.0  # groups of an action's terms
 
 
-class ProductWeights:
-    """Weights are one vector: the (context terms, action terms) matrix, then the matches."""
+class _Terms(NamedTuple):
+    """Of some rounds. Their products are never all formed."""
+
+    context: Singles
+    action: Singles
+    matches: Singles
+
+    def squared(self) -> "_Terms":
+        return _Terms(*(part * part for part in self))
+
+    def times(self, weights: Floats) -> Floats:
+        size, singles = self.context.shape[1] * self.action.shape[1], weights.astype(np.float32)
+        slopes = self.context @ singles[:size].reshape(-1, self.action.shape[1])
+        links = np.einsum("ij,ij->i", slopes, self.action) + self.matches @ singles[size:]
+        return np.asarray(links, float)
+
+    def summed(self, weights: Floats) -> Floats:
+        """Each weight's feature, summed over the rounds with these weights."""
+        singles = weights.astype(np.float32)
+        matrix = self.context.T @ (singles[:, None] * self.action)
+        return np.concatenate([matrix.ravel(), singles @ self.matches], dtype=float)
+
+    def crossed(self, count: int) -> Singles:
+        """The features of the weights of the first `count` context terms."""
+        return _outer(self.context[:, :count], self.action)
+
+
+class ProductWeights(Stored):
+    """Weights are one vector: the (context terms, action terms) matrix, then the matches.
+
+    Their precision is `precisions` on the diagonal, and `couplings` off it among the first ones.
+    """
+
+    _stored = stored_as(
+        "shape", "joint", "means", "precisions", "couplings", "folded", "folded_couplings",
+        "context_odds",
+    )  # fmt: skip
 
     def __init__(self, settings: Hyperparameters, strength: float) -> None:
         self._settings = settings
-        self._guesses = [strength * settings.linear_variance * share for share in (0.3, 1, 1)]
+        self._guesses = [strength * settings.linear_variance * s for s in settings.product_shares]
         self.priors = [Variances.guessed(guess) for guess in self._guesses]
-        self.shape = (1, 0)  # of the matrix; the first context term is the constant
-        self.means, self.precisions = np.empty(0), np.empty(0)
-        self.folded = np.empty((2, 0))
-        self._sums = self.folded
         self.context_odds = -math.inf  # the log Bayes factor for the products and matches
+        self.restart()
 
-    @property
-    def arrays(self) -> tuple[Singles, int]:
-        """For `add_products`: the weights' means and variances, and how many context terms."""
-        return np.array([self.means, 1 / self.precisions], np.float32), self.shape[0]
+    def restart(self) -> None:
+        """For features that are new throughout."""
+        self.shape, self.joint = [1, 0], 0  # of the matrix, and its rows that have a covariance
+        self.means, self.precisions, self.folded = np.empty(0), np.empty(0), np.empty((2, 0))
+        self.couplings = self.folded_couplings = np.empty((0, 0))
+        self._expire()
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """Of the first weights."""
+        diagonal = np.diag(self.precisions[: len(self.couplings)])
+        return np.asarray(np.linalg.inv(self.couplings + diagonal), float)
+
+    @cached_property
+    def arrays(self) -> tuple[Singles, ...]:
+        """For `add_products`."""
+        (rows, columns), joint = self.shape, self.joint
+        both, size = np.array([self.means, self._independent()], np.float32), rows * columns
+        pairs = self.covariance.reshape(joint, columns, joint, columns).transpose(0, 2, 1, 3)
+        by_pairs = pairs.reshape(joint * joint, columns * columns * (joint > 0))
+        matrices = *both[:, :size].reshape(2, rows, columns), by_pairs, both[:, size:]
+        return tuple(np.ascontiguousarray(matrix, np.float32) for matrix in matrices)
 
     def moments(self, design: Predictors) -> Floats:
         terms = self._terms(design)
-        variances = self._times(_squares(terms), 1 / self.precisions)
-        return np.array([self._times(terms, self.means), variances])
+        crossed, variances = terms.crossed(self.joint), terms.squared().times(self._independent())
+        joint = np.einsum("ij,ij->i", crossed @ self.covariance.astype(np.float32), crossed)
+        return np.array([terms.times(self.means), variances + np.maximum(joint, 0)])
 
     def update(self, design: Predictors, steps: Steps) -> None:
         terms = self._terms(design)
-        curvature = steps.curvature / (1 + steps.curvature * steps.variance)
-        self.precisions += _summed(_squares(terms), curvature)
-        self.means += _summed(terms, steps.gradient) / self.precisions
+        self._add(terms, steps.curvature / (1 + steps.curvature * steps.variance))
+        self.means += self._solved(terms.summed(steps.gradient))
 
     def refit(
         self, design: Predictors, curvature: Floats, targets: Floats, noise: float
     ) -> tuple[Floats, float]:
         """By preconditioned conjugate gradients. Returns the links and the weights used."""
-        kinds = self._conform(design.map)
-        pairs = zip(self.priors, kinds, strict=True)
-        prior = np.concatenate([size / variances.of(groups) for variances, (groups, size) in pairs])
-        terms, known = self._terms(design), prior + self.folded[0]
-        own = _summed(_squares(terms), curvature)
-        self.precisions, means = known + own, self.means
-        residual = _summed(terms, curvature * (targets - self._times(terms, means)))
-        residual += self.folded[1] - known * means
+        groups, sizes, kinds = self._conform(design.map)
+        prior = sizes / np.choose(kinds, [variances.of(groups) for variances in self.priors])
+        terms, known, means = self._terms(design), prior + self.folded[0], self.means
+        self.precisions, self.couplings = known.copy(), self.folded_couplings
+        self._add(terms, curvature)
+
+        def pull(weights: Floats) -> Floats:
+            folded = _product(known, self.folded_couplings, weights)
+            return terms.summed(curvature * terms.times(weights)) + folded
+
+        residual = terms.summed(curvature * targets) + self.folded[1] - pull(means)
         direction, size = np.zeros(len(means)), np.inf
         for _ in range(_ITERATIONS):
-            size, before = residual @ (residual / self.precisions), size
+            step = self._solved(residual)
+            size, before = residual @ step, size
             if size < 0.01:
                 break
-            direction = residual / self.precisions + size / before * direction
-            moved = _summed(terms, curvature * self._times(terms, direction)) + known * direction
-            step = size / (direction @ moved)
-            means += step * direction
-            residual -= step * moved
-        self._sums = np.array([self.folded[0] + own, self.precisions * means])
-
-        measured, sizes, start = 1 - prior / self.precisions, means**2 * prior / noise, 0
-        gains = (means**2 * self.precisions / noise + np.log(prior / self.precisions))[
-            self.shape[1] :
-        ]
-        self.context_odds = float(gains.sum()) / 2 if len(gains) else -math.inf
-        spreads = self._settings.guess_spread, self._settings.field_spread
-        for kind, (groups, _) in enumerate(kinds):
-            at, start = slice(start, start + len(groups)), start + len(groups)
-            found = VarianceEvidence.of(
-                groups, self.priors[kind], sizes[at], measured[at], measured[at] ** 2
-            )
-            self.priors[kind] = self.priors[kind].revised(found, self._guesses[kind], *spreads)
-        return self._times(terms, means), float(measured.sum())
+            moved = pull(direction := step + size / before * direction)
+            means += size / (direction @ moved) * direction
+            residual -= size / (direction @ moved) * moved
+        self._prior = prior
+        return terms.times(means), self._revise(groups, kinds, noise)
 
     def fold(self) -> None:
-        self.folded = self._sums
+        """Straight after a refit."""
+        if len(self.means):
+            shifts = _product(self.precisions, self.couplings, self.means)
+            self.folded = np.array([self.precisions - self._prior, shifts])
+            self.folded_couplings = self.couplings
 
     def forget(self, _: None) -> None:
         self.means[:], self.folded = 0, np.zeros_like(self.folded)
+        self.folded_couplings = np.zeros_like(self.couplings)
+        self._expire()
 
-    def restart(self) -> None:
-        """For features that are new throughout."""
-        self.shape, self.means, self.folded = (1, 0), np.empty(0), np.empty((2, 0))
+    def _expire(self) -> None:
+        for name in ("covariance", "arrays"):
+            vars(self).pop(name, None)
 
-    def _conform(self, features: FeatureMap) -> list[tuple[Floats, float]]:
-        """Make room for new terms. Returns each kind's groups, and its terms' variance in all."""
+    def _independent(self) -> Floats:
+        """The variances of the weights that have no covariance, and 0 for those that do."""
+        return (np.arange(len(self.means)) >= len(self.couplings)) / self.precisions
+
+    def _solved(self, shifts: Floats) -> Floats:
+        return _product(self._independent(), self.covariance, shifts)
+
+    def _add(self, terms: _Terms, curvature: Floats) -> None:
+        scaled = terms.crossed(self.joint) * np.sqrt(curvature, dtype=np.float32)[:, None]
+        self.couplings = self.couplings + scaled.T @ scaled
+        np.fill_diagonal(self.couplings, 0)
+        # Sums in single precision can fall just short of positive definite.
+        self.precisions += terms.squared().summed(curvature) * (1 + 2e-5)
+        self._expire()
+
+    def _revise(self, groups: Floats, kinds: Ints, noise: float) -> float:
+        variances = self._independent()
+        variances[: len(self.couplings)] = self.covariance.diagonal()
+        measured, sizes = 1 - self._prior * variances, self.means**2 * self._prior / noise
+        gains = (self.means**2 / variances / noise + np.log(1 - measured))[kinds > 1]
+        self.context_odds = float(gains.sum()) / 2 if len(gains) else -math.inf
+        spreads = self._settings.guess_spread, self._settings.field_spread
+        for kind, prior in enumerate(self.priors):
+            at = kinds == kind
+            sums = groups[at], prior, sizes[at], measured[at], measured[at] ** 2
+            self.priors[kind] = prior.revised(
+                VarianceEvidence.of(*sums), self._guesses[kind], *spreads
+            )
+        return float(measured.sum())
+
+    def _conform(self, features: FeatureMap) -> tuple[Floats, Floats, Ints]:
+        """Make room for new terms. Returns each weight's group, size and kind.
+
+        The kinds are the action's effect, the context's, their products, and the matches. The size
+        is the variance that the terms of its kind have in all.
+        """
         assert features.action is not None
-        context, action = (
-            features.context.groups[: self._settings.most_product_terms],
-            features.action.groups,
+        settings, basis, pairs = self._settings, features.action, features.matches.pairs
+        context = np.append(0, features.context.groups[: settings.most_product_terms])
+        action = np.concatenate([[_CONSTANT], np.full(basis.curves, _CURVES), basis.groups])
+        self._resize(len(context), len(action), len(pairs))
+        groups = np.append(context[:, None] / 3 + action, pairs[:, 0] / 3 + pairs[:, 1])
+        by_context = np.where(np.arange(len(context)), features.context.variance, 1)
+        sizes = np.outer(
+            by_context, np.where(np.arange(len(action)) > basis.curves, basis.variance, 1)
         )
-        old, shape = np.vstack([self.means, self.folded]), (1 + len(context), len(action))
-        matrix, matches = np.split(old, [self.shape[0] * self.shape[1]], axis=1)
-        room = [(0, 0), *((0, new - had) for new, had in zip(shape, self.shape, strict=True))]
-        matrix = np.pad(matrix.reshape(3, *self.shape), room).reshape(3, -1)
-        count = len(features.matches.pairs)
-        new = np.hstack([matrix, np.pad(matches, ((0, 0), (0, count - matches.shape[1])))])
-        self.shape, self.means, self.folded = shape, new[0], new[1:]
-        crossed = (context[:, None] / 3 + action).ravel()
-        matched = features.matches.pairs[:, 0] / 3 + features.matches.pairs[:, 1]
-        variance = features.action.variance
-        return [(action, variance), (crossed, variance * features.context.variance), (matched, 1.0)]
+        kinds = np.full(self.shape, 2)
+        kinds[:, 0], kinds[0] = 1, 0
+        return (
+            groups,
+            np.append(sizes, np.ones(len(pairs))),
+            np.append(kinds, [3] * len(pairs)).astype(int),
+        )
 
-    def _terms(self, design: Predictors) -> list[Singles]:
+    def _resize(self, rows: int, columns: int, matches: int) -> None:
+        (had_rows, had_columns), (most, widest) = self.shape, self._settings.most_joint_weights
+        joint = min(rows, most // columns) if columns <= widest else 0
+        old, new = np.vstack([self.means, self.folded]), np.zeros((3, rows * columns + matches))
+        places = (np.arange(had_rows)[:, None] * columns + np.arange(had_columns)).ravel()
+        places = np.append(places, rows * columns + np.arange(old.shape[1] - len(places)))
+        new[:, places] = old
+        couplings = np.zeros((joint * columns,) * 2)
+        kept = min(joint, self.joint) * had_columns
+        couplings[np.ix_(places[:kept], places[:kept])] = self.folded_couplings[:kept, :kept]
+        if joint < self.joint:  # the couplings that are lost must not move the means
+            new[2] = _product(new[1], couplings, new[0])
+        self.shape, self.joint = [rows, columns], joint
+        self.means, self.folded, self.folded_couplings = new[0], new[1:], couplings
+
+    def _terms(self, design: Predictors) -> _Terms:
         assert design.action is not None
+        assert design.map.action is not None
         assert design.matches is not None
         contexts = np.ascontiguousarray(design.context.features[:, : self.shape[0]])
-        return [contexts, design.action.features[:, 1 : 1 + self.shape[1]], design.matches]
+        actions = _action_terms(design.map.action, design.action.features)[:, : self.shape[1]]
+        matches = design.matches[:, : len(self.means) - self.shape[0] * self.shape[1]]
+        return _Terms(contexts, actions, matches)
 
-    def _times(self, terms: list[Singles], weights: Floats) -> Floats:
-        matrix, matches = np.split(weights.astype(np.float32), [self.shape[0] * self.shape[1]])
-        products = np.einsum("ij,ij->i", terms[0] @ matrix.reshape(self.shape), terms[1])
-        return (products + terms[2] @ matches).astype(float)  # type: ignore[no-any-return]
+    def action_arrays(self, basis: Basis, features: Singles) -> tuple[Singles, ...]:
+        """For `add_products`: the terms of the actions on offer, their squares and their pairs."""
+        terms = _action_terms(basis, features)[:, : self.shape[1]]
+        pairs = _outer(terms, terms[:, : terms.shape[1] * (self.joint > 0)])
+        return tuple(np.ascontiguousarray(part.T) for part in (terms, terms * terms, pairs))
 
     def state(self) -> State:
-        weights = {"means": self.means, "precisions": self.precisions, "folded": self.folded}
-        return {
-            "priors": [each.state() for each in self.priors],
-            "shape": self.shape,
-            "context_odds": self.context_odds,
-            **weights,
-        }
+        return super().state() | {"priors": [prior.state() for prior in self.priors]}
 
     def restore(self, state: State) -> None:
-        self.priors = [Variances.from_state(each) for each in state["priors"]]
-        self.context_odds = state["context_odds"]
-        self.shape = (state["shape"][0], state["shape"][1])
-        self.means, self.precisions, self.folded = (
-            state["means"],
-            state["precisions"],
-            state["folded"],
-        )
+        super().restore(state)
+        self.priors = [Variances.from_state(prior) for prior in state["priors"]]
+        self._expire()
 
 
-def _squares(terms: list[Singles]) -> list[Singles]:
-    return [part**2 for part in terms]
+def _action_terms(basis: Basis, features: Singles) -> Singles:
+    """The constant, the curves and then the linear terms, which alone can grow in number."""
+    linear = 1 + len(basis.centres)
+    return np.hstack([features[:, :1], features[:, linear:], features[:, 1:linear]])
 
 
-def _summed(terms: list[Singles], weights: Floats) -> Floats:
-    """Each weight's feature, summed over the rounds with these weights."""
-    singles = weights.astype(np.float32)
-    matrix = terms[0].T @ (singles[:, None] * terms[1])
-    return np.concatenate([matrix.ravel(), singles @ terms[2]], dtype=float)
+def _outer(left: Singles, right: Singles) -> Singles:
+    return (left[:, :, None] * right[:, None]).reshape(len(left), left.shape[1] * right.shape[1])
+
+
+def _product(diagonal: Floats, block: Floats, vector: Floats) -> Floats:
+    product = diagonal * vector
+    product[: len(block)] += block @ vector[: len(block)]
+    return product
 
 
 @kernel
 def add_products(
-    contexts: Singles, actions: Singles, matches: Singles, arrays: tuple[Singles, int],
-    found: Floats,
+    contexts: Singles, actions: tuple[Singles, ...], matches: Singles,
+    arrays: tuple[Singles, ...], links: Floats,
 ) -> None:  # fmt: skip
-    """Add to (2, rows, actions) means and variances. `actions` are columns here."""
-    both, terms = arrays
-    size, rows = terms * len(actions), len(contexts)
-    slopes, totals = (
-        np.empty((rows, len(actions)), np.float32),
-        np.empty((rows, actions.shape[1]), np.float32),
-    )
-    for moment in range(2):
-        matrix = both[moment, :size].copy().reshape(terms, len(actions))
-        multiply(contexts * contexts if moment else contexts, matrix, slopes, rows, False)
-        multiply(slopes, actions * actions if moment else actions, totals, rows, False)
+    """Add to (2, rows, actions) means and variances. Each is a bilinear form of the two sides."""
+    rows, count, joint = len(contexts), links.shape[2], int(math.sqrt(len(arrays[2])) + 0.5)
+    totals = np.empty((rows, count), np.float32)
+    for part in range(3 if joint else 2):
+        matrix = arrays[part]
+        terms = np.empty((rows, len(matrix)), np.float32)
         for row in range(rows):
-            for action in range(totals.shape[1]):
-                found[moment, row, action] += totals[row, action]
-                for match in range(matches.shape[2]):
+            for term in range(len(matrix)):
+                if part == 2:
+                    terms[row, term] = contexts[row, term // joint] * contexts[row, term % joint]
+                else:
+                    terms[row, term] = contexts[row, term] * (contexts[row, term] if part else 1)
+        slopes = np.empty((rows, matrix.shape[1]), np.float32)
+        multiply(terms, matrix, slopes, rows, False)
+        multiply(slopes, actions[part], totals, rows, False)
+        for row in range(rows):
+            for action in range(count):
+                total = totals[row, action]
+                for match in range(arrays[3].shape[1] if part < 2 else 0):
                     value = matches[row, action, match]
-                    value *= value if moment else np.float32(1)
-                    found[moment, row, action] += both[moment, size + match] * value
+                    total += arrays[3][part, match] * value * (value if part else np.float32(1))
+                links[min(part, 1), row, action] += max(total, 0.0) if part else total

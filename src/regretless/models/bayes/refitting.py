@@ -72,7 +72,8 @@ def refit(model: "BayesModel", fold: bool = False) -> None:
 
 def _thaw(model: "BayesModel") -> bool:
     """Whether folded rounds still fix the features. A few are not worth that, and are dropped."""
-    folded = max((regression.folded_rounds for regression in model.regressions), default=0.0)
+    spans = [r.since[ALL] - r.changes.start for r in model.regressions if r.folded_rounds]
+    folded = max(spans, default=0.0)
     if 0 < _OUTWEIGHED * folded < model.rounds.count:
         for regression in model.regressions:
             regression.forget(ChangePoint(ALL, regression.changes.start), 0)

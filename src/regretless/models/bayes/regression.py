@@ -102,18 +102,16 @@ class Regression(Stored):
         self, design: Predictors, values: Floats, better: float
     ) -> tuple[ChangePoint | None, int]:
         """Learn from new rounds. Returns any change, and how many rounds must await a refit."""
-        table, (targets, weights), level = (
-            design.table,
-            self._weighed(design, values),
-            self.levels.present,
-        )
-        links, parts = np.zeros((2, len(targets))), self._parts(design)
+        table, parts, level = design.table, self._parts(design), self.levels.present
+        links = np.zeros((2, len(values)))
         for part in parts:
             links += part.moments(design)
         links[0] += (dense := self.dense.means(design))
-        if design.unread:
-            rest = links.copy()
+        rest = links.copy()
+        if design.unread or self.delays:
             rest[0] += self.levels.at(table)
+        targets, weights = self._weighed(self._shares(table), table, values, rest[0])
+        if design.unread:
             links += self._filter_tokens(design, rest, targets, weights)
         self.levels.update(table, links, targets, weights, self.noise)
         if self.delays:
@@ -141,20 +139,23 @@ class Regression(Stored):
 
     def residuals(self, design: Predictors, links: Links, values: Floats) -> tuple[Floats, Floats]:
         """What these `links` leave of the targets, and the variance expected of that."""
-        (means, variances), (targets, weights) = sum(links.values()), self._weighed(design, values)  # type: ignore[misc]
+        table, (means, variances) = design.table, sum(links.values(), np.zeros((2, len(values))))
+        targets, weights = self._weighed(self._shares(table), table, values, means)
         curvature, working = linearised(means, variances, 0 * means, targets, self.form)
         residuals = (curvature := curvature * weights) * (working - means)
         return residuals, curvature * (residuals @ residuals / curvature.sum())
 
     def refit(self, design: Predictors, values: Floats, start: Links | None, fold: bool) -> None:
         """From the `links` that these rounds had under the features before, if any."""
+        if start and self.form == EVENT and _is_astray(sum(start.values())[0], values):  # type: ignore[index]
+            start = None
         table, turns = design.table, 1 + (self.folded_rounds < len(values)) + (start is None)
         start = start or self._flat(design, values)
         links = {part: moments[0] for part, moments in start.items()}
         rest = sum(start.values(), np.zeros((2, len(values))))
         if self.delays:
             self.delays.refit(table, values, probabilities(*rest))
-        targets, weights = self._weighed(design, values)
+        targets, weights = self._weighed(shares := self._shares(table), table, values, rest[0])
         tokens = self._refit_tokens(design, rest, targets, weights)
         total, cells = rest[0] + tokens[0], self.levels.recut(table)
         unsure = rest[1] * (self.form == EVENT) + tokens[1]
@@ -165,6 +166,7 @@ class Regression(Stored):
                 cells, np.array([total, unsure]), targets, weights, self.noise
             )
             total, links[self.levels] = total + moved, links[self.levels] + moved
+            targets, weights = self._weighed(shares, table, values, total)
             curvature, working = linearised(total, rest[1], tokens[1], targets, self.form)
             curvature *= (trusted := weights * self._reliability(design, cells, targets, total))
             used = self._backfit(design, cells, curvature, working - tokens[0], links)
@@ -219,19 +221,28 @@ class Regression(Stored):
         parts: list[Component] = [self.products] if design.action is not None else []
         return [*parts, self.offsets] if design.is_catalogue else parts
 
-    def _weighed(self, design: Predictors, values: Floats) -> tuple[Floats, Floats]:
-        """Targets and weights. An event in a stretch is a large target with a small weight."""
-        weights = design.table[:, WEIGHT].copy()
-        if not self.delays:
-            return values, weights
-        shares = self.delays.shares(design.table)
-        return values / shares, weights * shares
+    def _shares(self, table: Floats) -> Floats | None:
+        return self.delays.shares(table) if self.delays else None
+
+    def _weighed(
+        self, shares: Floats | None, table: Floats, values: Floats, links: Floats
+    ) -> tuple[Floats, Floats]:
+        """Targets and weights. An event in a stretch is a large target with a small weight.
+
+        The weights give the score of an event whose probability is the share of the whole wait's.
+        """
+        if shares is None:
+            return values, table[:, WEIGHT].copy()
+        chances = probabilities(links, 0 * links)
+        weights = shares * (1 - chances) / (1 - np.minimum(shares, 1) * chances)
+        return values / shares, table[:, WEIGHT] * weights
 
     def _flat(self, design: Predictors, values: Floats) -> Links:
         """One link for all rounds, to start from."""
-        targets, weights = self._weighed(design, values)
-        mean = (weights @ targets + 0.5 * (self.form == EVENT)) / (weights.sum() + 1)
-        link = math.log(mean / max(1 - mean, 1e-3)) if self.form == EVENT else mean
+        weights, shares = design.table[:, WEIGHT], self._shares(design.table)
+        exposure = weights.sum() if shares is None else weights @ shares
+        mean = (weights @ values + 0.5 * (self.form == EVENT)) / (exposure + 1)
+        link = math.log(mean / max(1 - mean, 0.5 / (exposure + 1))) if self.form == EVENT else mean
         self.levels.present = 0.0
         self.levels.forget_times()
         self.levels.effects[:] = 0
@@ -313,3 +324,9 @@ class Regression(Stored):
         self.typical_sd += share * (mean_sd(links, self.noise, self.form) - self.typical_sd)
         ratios = steps.curvature * steps.variance
         self.leverage += share * (float(np.mean(ratios / (1 + ratios))) - self.leverage)
+
+
+def _is_astray(links: Floats, events: Floats) -> bool:
+    """Whether a fit is so sure of what did not happen that Newton's method might not recover."""
+    wrongness = np.where(events, -links, links)
+    return bool(np.mean(wrongness * (wrongness > 8)) > 0.05)

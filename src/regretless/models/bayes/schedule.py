@@ -35,7 +35,8 @@ class Schedule(Stored):
         """
         rounds, longest = max(now - self.changed, SHORTEST_GAP), self._settings.longest_block
         entries = min(max(held.contexts.size / max(held.count, 1), 1), _RICH)
-        return int(min(rounds / SHORTEST_GAP, (rounds * entries / 2) ** 0.5, longest))
+        block = max((rounds * entries / 2) ** 0.5, rounds / 64)
+        return int(min(rounds / SHORTEST_GAP, block, longest))
 
     def plan(self, now: float, unread: float, surprises: float) -> None:
         """After a refit, whose rounds had this many of each on average."""

@@ -8,7 +8,7 @@ import numpy as np
 from regretless.core.arrays import Floats, Ints, Singles
 from regretless.core.kernel import kernel
 from regretless.core.model_file import State
-from regretless.features.entries import FIELD, is_word
+from regretless.features.entries import FIELD, are_words
 from regretless.features.vocabulary import COUNT
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.key_posterior import (
@@ -58,7 +58,7 @@ class TokenPrior:
         """For kernels: the fields, each one's scales and residual variance, and [1, L]."""
         fields = np.append(np.union1d(self.contrast.groups, self.shared.groups), -1)
         shared, contrast = self.shared.of(fields) * self._has_shared, self.contrast.of(fields)
-        tasted = ~is_word(fields) & self.loadings.any()
+        tasted = ~are_words(fields) & self.loadings.any()
         residual = contrast * np.where(tasted, self.residual, 1)
         table = np.column_stack([np.sqrt(shared), np.sqrt(contrast) * tasted, residual])
         self.arrays = fields[:-1], table, np.insert(self.loadings, 0, 1, axis=1)
@@ -70,7 +70,7 @@ class TokenPrior:
         fields, found = known[keys, FIELD], self._marginal(table, known, keys, noise, 1.0)
         diagonals = found.own - np.einsum("rkm,rkm->km", found.shared, found.shared)
         parts = found.scores**2 - found.excess, diagonals, diagonals**2
-        evidence, is_id = np.sum(parts, axis=2), ~is_word(fields)
+        evidence, is_id = np.sum(parts, axis=2), ~are_words(fields)
         if is_id.any():
             omega = self.residual * np.eye(len(self.loadings)) + self.loadings @ self.loadings.T
             scores = (found.scores @ omega * found.scores).sum(axis=1)
@@ -99,7 +99,7 @@ class TokenPrior:
         groups, values = prior.revised(
             evidence, guess, settings.guess_spread, settings.field_spread
         )
-        widest = np.where(np.append(is_word(groups), True), *settings.widest_tokens)
+        widest = np.where(np.append(are_words(groups), True), *settings.widest_tokens)
         return Variances(groups, np.minimum(values, widest))
 
     def odds(self, table: Singles, known: Floats, noise: float) -> float:
