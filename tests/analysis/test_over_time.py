@@ -45,6 +45,20 @@ def test_the_time_may_be_the_number_of_a_week():
     assert "week 8" in result._repr_html_()
 
 
+@pytest.mark.parametrize("early", [0.1, 0.5])
+def test_a_control_that_stopped_early_is_not_compared_with_what_came_later(early):
+    rng, rows = np.random.default_rng(0), 12_000
+    day = rng.integers(20, size=rows)
+    action = rng.integers(2, size=rows) + (day >= 5) * (2 if early == 0.1 else 1)
+    rates = np.choose(action, [0.1, np.where(day < 9, early, 0.1), 0.2, 0.3])
+    dates = np.datetime64("2025-06-01") + day
+    table = pl.DataFrame({"day": dates, "action": action, "reward": rng.random(rows) < rates})
+    result = rl.analyze(read(table, randomized=True), control=0)
+    assert result.policy_against_control is None
+    assert result.gain.low > 0
+    assert min(each.value for each in result.actions.values()) > 0.05
+
+
 def test_a_reversal_in_the_last_few_days_names_no_winner():
     result = analyzed(0.2, np.where(DAYS < 16, 0.3, 0.1))
     assert (

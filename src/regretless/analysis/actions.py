@@ -95,6 +95,7 @@ def measure_actions(estimator: Estimator, alpha: float) -> ActionValues:
             found[code].refuse_excess(f"action {shown(log.actions[code])}")
 
     answers = estimator.measure(partial(_each_action, codes, log.summary.binary), refuse_excess)
+    codes = [code for code in codes if answers.found["rows"][code]]  # some rows may not count
     values = {code: answers.found[code] for code in codes}
     least = log.min_propensity or log.summary.smallest
     short = [code for code in codes if not log.randomized and values[code].falls_short(least)]

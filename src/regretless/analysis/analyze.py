@@ -77,6 +77,8 @@ def _compare(
     stretches = STRETCHES if window else 1
     actions = measure_actions(training.estimator, request.alpha / stretches)
     report(2, _STEPS)
+    if request.control not in actions.values:  # it did not run in the window
+        request = request._replace(control=None)
     policies = fit_policies(request, training, actions)
     report(3, _STEPS)
     time_bins = None if window else TimeBins.of(training.rows, request.log.design.time)
@@ -187,11 +189,11 @@ def _contender(compared: Comparisons, kind: str) -> Contender:
     policy, sign = compared.policies.personalized[kind], compared.request.objective.sign
     return Contender(
         policy,
-        compared.value(kind).times(sign),
+        compared.measured[kind].estimate(compared.request.alpha).times(sign),
         compared.lifts[kind].times(sign),
         sign * compared.uncut_lift(kind),
         _described(compared, policy) if isinstance(policy, Cases) else None,
-        compared.policies.varies[kind],
+        bool(policy.bins),
     )
 
 

@@ -45,19 +45,16 @@ class Comparisons:
         policies, best, control = self.policies, self.actions.best, self.request.control
         pairs = [(best, code) for code in self.actions.ranked[1:]]
         pairs += [(c, control) for c in self.actions.ranked if control not in (c, None)]
-        tested = {kind: p for kind, p in policies.personalized.items() if policies.varies[kind]}
-        tested[verdict.SINGLE_ACTION] = policies.single
         rule = None if policies.rule is policies.best_guess else policies.rule
-        outlier = self.actions.outlier
         parts = [
             partial(between_actions, list(dict.fromkeys(pairs))),
-            policies.personalized and partial(self._scorer.against_rivals, tested, policies.rivals),
+            partial(self._scorer.against_rivals, policies.personalized, policies.rivals),
             replace(
                 self._gain,
                 rule=rule,
                 segments=self._segments,
                 time_bins=self.time_bins,
-                outlier=outlier,
+                outlier=self.actions.outlier,
             ),
             self.time_bins and partial(self.time_bins.between_actions, self._watched),
             self._curve,
@@ -102,23 +99,18 @@ class Comparisons:
     def over_rivals(self, kind: str) -> list[Measurement]:
         return [self.measured[kind, code] for code in self.policies.rivals]
 
-    def value(self, kind: str) -> Estimate:
-        """Of a personalized policy. One that found nothing plays the best action."""
-        measured = self.measured[kind if self.policies.varies[kind] else verdict.SINGLE_ACTION]
-        return measured.estimate(self.request.alpha)  # type: ignore[no-any-return]
-
     @cached_property
     def lifts(self) -> dict[str, Difference]:
         """Of each personalized policy, over the best single action."""
         return {
             kind: self._difference(partial(verdict.lift_over_best, self.over_rivals(kind)))
-            if varies
+            if policy.bins
             else Difference(*verdict.no_lift(self.between_leaders, self.request.alpha))
-            for kind, varies in self.policies.varies.items()
+            for kind, policy in self.policies.personalized.items()
         }
 
     def uncut_lift(self, kind: str) -> float:
-        varies = self.policies.varies[kind]
+        varies = self.policies.personalized[kind].bins
         return min(each.uncut for each in self.over_rivals(kind)) if varies else 0.0
 
     @cached_property
@@ -150,7 +142,12 @@ class Comparisons:
         if self.policies.used:
             return best if control is None else control
         chances = self.policies.single.probabilities([{}])[0]
-        if control is not None and chances[control] < 1:
+        offered = self.training.examples.on_offer()
+        if (
+            control is not None
+            and chances[control] < 1
+            and offered[offered[:, best], control].any()
+        ):
             return control
         return None if more else best if chances[second] == 1 else second
 

@@ -234,13 +234,17 @@ def _change(found: Findings) -> list[str]:
         return []
     (first, second), start = _pair(found), change.time_bins.label(change.period)
 
-    def standing(lead: Difference) -> str:
+    def standing(lead: Difference, is_late: bool) -> str:
+        """The rows that count get their interval further down."""
         verb = {1: "beat", -1: "lost to", 0: "was not told apart from"}[lead.direction]
-        margin = stated(found, lead.times(lead.direction or 1))
+        lead = lead.times(lead.direction or 1)
+        counts = change.window and change.window.late == is_late
+        margin = found.style.change(lead.value) if counts else stated(found, lead)
         return f"{first!r} {verb} {second!r}{' by' if lead.direction else ':'} {margin}"
 
     lately = change.time_bins.since(change.period)
-    text = f"Before {start}, {standing(change.early)}. In {lately}, {standing(change.late)}."
+    early, late = standing(change.early, False), standing(change.late, True)
+    text = f"Before {start}, {early}. In {lately}, {late}."
     if change.unripe:
         text += " Outcomes are much rarer there, and may not have had time to come."
     if change.unripe and change.unsettles:
@@ -264,10 +268,8 @@ def _actions(found: Findings) -> list[str]:
     where = "" if best.everywhere else " in the contexts where it was tried"
     where += " where it was on offer" * (not where and not best.always_offered)
     mix = f", against {found.style.level(found.logged)} for the mix of actions in the log"
-    lines = [
-        f"{name!r} leads: it averages {found.style.level(best.value.value)}{where}"
-        + f"{mix * (not where)}."
-    ]
+    who = f"{name!r}" if found.allowed == 1 else f"With no limits, {name!r}"
+    lines = [f"{who} leads: it averages {found.style.level(best.value.value)}{where or mix}."]
 
     def margin(other: str, sign: int = sign) -> str:
         """A lead is positive, whichever way is better."""

@@ -143,9 +143,9 @@ class Findings:
 
     @property
     def policy_against_control(self) -> Difference | None:
-        if self.control is None:
-            return None
-        return self.gain if self.reference == self.control else Difference(0.0, 0.0, 0.0)
+        if self.control is not None and self.control == self.reference:
+            return self.gain
+        return Difference(0.0, 0.0, 0.0) if self.control == next(iter(self.shares)) else None
 
     @property
     def outcomes(self) -> dict[str, Difference]:

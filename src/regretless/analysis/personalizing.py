@@ -1,5 +1,6 @@
 """From a fitted model to the policies that are tested, and the one that is handed over."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,8 +32,8 @@ _CELLS = 4_000_000  # rows × actions, on which policies are fitted
 
 
 class Policies(NamedTuple):
-    personalized: dict[str, ScoringPolicy]  # none if the log has no context
-    varies: dict[str, bool]  # whether each is expected to gain enough to matter
+    # None if the log has no context. One that is not expected to gain enough is `single`.
+    personalized: dict[str, ScoringPolicy]
     kind: str | None  # the simplest that does nearly as well as the model
     rule: Cases  # the best guess if that is a short rule, and else the best that is one
     rivals: dict[int, Cases]  # each plays one action first; the best action's comes first
@@ -41,7 +42,7 @@ class Policies(NamedTuple):
 
     @property
     def used(self) -> str | None:
-        return self.kind if self.kind and self.varies[self.kind] else None
+        return self.kind if self.kind and self.personalized[self.kind].bins else None
 
     @property
     def single(self) -> Cases:
@@ -88,7 +89,7 @@ def fit_policies(request: AnalysisRequest, training: Training, actions: ActionVa
     rivals = {code: single_policy(request, actions, code, limits) for code in actions.rivals}
     single = rivals[actions.best]
     if model is None:
-        return Policies({}, {}, None, single, rivals, actions.known, training.codes[:0])
+        return Policies({}, None, single, rivals, actions.known, training.codes[:0])
     fitter, (*by_fold, whole) = _fitter(request, training, actions, limits), model.effects
     if limits.models:
         versions = [fitter.flexible(effects, fold) for fold, effects in enumerate(by_fold)]
@@ -96,18 +97,14 @@ def fit_policies(request: AnalysisRequest, training: Training, actions: ActionVa
         fitter = replace(fitter, limits=limits.corrected(chances, request.objective, training))
     policies = fitter.fit(whole, -1)
     gains = fitter.gains(whole, policies, single)
-    error = float(
-        np.hypot.reduce([actions.values[code].standard_error for code in actions.ranked[:2]])
-    )
-    least = _WORTH_VARYING * error
-    varies = {name: bool(policy.bins) and gains[name] > least for name, policy in policies.items()}
-    if single.rationing and varies[FLEXIBLE]:  # no rule picks at random, so the best one stands
-        varies = {name: bool(policy.bins) for name, policy in policies.items()}
+    error = math.hypot(*(actions.values[code].standard_error for code in actions.ranked[:2]))
     kind, short = simplest(policies, gains, error)
-    if varies[FLEXIBLE] and policies[kind].bins:
-        varies[kind] = True
-    policies = {name: policy if varies[name] else single for name, policy in policies.items()}
-    tested = [name for name in policies if varies[name]]
+    worth = {name for name in policies if gains[name] > _WORTH_VARYING * error}
+    if FLEXIBLE in worth and policies[FLEXIBLE].bins:
+        # No rule picks at random, so under a limit the best one stands however little it gains.
+        worth |= {*policies} if single.rationing else {kind}
+    policies = {name: p if name in worth and p.bins else single for name, p in policies.items()}
+    tested = [name for name, policy in policies.items() if policy.bins]
     fewer = replace(fitter, codes=fitter.codes[:RULE_ROWS], offered=fitter.offered[:RULE_ROWS])
     if tested and not training.held_out_from:
         fitted = [fewer.fit(effects, fold) for fold, effects in enumerate(by_fold)]
@@ -115,9 +112,9 @@ def fit_policies(request: AnalysisRequest, training: Training, actions: ActionVa
             policies[name].cross_fitted = [each[name] for each in fitted]
     for name in tested:
         _annotate(policies[name], request, training)
-    rule = policies[short] if varies[kind] else single
+    rule = policies[short] if kind in tested else single
     assert isinstance(rule, Cases)
-    return Policies(policies, varies, kind, rule, rivals, fitter.known, fewer.codes)
+    return Policies(policies, kind, rule, rivals, fitter.known, fewer.codes)
 
 
 def _fitter(

@@ -48,7 +48,8 @@ class Scorer:
         self, policies: dict[str, ScoringPolicy], rivals: dict[int, Cases], chunk: PredictedRows
     ) -> Asked:
         """`rivals` are keyed by the action that each plays first."""
-        others, among = {c: self.side(chunk, r) for c, r in rivals.items()}, self.tested(chunk)
+        among, varies = self.tested(chunk), any(policy.bins for policy in policies.values())
+        others = {code: self.side(chunk, rival) for code, rival in rivals.items() if varies}
         for name, policy in policies.items():
             side = self.side(chunk, policy)
             yield name, chunk.compare(side, None, among)
