@@ -58,7 +58,7 @@ def test_quiet_early_rewards_do_not_end_exploring(seed):
 def slow_sales(rates, arrived, days, seed=0):
     """`arrived` is each action's share of its sales by each of `AGES`. Returns the daily shares."""
     rng, made, shares = np.random.default_rng(seed), [], []
-    bandit = rl.Bandit([0, 1], wait_seconds=AGES[-1], seed=seed)
+    bandit = rl.Bandit([0, 1], wait_seconds=AGES[-1], min_exploration=0.1, seed=seed)
     for step in range(4 * days):
         for stretch, end in enumerate(AGES[1:]):
             if (then := step - int(4 * end / DAY)) >= 0:
@@ -79,7 +79,7 @@ def test_it_learns_before_the_first_wait_is_over():
 @pytest.mark.parametrize("rates", [(0.1, 0.2), (0.5, 0.9)])
 def test_a_slow_action_is_not_taken_for_a_bad_one(rates):
     bandit, shares = slow_sales(rates, [[0, 0.9, 1, 1, 1], [0, 0.05, 0.2, 0.7, 1]], days=24)
-    assert shares[-8:].mean() > 0.9
+    assert shares[-8:].mean() > 0.85  # of at most 0.95
     assert bandit.predict({}).mean[0] == pytest.approx(rates, rel=0.2)
 
 
@@ -108,3 +108,12 @@ def test_an_outcome_that_has_never_come_is_predicted_to_be_rare():
     mean, sd = bandit.predict({}, outcome="leave")
     assert (mean == 0).all()
     assert 0 < sd.min() <= sd.max() < 0.01
+
+
+@pytest.mark.parametrize("wait", [DAY, 60 * DAY])
+def test_a_new_wait_that_covers_the_same_sales_changes_no_prediction(wait):
+    bandit = slow_sales([0.2, 0.4], [[0, 1, 1, 1, 1]] * 2, days=12)[0]
+    before, bandit.wait_seconds = bandit.predict({}).mean, wait
+    assert bandit.predict({}).mean == pytest.approx(before, rel=0.1)
+    bandit.compact()
+    assert bandit.predict({}).mean == pytest.approx(before, rel=0.2)

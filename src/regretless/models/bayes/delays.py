@@ -5,6 +5,8 @@ stretch counts as the profile's sum over it, and a prediction is scaled by its s
 Profiles are not normalized, so what is learned of late ages leaves the earlier weights right.
 """
 
+import math
+
 import numpy as np
 
 from regretless.core.arrays import Floats, Ints
@@ -16,17 +18,18 @@ from regretless.models.bayes.rounds import END, SLOT, START
 _AGES = np.append(0, 2.0 ** np.arange(27))  # the edges of the bins, in seconds
 MAX_WAIT = float(_AGES[-1])  # about two years
 _LIKELY_BINS = 8  # before any report, events are expected in this many before the wait's end
+_FADED = 3.0  # how far below its peak a profile is taken to be ending
 _LEAST_SHARE, _LARGEST_TOTAL = 1e-4, 2.5
 EVENTS, EXPOSURE = 0, 1  # the second is the events expected of a profile of 1
 
 
 class Delays(Stored):
-    _stored = stored_as("sums", "folded", "wait")
+    _stored = stored_as("sums", "folded", "wait", "first_wait")
 
     def __init__(self, settings: Hyperparameters) -> None:
         self._settings = settings
         self.sums = self.folded = np.zeros((0, 2, len(_AGES) - 1))  # by slot, once stretches come
-        self.wait = 0.0
+        self.wait = self.first_wait = 0.0  # the prior stays that of the first
         self._publish()
 
     def __bool__(self) -> bool:
@@ -40,7 +43,7 @@ class Delays(Stored):
         if slots > len(self.sums) or wait != self.wait:
             room = (0, max(slots - len(self.sums), 0)), (0, 0), (0, 0)
             self.sums, self.folded = np.pad(self.sums, room), np.pad(self.folded, room)
-            self.wait = wait
+            self.wait, self.first_wait = wait, self.first_wait or wait
             self._publish()
 
     def shares(self, table: Floats) -> Floats:
@@ -71,19 +74,21 @@ class Delays(Stored):
     def _publish(self) -> None:
         """Gamma posteriors: of the profile of all actions, and of each one's ratio to it."""
         settings, (events, exposure) = self._settings, self.sums.transpose(1, 0, 2)
-        within = np.clip(self.wait / _AGES[1:] * 2 - 1, 0, 1)
-        within[0] = min(self.wait, 1)
+        within, wait = _within(self.wait), max(self.first_wait, 1)
         prior = (
-            np.where(_AGES[1:] > self.wait / 2**_LIKELY_BINS, _AGES[1:] / max(self.wait, 1), 1e-6)
-            ** 0.3
+            np.where(_AGES[1:] > wait / 2**_LIKELY_BINS, _AGES[1:] / wait, 1e-6).clip(0, 1) ** 0.3
         )
-        prior /= max(prior @ within, 1e-9)
-        strength = settings.common_delay_events
-        common = (events.sum(axis=0) + strength * prior) / (exposure.sum(axis=0) + strength)
+        prior /= prior @ _within(wait)
+        strength, rates, peak = settings.common_delay_events, [1.0], 0.0
+        for expected, seen, exposed in np.array([prior, events.sum(0), exposure.sum(0)]).T.tolist():
+            expected *= min(_FADED * rates[-1] / peak, 1) if peak else 1
+            rates.append((seen + strength * expected) / (exposed + strength))
+            peak = max(peak, rates[-1] * (seen > 0))
+        common = np.array(rates[1:])
         strength = settings.own_delay_events
         self._profiles = common * (events + strength) / (exposure * common + strength)
         # The regression has the scale as well, and the two must not drift apart without end.
-        self._profiles /= np.maximum(self._profiles @ within / _LARGEST_TOTAL, 1)[:, None]
+        self._profiles /= np.maximum(self._profiles @ _within(wait) / _LARGEST_TOTAL, 1)[:, None]
         parts = self._profiles * within
         totals = np.maximum(parts.sum(axis=1), _LEAST_SHARE)
         # What is measured here is also measured by the regression, so only the rest is added.
@@ -91,6 +96,11 @@ class Delays(Stored):
         self._totals = np.array(
             [totals, (unseen.sum(axis=1) / totals) ** 2 * settings.unripe_variance]
         )
+
+
+def _within(wait: float) -> Floats:
+    """The share of each bin."""
+    return np.clip((wait - _AGES[:-1]) / np.diff(_AGES), 0, 1)  # type: ignore[no-any-return]
 
 
 @kernel
@@ -102,7 +112,8 @@ def _overlap(start: float, end: float, at: int) -> float:
 def _shares(table: Floats, wait: float, profiles: Floats) -> Floats:
     shares = np.zeros(len(table))
     for row in range(len(table)):
-        slot, start, end = int(table[row, SLOT]), table[row, START], min(table[row, END], wait)
+        slot, start, end = int(table[row, SLOT]), table[row, START], table[row, END]
+        end = end if end < math.inf else wait
         for at in range(profiles.shape[1]):
             shares[row] += _overlap(start, end, at) * profiles[slot, at]
         shares[row] = max(shares[row], _LEAST_SHARE)
@@ -117,7 +128,8 @@ def _count(
     """An event is shared among the bins of its stretch as the profile expects: a step of EM."""
     shares = _shares(table, wait, profiles)
     for row in range(len(table)):
-        slot, start, end = int(table[row, SLOT]), table[row, START], min(table[row, END], wait)
+        slot, start, end = int(table[row, SLOT]), table[row, START], table[row, END]
+        end = end if end < math.inf else wait
         for at in range(profiles.shape[1]):
             overlap = _overlap(start, end, at)
             sums[slot, EVENTS, at] += events[row] * overlap * profiles[slot, at] / shares[row]

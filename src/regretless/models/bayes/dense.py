@@ -130,7 +130,7 @@ class DenseWeights:
         if self._saturated:
             self.odds = max(self.odds, before)
         if -math.inf < self.odds < _CERTAIN:
-            prior.contrast[1:] /= max(expit(self.odds + self.settings.benefit), _LEAST_BELIEF)
+            prior.contrast[1:] /= max(expit(self.odds), _LEAST_BELIEF)
             solution = hierarchy.solve(own, prior)
             self._take_weights(active, solution.weights)
         # Real effects have heavier tails than the prior, so where an action has not been played

@@ -36,7 +36,6 @@ class Hyperparameters:
     field_spread: float = 1.5  # the same for a field about the others
     band_spread: float = 1.0  # and for a band of kernel terms
     context_odds: float = 0.0  # the prior log odds that the context changes the best action
-    benefit: float = 0.0
     heavy_tail: float = 3.0  # how much wider, at most, the prior is for exploring
     tail_rounds: float = 5000.0  # after which it is twice as wide
     taste_rank: int = 3  # the directions in which a token's effects on actions move together

@@ -79,6 +79,9 @@ class BayesModel(Stored):
 
     @wait.setter
     def wait(self, seconds: float | None) -> None:
+        if self.oldest and self._wait and seconds != self._wait:  # a whole wait was the old one
+            ends = self.rounds.table[:, END]
+            ends[np.isinf(ends)] = self._wait
         self._wait = seconds
         self.make_room()
 
