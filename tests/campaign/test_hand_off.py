@@ -8,6 +8,7 @@ import pytest
 from command import regretless
 
 from regretless.evaluation.shift import profiles_of, refuse_shift, sampled
+from regretless.logs.exports import JSON_COLUMNS
 
 CREATE = ["--actions", "none,gift", "--context", "town,spend"]
 TOWNS = ["Aarhus", "Bergen", "Cork"]
@@ -91,3 +92,23 @@ def test_a_sorted_table_is_sampled_evenly():
     for start in range(0, 200_000, 50_000):
         sample = sampled(sample, pl.DataFrame({"x": np.arange(start, start + 50_000)}), start)
     assert (len(sample), sample["x"].mean()) == pytest.approx((20_000, 100_000), rel=0.02)
+
+
+def test_events_are_not_learned_without_a_later_batch_that_they_followed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for day in (1, 8):
+        name = f"2026010{day}-090000-0000000000"
+        monkeypatch.setattr("regretless.campaign.deciding.new_batch", lambda name=name: name)
+        assert decide(people(0, 60).with_row_index("id"), *CREATE, "--unit", "id").status == 0
+        Path("out.csv").rename(f"{day}.csv")
+    days = ["2026-01-02T10:00:00", "2026-01-09T10:00:00"] * 10
+    pl.DataFrame({"id": range(20), "time": days}).write_csv("events.csv")
+    events = "--events", "events.csv", "--wait", "14d", "--as-of", "2026-01-16"
+    assert "2026-01-08 09:00 UTC" in regretless("learn", "m.rgl", "1.csv", *events).err
+    assert regretless("learn", "m.rgl", "1.csv", "8.csv", *events, "--json").json["rows"] == 60
+
+
+def test_an_export_of_the_service_is_not_taken_for_a_campaign(results):
+    exported = dict.fromkeys(JSON_COLUMNS, pl.lit("[]"))
+    results.with_columns(reward="sales", **exported).write_csv("export.csv")
+    assert "export of the service" in regretless("report", "export.csv").err

@@ -101,8 +101,11 @@ def decide_file(
             notes.columns = columns
             notes.text = [c.name for c in first.contexts if c.dtype == pl.String]
             has_changed = accept_shift or policy.objective.limits or _remembered(opened) != before
-            if opened.stamp is None or has_changed:
-                opened.save()
+            has_changed = has_changed or opened.stamp is None
+            if has_changed or opened.unit:
+                latest = opened if has_changed else ModelFile.open(model, None)  # runs may overlap
+                latest.sent += [batch.name] if opened.unit else []
+                latest.save()
         batch.kept = keep_copy(target)
     return batch
 

@@ -37,18 +37,20 @@ def batch_time(batch: str) -> str | None:
 
 
 def decided_at(batches: pl.Series) -> Floats:
-    """In seconds since 1970."""
+    """In seconds since 1970, to the millisecond, so that batches of one second have an order."""
     times = batches.str.head(15).str.to_datetime("%Y%m%d-%H%M%S", strict=False).dt.epoch("s")
     if times.has_nulls():
         raise InputError("A decision_id has no valid date. Keep the ids as decide wrote them.")
-    return times.cast(pl.Float64).to_numpy()
+    fractions = batches.str.slice(16, 3).cast(pl.Float64, strict=False).fill_null(0) / 1000
+    return (times + fractions).to_numpy()
 
 
 def times_of_ids(ids: pl.Series) -> Floats:
-    """To the millisecond, so that batches of one second have an order."""
-    batches = _split(ids)["batch"]
-    fractions = batches.str.slice(16, 3).cast(pl.Float64, strict=False).fill_null(0) / 1000
-    return decided_at(batches) + fractions.to_numpy()  # type: ignore[no-any-return]
+    return decided_at(batches_of(ids))
+
+
+def batches_of(ids: pl.Series) -> pl.Series:
+    return _split(ids)["batch"]
 
 
 def write_ids(batch: str, rows_before: int, rows: int, units: Ints | None) -> pl.Series:
@@ -62,7 +64,7 @@ def batch_in(table: object) -> str | None:
         first = next(scan_table(table, text=[DECISION_ID], columns=[], rows_per_chunk=1))
     except InputError:
         return None
-    batch: str | None = _split(first[DECISION_ID])["batch"][0]
+    batch: str | None = batches_of(first[DECISION_ID])[0]
     return batch
 
 

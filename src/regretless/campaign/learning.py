@@ -11,6 +11,8 @@ from regretless.campaign.decision_ids import (
     ADDED,
     DECISION_ID,
     batch_in,
+    batch_time,
+    batches_of,
     decided_at,
     read_ids,
     times_of_ids,
@@ -35,7 +37,7 @@ from regretless.logs.row_reader import RowReader
 from regretless.logs.rows import Rows
 from regretless.logs.summary import LogSummary, summary_of
 from regretless.logs.usable import candidates
-from regretless.tables import column_names, open_table
+from regretless.tables import column_names, open_table, scan_table
 from regretless.tables.names import loose
 
 _FEW_ACTIONS = 100
@@ -90,7 +92,10 @@ def learn_files(
     batches = [batch_in(file) if is_table else None for file in files]
     if options["events"] is not None:
         asked = ReadOptions(**{**options, "unit": options["unit"] or opened.unit})
-        files = [*with_events(files, asked, times_of_ids if all(batches) else None)]  # type: ignore[arg-type]
+        joined = with_events(files, asked, times_of_ids if all(batches) else None)  # type: ignore[arg-type]
+        if all(batches) and not partial:
+            _refuse_missing_batches(opened, files, joined[0].outcomes.reach)
+        files = [*joined]
         options |= asked.after_joining
     done = Learned(opened.stamp is None)
     ripe = [at for at, file in enumerate(files) if getattr(file, "has_rows", True)]
@@ -115,6 +120,20 @@ def learn_files(
     if done.rows or opened.policy.objective != before:
         opened.save()
     return done
+
+
+def _refuse_missing_batches(opened: ModelFile, files: Sequence[object], reach: float) -> None:
+    """Without a unit's later decision, its events would count for the one before, and so twice."""
+    ids = (ids for file in files for ids in scan_table(file, text=[DECISION_ID], columns=[]))
+    given = {batch for each in ids for batch in batches_of(each[DECISION_ID]).drop_nulls().unique()}
+    for batch in sorted({*opened.sent} - given):
+        gaps = decided_at(pl.Series([batch])) - decided_at(pl.Series(sorted(given)))
+        if ((gaps > 0) & (gaps < reach)).any():
+            raise InputError(
+                f"The model also decided a batch at {batch_time(batch)} UTC, and the events that "
+                "followed it would count for these earlier ones. Give its assignments too, even if "
+                "its wait is not over. If it was never sent, pass --partial."
+            )
 
 
 def _actions_to_offer(log: Log) -> list[str]:

@@ -23,10 +23,12 @@ class ModelFile:
     experiment: Experiment = field(init=False)
     unit: str | None = field(init=False)  # the column
     ledger: Ledger = field(init=False)
+    sent: list[str] = field(init=False)  # the batches that it decided for units
 
     def __post_init__(self) -> None:
-        campaign = self.policy.notes.campaign or {"unit": None, "learned": {}}
+        campaign = self.policy.notes.campaign or {"unit": None, "learned": {}, "sent": []}
         self.unit, self.ledger = campaign["unit"], Ledger(dict(campaign["learned"]))
+        self.sent = list(campaign["sent"])
         # A fixed policy's file is never written, so it cannot remember a salt of its own.
         first = Experiment() if isinstance(self.policy, Learner) else Experiment(salt=0)
         self.experiment = Experiment.of(self.policy) or first
@@ -47,7 +49,8 @@ class ModelFile:
         self.policy, self.ledger = self.policy.untrained(), Ledger({})
 
     def save(self) -> None:
-        self.policy.notes.campaign = {"unit": self.unit, "learned": self.ledger.batches}
+        batches = {"learned": self.ledger.batches, "sent": self.sent}
+        self.policy.notes.campaign = {"unit": self.unit, **batches}
         self.experiment.save_in(self.policy)
         with replacing(self.path) as file:
             file.write(self.policy.to_bytes())

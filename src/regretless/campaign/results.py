@@ -22,12 +22,18 @@ from regretless.core.errors import InputError, listed, shown
 from regretless.core.limits import MAX_MAGNITUDE
 from regretless.core.objective import Costs, Objective
 from regretless.logs.events import with_events
+from regretless.logs.exports import export_in
 from regretless.logs.options import DROP, ReadOptions, split_costs
 from regretless.logs.terms import PAYOFF_TERMS, read_terms
 from regretless.tables import open_table, scan_table
 from regretless.tables.cells import cells_of
 from regretless.tables.names import column_named
 from regretless.tables.table import Table
+
+_EVERY_BATCH = (
+    "Each event counts for its unit's latest decision in these files. If a batch that was sent is "
+    "not among them, its events count for the one before."
+)
 
 
 class Results(NamedTuple):
@@ -44,6 +50,11 @@ class Results(NamedTuple):
 def read_results(sources: Sequence[str], options: ReadOptions, partial: bool = False) -> Results:
     """Of the `options`, it reads those about the objective, the unit, events and the encoding."""
     tables = {source: open_table(source, options.encoding, [HOLDOUT]) for source in sources}
+    for source in (source for source, table in tables.items() if export_in(table, table.names)):
+        raise InputError(
+            f"{source} is an export of the service, whose status and dashboard have its lift. To "
+            "study it further, use evaluate or analyze."
+        )
     rows = pl.concat(part for each in tables.items() for part in _decisions(*each, options))
     for batch, own in () if partial else by_batch(rows.select("batch", "row")):
         refuse_lost_rows(batch, own["row"].to_numpy())
@@ -64,6 +75,7 @@ def read_results(sources: Sequence[str], options: ReadOptions, partial: bool = F
         joined = with_events([*tables.values()], asked, decided_at)
         tables = {name: table for name, table in zip(tables, joined, strict=True) if table.has_rows}
         rows, notes = rows.filter(joined[0].ripe), [*joined[0].notes]
+        notes += [_EVERY_BATCH] * bool(joined[0].outcomes.reach)
     amounts = np.vstack(
         [part for each in tables.items() for part in _amounts(*each, columns, options)]
     )

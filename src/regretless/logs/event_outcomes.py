@@ -25,6 +25,7 @@ class EventOutcomes:
 
     decisions: np.ndarray  # for each event, the row that it counts for, or -1
     delay = 0.0  # the median seconds from a decision to an event that counts for it
+    reach = 0.0  # about the longest of those, where a later decision could have taken the event
 
     def __init__(self, table: Table, rows: int, skipped: Collection[str | None]) -> None:
         self._table, self._rows, self._sums = table, rows, dict[str, np.ndarray]()

@@ -71,6 +71,7 @@ def with_events(
         some = counted[:: len(counted) // 10_000 + 1]
         delays = events["time"].gather(some) - decisions["time"].gather(outcomes.decisions[some])
         outcomes.delay = max(float(np.median(delays.to_numpy())), 0.0)
+        outcomes.reach = 0.0 if by_id else float(delays.to_numpy().max())
     if timed and wait is None:
         notes.append("With no --wait, later decisions had less time for their events to come.")
     wanted = outcomes.wanted(options, [n.removeprefix(OUTCOME_PREFIX) for n in tables[0].names])

@@ -19,7 +19,7 @@ def with_experiment(notes: State, learns: bool) -> None:
     holdout, baseline = settings["holdout"], settings["baseline"]
     if holdout is None and not (baseline or settings["measured"]):
         holdout = 0.0
-    notes["campaign"] = {"unit": settings["unit"], "learned": campaign["learned"]}
+    notes["campaign"] = {"unit": settings["unit"], "learned": campaign["learned"], "sent": []}
     notes["experiment"] = {
         "salt": settings["salt"],
         "salts_text": False,
