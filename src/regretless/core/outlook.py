@@ -11,7 +11,7 @@ from regretless.core.kernel import kernel
 from regretless.core.prediction import Prediction
 from regretless.core.prices import find_prices, priced_probabilities
 
-_OPTIMISM, _SOFTNESS, _WIDEST = 0.4, 0.2, 3.0  # in standard deviations
+_OPTIMISM, _SOFTNESS, _WIDEST = 0.3, 0.1, 3.0  # in standard deviations
 _SHARPNESS = 1e-3  # of a row's range of scores
 
 

@@ -17,10 +17,10 @@ _DECISIONS, _CHARGED, _AWAITED, _RIPENED, _SUMS = range(5)
 _SLOTS = 96
 _PERIODS_KEPT = 8
 _REMEMBERED = 2**21  # decisions, past which a mean's account is halved
-_REPAID_OVER, _SOONEST = 0.1, 100  # a share of the decisions so far, and a number more
-_THRIFT = 0.75  # the share of a limit that may be held back to repay a debt
-# The share more that savings may buy. It narrows once prices have had time to settle.
-_LEEWAY, _SETTLED = (0.1, 1.0), 2_000
+# A debt is repaid, or savings spent, over a share of the decisions so far and a number more. Any
+# sooner, and the luck of rare outcomes would shake the prices.
+_REPAID_OVER, _SOONEST = 0.2, 100
+_THRIFT, _LEEWAY = 0.5, 0.3  # the most by which that may lower a limit, and raise it, as shares
 _BUSIER = (0.2, 5.0)  # than earlier periods
 
 
@@ -92,7 +92,7 @@ class Usage:
             return max(limit.most - used, 0) / coming
         horizon = max(_REPAID_OVER * account[_DECISIONS] + _SOONEST, rows)
         saved = (account[_DECISIONS] * limit.most - used) / horizon / (abs(limit.most) or 1)
-        leeway = 0 if is_whole else np.clip(_SETTLED / horizon, *_LEEWAY)
+        leeway = 0 if is_whole else _LEEWAY
         return float(limit.most + abs(limit.most) * np.clip(saved, -_THRIFT, leeway))
 
     def _still_to_come(self, limit: Limit, time: float) -> float:
