@@ -64,6 +64,31 @@ def test_the_widget_puts_first_what_earns_most_and_not_what_is_clicked_most(reci
 
 
 @pytest.mark.slow
+def test_coupons_go_where_they_earn_most_within_the_budget(recipe, service):
+    rng, orders, spent, given = np.random.default_rng(0), [], np.zeros(6), []
+    buys = {"swayed": (0.1, 0.7), "nudged": (0.3, 0.5), "loyal": (0.6, 0.6)}  # without, and with
+    service.clock.now += DAY - service.clock.now % DAY
+    for day in range(len(spent)):
+        for visit in range(720):
+            kind, customer = rng.choice(list(buys)), f"c{day}-{visit}"
+            has_coupon = recipe["coupon_for"](customer, {"kind": kind}) == "5 off"
+            given.append((kind, has_coupon))
+            if rng.random() < buys[kind][has_coupon]:
+                spent[day] += 5 * has_coupon
+                when = service.clock.now + 1 + rng.exponential(DAY / 2)
+                orders.append((f"o{customer}", customer, when, False))
+            if visit % 30 == 29:
+                recipe["wait"](3599)
+        now = service.clock.now
+        recipe["load_orders"]([each for each in orders if now - 2 * DAY < each[2] < now])
+    status, latest = service.status("coupons"), [kind for kind, has in given[-2160:] if has]
+    assert status["rewards"] == sum(each[2] < now for each in orders)
+    assert (status["waiting"], status["warnings"]) == (len(given), [])
+    assert spent[2:].mean() == pytest.approx(600, rel=0.1)
+    assert latest.count("swayed") > 0.8 * len(latest)
+
+
+@pytest.mark.slow
 def test_the_router_spends_its_budget_where_the_large_model_is_needed(recipe, service):
     rng, routed = np.random.default_rng(0), []
     for turn in range(2_000):

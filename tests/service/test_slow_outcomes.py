@@ -185,3 +185,30 @@ def test_the_lull_of_a_nightly_table_is_no_dead_feed(service):
         assert not night or service.status()["warnings"] == []
         service.ok("POST", "shop/rewards", [{"id": id, "value": 1} for id in ids[::2]])
         service.wait()
+
+
+def test_a_daily_load_with_no_times_is_learned_only_whole(service, taught):
+    service.create(reward_wait_seconds=1.5 * DAY)
+    for day in range(2):
+        for part in range(3):
+            units = [f"{day}-{part}-{at}" for at in range(20)]
+            service.ok("POST", "shop/decisions", [{"unit": unit} for unit in units])
+            service.wait(8 * HOUR)
+        service.ok("POST", "shop/rewards", [{"unit": unit, "value": 1} for unit in units])
+        service.wait()
+    assert {parts[0][:2] for parts in taught(service).values()} == {(0, np.inf)}
+    (warning,) = service.status()["warnings"]
+    assert "give each reward its time" in warning
+
+
+def test_once_the_wait_is_shortened_what_comes_after_it_is_not_learned(service, taught):
+    service.create(reward_wait_seconds=2 * DAY)
+    id = service.decide(unit="ann")["id"]
+    service.reward(id, 1)
+    service.wait(HOUR)
+    service.create(reward_wait_seconds=2 * HOUR)
+    service.reward(id, 2, event="soon")
+    service.wait(2 * HOUR)
+    service.reward(id, 4, event="later")
+    service.wait(2 * DAY)
+    assert taught(service) == {"ann": [(0, 1_024, 1), (1_024, 4_096, 2), (4_096, 2 * HOUR, 0)]}

@@ -12,6 +12,7 @@ from regretless.logs.exports import late_shares
 from regretless.service.learning.progress import Progress
 from regretless.service.status_fields import Alert, PastChange, Status
 from regretless.service.store.schema import Row
+from regretless.service.store.stretches import is_long
 from regretless.service.times import iso, moment
 
 _BEHIND_SECONDS = 60
@@ -144,6 +145,18 @@ def _learning(
     if actions := status.settings.actions:
         for problem in status.settings.objective.mismatches(list(actions)):
             yield Alert("warning", problem.removesuffix("."), "Check the spelling.")
+    if is_long(row) and progress.lacks_times(time.time(), row.lag):
+        problem = "Rewards come in daily loads, so decisions are learned only once their wait ends"
+        advice = (
+            "To learn sooner, give each reward its time, and let report_lag_seconds cover a day."
+        )
+        yield Alert("warning", problem, advice)
+    if restart := next(
+        (c for c in changes if c.kind == "learning restarted" and _is_news(c)), None
+    ):
+        problem = "The outcomes are all new, so learning started afresh"
+        advice = "Earlier decisions tell nothing of them. Export with --since to leave those out."
+        yield Alert("warning", problem, advice, restart.time)
     if status.refused:
         problem = f"The learner refused {status.refused:,} decisions as past its limits"
         yield Alert("warning", problem, "Compare recent decisions with the learner's limits.")

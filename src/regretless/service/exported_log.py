@@ -76,14 +76,17 @@ def write_log(database: Database, bandit: Row, wanted: history.Selection, path: 
                 if column in kinds or len(kinds) < MAX_CONTEXT_COLUMNS:
                     kinds.setdefault(column, set()).add(type(value))
     types, count = {column: _dtype(own) for column, own in kinds.items()}, 0
-    constants = store.identity(bandit), text_of(objective.state())
+    constants, named = (
+        (store.identity(bandit), text_of(objective.state())),
+        sorted(outcomes - {PLAIN}),
+    )
 
     def frames() -> Iterator[pl.DataFrame]:
         nonlocal count
         for page in chain([[]], _pages(database, bandit, wanted)):
             count += len(page)
             own = _own_frame(page, constants).drop(OWN_COLUMNS.keys() - used)
-            amounts = [_outcome_column(page, name) for name in sorted(outcomes - {PLAIN})]
+            amounts = [_outcome_column(page, name, len(named) == 1) for name in named]
             yield own.hstack(amounts + _context_columns(page, types, own.columns))
 
     write_table(frames(), path)
@@ -146,8 +149,10 @@ def _own_frame(page: Sequence[_Exported], constants: tuple[str, str]) -> pl.Data
     return pl.DataFrame(rows, OWN_COLUMNS, orient="row")
 
 
-def _outcome_column(page: Sequence[_Exported], name: str) -> pl.Series:
-    amounts = [earned.amounts.get(name) for each in page for earned in each.earned]
+def _outcome_column(page: Sequence[_Exported], name: str, is_only: bool) -> pl.Series:
+    """An only outcome is the plain reward of the decisions from before it had a name."""
+    by_row = (earned.amounts for each in page for earned in each.earned)
+    amounts = [each.get(name, each.get(PLAIN) if is_only else None) for each in by_row]
     return pl.Series(OUTCOME_PREFIX + name, amounts, pl.Float64)
 
 

@@ -33,11 +33,13 @@ def status_of(database: Database, name: str) -> tuple[Status, Progress]:
         made, rewards, late, unmatched = store.counts_of(connection, row)
         lateness = history.latest_rewards(connection, row.key, _REWARDS_RECALLED) if late else []
         limits = usage.statuses(connection, row, time.time())
-        behind = _seconds_behind(connection, row, rewards)
+        progress = progress_from(row.progress)
+        is_early = rewards > 0 and not progress.lacks_times(time.time(), row.lag)
+        behind = _seconds_behind(connection, row, is_early and stretches.is_long(row))
         version = versions.served_version(connection, row)
         findings, *_, start = versions.summary_of(connection, row, version) or (None, b"")
         past = _changes(connection, row, _CHANGES_RECALLED)
-    settings, progress = store.settings_of(row), progress_from(row.progress)
+    settings = store.settings_of(row)
     monitor, named = progress.monitor, settings.objective.outcomes if settings.worth else ()
     current = monitor if monitor.epoch == row.epoch or row.fell_back else None
     ended = progress.finished + progress.unanswered + progress.never_activated + row.erased
@@ -89,7 +91,7 @@ def _means(progress: Progress, outcome: str) -> OutcomeMeans:
     return OutcomeMeans(*(total / weight if weight else None for weight, total in sides))
 
 
-def _seconds_behind(connection: Connection, row: Row, rewards: int) -> float:
+def _seconds_behind(connection: Connection, row: Row, learns_early: bool) -> float:
     """How overdue the end of a wait or a stretch is, or the version that should follow it."""
     latest = versions.summary_of(connection, row, row.latest)
     unlearned = (latest.through_batch if latest else row.batches) + 1
@@ -97,7 +99,7 @@ def _seconds_behind(connection: Connection, row: Row, rewards: int) -> float:
     for batch, allowed in ((WAITING, 0.0), (unlearned, LONGEST_SECONDS)):
         if (due := next_due(connection, row.key, batch)) is not None:
             behind = max(behind, now - due - row.lag - allowed)
-    if latest and rewards and stretches.is_long(row):
+    if latest and learns_early:
         age, allowed = stretches.AGES[0], row.lag + UNSETTLED_SECONDS + 2 * LONGEST_SECONDS
         made = history.first_after(connection, row.key, latest.through_time - age) or now
         behind = max(behind, now - made - age - allowed)

@@ -35,7 +35,7 @@ def lesson_of(
     decision: ClosedDecision, outcomes: tuple[str, ...], start: float, end: float
 ) -> Lesson | None:
     """None unless it is a draw that was shown, and tells of the learner's present `outcomes`."""
-    if start == end or not decision.active or decision.repeats is not None:
+    if start >= end or not decision.active or decision.repeats is not None:
         return None
     if events := decision.events:
         ages = (max((e.moved_to or e.time or 0.0) - decision.time, 0.0) for e in events)
@@ -98,7 +98,7 @@ def teach(learner: Learner, offer: Offer, lessons: Sequence[Lesson], wait: float
         # A decision's own wait may be longer or shorter than the bandit's is now.
         waits = [wait if row.default_reward is None else row.due - row.time for row in rows]
         last = np.minimum(ends, np.minimum(waits, wait))
-        marks["during"] = np.column_stack([np.minimum(starts, 0.999 * last), last])
+        marks["during"] = np.column_stack([np.where(starts < last, starts, last / 2), last])
     if any(row.unit for row in rows):
         hashes = unit_hashes([row.unit or "" for row in rows])
         marks["units"] = np.where([bool(row.unit) for row in rows], hashes, 0)

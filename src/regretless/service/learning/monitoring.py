@@ -14,7 +14,13 @@ from regretless.core.options import Range
 from regretless.evaluation.evidence import hashed
 from regretless.service import events
 from regretless.service.learning.monitor import Observations, Rules
-from regretless.service.learning.progress import Progress, Streak, progress_from, progress_text
+from regretless.service.learning.progress import (
+    LOAD_SECONDS,
+    Progress,
+    Streak,
+    progress_from,
+    progress_text,
+)
 from regretless.service.learning.time_series import Bucket
 from regretless.service.store import bandits as store
 from regretless.service.store import history
@@ -23,7 +29,7 @@ from regretless.service.store.database import Database
 from regretless.service.store.schema import Row
 
 _TAKE_UP_SECONDS = 2.0  # for a model that is warm to reach every replica
-_USUAL_OVER = 10_000  # decisions
+_USUAL_OVER, _BULK = 10_000, 20  # decisions; rewards in a second
 _STATE = attrgetter("key", "monitored", "revision")
 
 _Recoveries = list[tuple[store.ChangeKind, Streak]]
@@ -73,10 +79,14 @@ def _follow_feed(
 ) -> _Recoveries:
     lull, was_dead = progress.lull, progress.feed_is_dead(now, lag)
     if has_news := arrived != progress.arrived:
+        is_bulk = was_dead or arrived - progress.arrived >= _BULK
+        if is_bulk and np.ptp(progress.lull_traffic or [0]) > LOAD_SECONDS:
+            progress.loaded = now
         progress.longest_lull = max(progress.longest_lull, now - (lull.since or now))
-        progress.arrived, progress.lull = arrived, Streak(0, now)
-    else:
+        progress.arrived, progress.lull, progress.lull_traffic = arrived, Streak(0, now), []
+    elif made > progress.charted:
         progress.lull = Streak(lull.decisions + made - progress.charted, lull.since or now)
+        progress.lull_traffic = [*progress.lull_traffic[:1], now]
     progress.charted = made
     return [("rewards returned", lull)] if has_news and was_dead else []
 

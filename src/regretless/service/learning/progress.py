@@ -11,6 +11,8 @@ from regretless.evaluation.evidence import as_array
 from regretless.service.learning.monitor import Monitor
 from regretless.service.learning.time_series import TimeSeries
 
+LOAD_SECONDS = 12 * 3_600
+
 _MISSING_REWARDS = 20  # expected at the usual rate
 _LULL_SECONDS = 3_600, 2 * 86_400  # the least and the most that a feed is allowed
 
@@ -54,7 +56,9 @@ class Progress(Struct):
     poor: Streak = field(default_factory=Streak)
     arrived: int = 0  # rewards, of any decision
     lull: Streak = field(default_factory=Streak)  # decisions made since the last of those
+    lull_traffic: list[float] = []  # the times of the first and the last of those
     longest_lull: float = 0.0
+    loaded: float = 0.0  # when rewards last came in bulk, after half a day's decisions with none
     baseline_missed: int = 0  # decisions that did not offer it, since the monitor last started
     # Since then too: each named outcome's weight and weighted sum, for all and for each side.
     outcomes: dict[str, list[list[float]]] = {}
@@ -76,6 +80,11 @@ class Progress(Struct):
         allowed = np.clip(max(2 * self.longest_lull, lag), *_LULL_SECONDS)
         is_long = now - (self.lull.since or now) > allowed
         return bool(is_long and _is_unlikely(self.lull, self.arrived, self.charted))
+
+    def lacks_times(self, now: float, lag: float) -> bool:
+        """Whether rewards come in daily loads that do not say when each happened. Their ages would
+        then tell only of the hour of deciding, so nothing is learned before a wait ends."""
+        return lag < LOAD_SECONDS and abs(now - self.loaded) < _LULL_SECONDS[1]
 
 
 def _is_unlikely(streak: Streak, others: int, decisions: int) -> bool:

@@ -124,8 +124,7 @@ class Scheduler:
             with self._closing_ahead(row, batches, now) if full else nullcontext():
                 run.learn_batches(batches, None if is_new else read)  # a unit may have been erased
         more = run.batch < batches
-        # Until the first reward, silence may only mean that they are reported late.
-        if not (more or full) and row.rewards and is_long(row) and now >= timers.stretches:
+        if not (more or full) and is_long(row) and now >= timers.stretches:
             moved, more = True, run.learn_stretches(now)
             timers.stretches = now if more else now + _STRETCH_SECONDS
         if moved or run.version_is_due(now):

@@ -17,6 +17,7 @@ from regretless.core.learner import Learner
 from regretless.experiment.asking import readable_by
 from regretless.learners.bandit import Bandit
 from regretless.service.learning.lessons import Lesson, fair, lesson_of, teach
+from regretless.service.learning.progress import progress_from
 from regretless.service.models import pack, tuned, unpack, wait_of
 from regretless.service.store import bandits as store
 from regretless.service.store import history, stretches, versions
@@ -87,7 +88,12 @@ class TrainingRun:
 
     def learn_stretches(self, now: float) -> bool:
         """Learn some of what has come for decisions that still wait. True if there is more."""
-        goal = until = now - self._row.lag - UNSETTLED_SECONDS
+        row = store.row_of(self._database, self.name)
+        progress = progress_from(row.progress)
+        # Until the first reward, silence may only mean that they are reported late.
+        if not progress.arrived or progress.lacks_times(now, row.lag):
+            return False
+        goal = until = now - row.lag - UNSETTLED_SECONDS
         if isinstance(self.policy, Learner) and self.policy.learns_early:
             if self._time > now:  # the clock was fast
                 self._time, self._oldest = goal, None
@@ -107,10 +113,13 @@ class TrainingRun:
     def _learn(self, learner: Learner, read: list[ClosedDecision], until: float | None) -> None:
         """Each decision's stretches since the last that was learned, `until` then or to its end."""
         outcomes, lessons = learner.objective.outcomes, []
-        since = self._time if learner.learns_early else 0.0
+        since, wait = self._time if learner.learns_early else 0.0, wait_of(learner) or math.inf
         for decision in read:
             start = stretches.age_reached(decision, since) if decision.time < since else 0.0
             end = math.inf if until is None else stretches.age_reached(decision, until)
+            own_wait = decision.due - (decision.activated or decision.time)
+            if start >= wait or (own_wait > wait + 1 and decision.default_reward == 0):
+                end = min(end, wait)  # it was made when more counted than the learner now predicts
             if lesson := lesson_of(decision, outcomes, start, end):
                 lessons.append(lesson)
         with self._database.reading() as connection:

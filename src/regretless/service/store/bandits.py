@@ -22,6 +22,7 @@ ChangeKind = Literal[
     "created",
     "settings changed",
     "model replaced",
+    "learning restarted",
     "pinned",
     "unpinned",
     "rolled back",

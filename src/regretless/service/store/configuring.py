@@ -15,6 +15,7 @@ from msgspec.structs import asdict
 
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.policy import Policy
+from regretless.core.rewards import PLAIN
 from regretless.experiment.asking import can_choose_from
 from regretless.experiment.design import Experiment
 from regretless.learners.bandit import Bandit
@@ -185,6 +186,10 @@ def _write(connection: sa.Connection, name: str, update: _Update, model: Policy 
         store.note_change(connection, row, "created")
     elif changed := differences(before, settings):
         store.note_change(connection, row, "settings changed", **changed)
+    had, has = set(before.objective.outcomes), set(settings.objective.outcomes)
+    is_renamed = len(had) == len(has) == 1 and PLAIN in had | has
+    if row.learned and not (replaces or had & has or is_renamed):
+        store.note_change(connection, row, "learning restarted")
     return new
 
 
