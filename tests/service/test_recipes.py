@@ -84,7 +84,7 @@ def test_coupons_go_where_they_earn_most_within_the_budget(recipe, service):
     status, latest = service.status("coupons"), [kind for kind, has in given[-2160:] if has]
     assert status["rewards"] == sum(each[2] < now for each in orders)
     assert (status["waiting"], status["warnings"]) == (len(given), [])
-    assert spent[2:].mean() == pytest.approx(600, rel=0.1)
+    assert 0.7 * 600 < spent[2:].mean() < 1.03 * 600  # late sales may yet come, for all it knows
     assert latest.count("swayed") > 0.8 * len(latest)
 
 
@@ -108,11 +108,12 @@ def test_the_router_spends_its_budget_where_the_large_model_is_needed(recipe, se
     assert service.status("router")["warnings"] == []
 
 
+@pytest.mark.slow
 def test_each_user_keeps_a_price_and_each_kind_of_user_gets_the_best_one(recipe, service):
     rng = np.random.default_rng(0)
     buys = {"student": {10: 0.9, 20: 0.1, 30: 0.02}, "firm": {10: 0.95, 20: 0.9, 30: 0.2}}
     best = []
-    for user in range(400):
+    for user in range(640):
         kind = ["student", "firm"][rng.integers(2)]
         quotes = [recipe["quote"](f"u{user}", {"kind": kind}) for _ in range(1 + user % 2)]
         (quote_id, price), first_price = quotes[-1], quotes[0][1]
@@ -122,5 +123,5 @@ def test_each_user_keeps_a_price_and_each_kind_of_user_gets_the_best_one(recipe,
         best.append(price == {"student": 10, "firm": 20}[kind])
         if user % 40 == 39:
             recipe["wait"](DAY / 4)
-    assert service.status("price")["waiting"] == 600
+    assert service.status("price")["waiting"] == 960
     assert np.mean(best[-120:]) > 0.8

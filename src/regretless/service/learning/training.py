@@ -108,7 +108,7 @@ class TrainingRun:
                 read, until = stretches.next_stretches(connection, *place)
             self._learn(self.policy, read, until)
         self._time = until
-        return until < goal
+        return bool(until < goal)
 
     def _learn(self, learner: Learner, read: list[ClosedDecision], until: float | None) -> None:
         """Each decision's stretches since the last that was learned, `until` then or to its end."""
