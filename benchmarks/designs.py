@@ -4,7 +4,7 @@
 
 For each shape: the share of A/A logs with a winner, and with a true lift the share in which B wins,
 beside Welch's t-test on the units that were assigned. Last, how often a clean log is refused, or
-is read as anything but rows drawn at fixed odds.
+is read as anything but rows drawn at fixed odds; the shape `idle` asks for that alone.
 """
 
 import sys
@@ -55,11 +55,11 @@ def misread(logs):
 if __name__ == "__main__":
     logs, names = int(sys.argv[1]) if sys.argv[1:] else 400, sys.argv[2:]
     print("| Shape | A/A winners | t-test | Power | t-test | Refused |\n|---|---|---|---|---|---|")
-    for name in names or SHAPES:
+    for name in [name for name in names or SHAPES if name != "idle"]:
         null, real = (winners(SHAPES[name], lift, logs) for lift in (0, LIFT))
         shares = (*null[:2], *real[:2], (null[2] + real[2]) / 2)
         print(f"| {name} |", *(f"{share:.1%} |" for share in shares), flush=True)
-    if not names:
+    if not names or "idle" in names:
         print(
             "Of {:,} clean logs, {} were refused and {} read otherwise.".format(
                 5 * logs, *misread(5 * logs)

@@ -116,8 +116,8 @@ def test_events_with_only_a_date_follow_that_days_decision():
         ({}, "several kinds: 'leave', 'sale', 'view'"),
         ({"wait": "soon"}, "such as 90s"),
         ({"wait": "14"}, "such as 90s"),
-        ({"wait": "9w"}, "No decision's wait was over.*--as-of"),
-        ({"as_of": "yesterday"}, "as_of is a time"),
+        ({"wait": "9w", "reward": "sale"}, "No decision's wait was over.*--as-of"),
+        ({"as_of": "yesterday", "reward": "sale"}, "as_of is a time"),
         ({"unit": None}, "name with --unit"),
         ({"events": None}, "go with --events"),
         ({"events": pl.DataFrame({"user": [1]})}, "says when each row happened"),
@@ -244,3 +244,26 @@ def test_a_campaigns_results_are_judged_by_its_objective(tmp_path):
         "call",
         pytest.approx(1),
     )
+
+
+def test_a_name_is_read_in_any_case_and_a_repeat_with_another_amount_is_refused():
+    decisions, events = warehouse()
+    mixed = (
+        pl.when(pl.col("user") % 2 == 0).then(pl.col("event").str.to_titlecase()).otherwise("event")
+    )
+    log = read(decisions, events.with_columns(event=mixed), reward="sale")
+    assert outcomes(log) == [slowly(decisions, events, "sale", 3)]
+    events = events.with_row_index("event_id")
+    with pytest.raises(rl.InputError, match="comes again with another amount"):
+        read(decisions, pl.concat([events, events.with_columns(-pl.col("value"))]), reward="sale")
+
+
+def test_a_clock_that_is_behind_is_refused_but_a_visit_before_its_decision_is_not():
+    rng = np.random.default_rng(0)
+    at, quick = rng.random(600) * 9 * DAY, rng.random(600) < 0.5
+    decisions = pl.DataFrame({"user": range(600), "at": times(at), "variant": arms(quick)})
+    events = decisions.select("user", at=times(at + np.where(quick, 600, DAY) - 5 * 3600))[::2]
+    with pytest.raises(rl.InputError, match="clock behind"):
+        read(decisions, events)
+    events = decisions.select("user", at=times(at + rng.choice([-600, 600], 600)))
+    assert "match no decision" in read(decisions, events).notes[0]

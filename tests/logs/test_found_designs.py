@@ -384,3 +384,11 @@ def test_an_id_that_all_guests_share_is_no_unit(unit):
     log = read(table, unit=unit)
     assert not log.design.first_exposure
     assert len(np.unique(next(log.chunks()).units)) == users["who"].n_unique() + 2000
+
+
+def test_a_units_own_flag_on_all_its_rows_counts_once_beside_its_total():
+    table = orders().with_columns(left=1 * (pl.col("user") % 7 == 0))
+    users = table.group_by("user", "variant").agg(y=pl.sum("y") - 100 * pl.first("left"))
+    means = users.group_by("variant").mean().sort("variant")["y"]
+    log = read(table, reward=None, worth={"y": 1, "left": -100})
+    assert lift_of(log).value == pytest.approx(means[1] - means[0])

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from regretless.campaign.customers import Customers, CustomerTable
-from regretless.campaign.decision_ids import ADDED, decided_at, new_batch, write_ids
+from regretless.campaign.decision_ids import ADDED, new_batch, write_ids
 from regretless.campaign.earlier_output import keep_copy, refuse_pending
 from regretless.campaign.model import ModelFile, stamp_of
 from regretless.campaign.settings import Requested, Stated, on_offer, restate
@@ -27,6 +27,7 @@ from regretless.evaluation.shift import profiles_of, refuse_shift
 from regretless.experiment.batches import BatchAssigner
 from regretless.experiment.design import unit_hashes
 from regretless.learners.limited import LimitedLearner
+from regretless.logs.events import decided_at
 from regretless.logs.terms import PAYOFF_TERMS, terms_by_action
 from regretless.tables.files import SEPARATORS, extension
 from regretless.tables.writing import table_path, write_draft

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from regretless.core.arrays import Floats, Ints
+from regretless.core.arrays import Ints
 from regretless.core.errors import InputError, shown
 from regretless.logs.terms import PAYOFF_TERMS
 from regretless.tables import scan_table
@@ -34,19 +34,6 @@ def batch_time(batch: str) -> str | None:
     if not re.fullmatch(_BATCH, batch):
         return None
     return re.sub(r"(....)(..)(..)-(..)(..).*", r"\1-\2-\3 \4:\5", batch)
-
-
-def decided_at(batches: pl.Series) -> Floats:
-    """In seconds since 1970, to the millisecond, so that batches of one second have an order."""
-    times = batches.str.head(15).str.to_datetime("%Y%m%d-%H%M%S", strict=False).dt.epoch("s")
-    if times.has_nulls():
-        raise InputError("A decision_id has no valid date. Keep the ids as decide wrote them.")
-    fractions = batches.str.slice(16, 3).cast(pl.Float64, strict=False).fill_null(0) / 1000
-    return (times + fractions).to_numpy()
-
-
-def times_of_ids(ids: pl.Series) -> Floats:
-    return decided_at(batches_of(ids))
 
 
 def batches_of(ids: pl.Series) -> pl.Series:

@@ -13,9 +13,7 @@ from regretless.campaign.decision_ids import (
     batch_in,
     batch_time,
     batches_of,
-    decided_at,
     read_ids,
-    times_of_ids,
 )
 from regretless.campaign.ledger import Ledger, differ, first_copies
 from regretless.campaign.model import ModelFile
@@ -29,7 +27,7 @@ from regretless.core.learner import Learner
 from regretless.evaluation.remembered import columns_read_by, dated_columns
 from regretless.evaluation.shift import SAMPLED_ROWS, profiles_of, refuse_shift
 from regretless.learners.limited import LimitedLearner
-from regretless.logs.events import with_events
+from regretless.logs.events import decided_at, with_events
 from regretless.logs.log import Log
 from regretless.logs.options import DROP, ReadOptions
 from regretless.logs.reading import open_log
@@ -92,7 +90,7 @@ def learn_files(
     batches = [batch_in(file) if is_table else None for file in files]
     if options["events"] is not None:
         asked = ReadOptions(**{**options, "unit": options["unit"] or opened.unit})
-        joined = with_events(files, asked, times_of_ids if all(batches) else None)  # type: ignore[arg-type]
+        joined = with_events(files, asked)  # type: ignore[arg-type]
         if all(batches) and not partial:
             _refuse_missing_batches(opened, files, joined[0].outcomes.reach)
         files = [*joined]

@@ -14,7 +14,6 @@ from regretless.campaign.decision_ids import (
     by_batch,
     read_ids,
     refuse_lost_rows,
-    times_of_ids,
 )
 from regretless.campaign.ledger import first_copies
 from regretless.core.arrays import Floats
@@ -70,9 +69,8 @@ def read_results(sources: Sequence[str], options: ReadOptions, partial: bool = F
     columns = list(aim.outcomes) if aim.worth else [options.reward or "reward"]
     notes: list[str] = []
     if options.events is not None:
-        decided_at = times_of_ids if all(map(batch_in, tables.values())) else None
         asked = replace(options, worth_if_unnamed=aim.worth or None)
-        joined = with_events([*tables.values()], asked, decided_at)
+        joined = with_events([*tables.values()], asked)
         tables = {name: table for name, table in zip(tables, joined, strict=True) if table.has_rows}
         rows, notes = rows.filter(joined[0].ripe), [*joined[0].notes]
         notes += [_EVERY_BATCH] * bool(joined[0].outcomes.reach)

@@ -23,7 +23,9 @@ class ByUnit:
     amounts: Floats  # (units, outcomes and then `numbers`)
 
     @staticmethod
-    def of(chunks: Iterable[Rows], per_unit: str, numbers: tuple[str, ...]) -> "ByUnit":
+    def of(
+        chunks: Iterable[Rows], per_unit: str, numbers: tuple[str, ...], stated: bool
+    ) -> "ByUnit":
         """Memory grows with the units: pieces are combined whenever they have doubled."""
         pieces: list[pl.DataFrame] = []
         for rows in chunks:
@@ -32,10 +34,14 @@ class ByUnit:
                 pieces = [_combined(pieces)]
         table = _combined(pieces).sort("unit")
         amounts = table.select("^amount.*$").to_numpy()
-        if per_unit == ONCE:
-            amounts = amounts / table.select("rows").to_numpy()
-        elif per_unit == ANY:
+        sizes = table.select("rows").to_numpy()
+        if per_unit == ANY:
             amounts = np.where(np.isnan(amounts), amounts, amounts > 0)
+        elif per_unit and not stated:  # a unit's own value may have been joined onto all its rows
+            means, squares = amounts / sizes, table.select("^square.*$").to_numpy()
+            constant = np.isclose(squares, amounts * means, 1e-9, 0, equal_nan=True).all(axis=0)
+            telling = ((sizes - 1) * (means != np.nanmedian(means, axis=0))).sum(axis=0) >= 10
+            amounts = np.where((per_unit == ONCE) | (constant & telling), means, amounts)
         names = tuple(table["action"].unique().sort())
         actions = table["action"].cast(pl.Enum(names)).to_physical().cast(pl.Int64).to_numpy()
         units, places, propensities = (table[n].to_numpy() for n in ("unit", "place", "propensity"))
@@ -58,6 +64,7 @@ class ByUnit:
 
 def _piece(rows: Rows, numbers: tuple[str, ...]) -> pl.DataFrame:
     others = [] if rows.extra is None else [rows.extra[name].to_numpy() for name in numbers]
+    amounts = [*rows.outcomes.T, *others]
     return pl.DataFrame(
         {
             "unit": rows.units,
@@ -66,7 +73,8 @@ def _piece(rows: Rows, numbers: tuple[str, ...]) -> pl.DataFrame:
             "action": pl.Series(rows.names).gather(rows.actions),
             "propensity": np.ones(len(rows)) if rows.propensities is None else rows.propensities,
             "rows": np.ones(len(rows)),
-            **{f"amount{at}": each for at, each in enumerate([*rows.outcomes.T, *others])},
+            **{f"amount{at}": each for at, each in enumerate(amounts)},
+            **{f"square{at}": each**2 for at, each in enumerate(amounts)},
         }
     )
 
@@ -74,5 +82,6 @@ def _piece(rows: Rows, numbers: tuple[str, ...]) -> pl.DataFrame:
 def _combined(pieces: list[pl.DataFrame]) -> pl.DataFrame:
     by_unit = pl.concat(pieces).sort("time", "place").group_by("unit")
     return by_unit.agg(
-        pl.first("time", "place", "action", "propensity"), pl.sum("rows", "^amount.*$")
+        pl.first("time", "place", "action", "propensity"),
+        pl.sum("rows", "^amount.*$", "^square.*$"),
     )

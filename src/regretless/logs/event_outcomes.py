@@ -39,7 +39,7 @@ class EventOutcomes:
         if not self._has[_EVENT]:
             return pl.Series(dtype=pl.Categorical)
         names = read_table(self._table, text=[_EVENT], columns=[]).to_series()
-        return names.str.normalize("NFC").cast(pl.Categorical)
+        return names.str.normalize("NFC").str.to_lowercase().cast(pl.Categorical)
 
     @cached_property
     def _event_names(self) -> list[str]:
@@ -49,17 +49,33 @@ class EventOutcomes:
     def names(self) -> list[str]:
         return [*self._event_names, *self._columns]
 
-    def repeated(self, keys: pl.Series) -> np.ndarray:
+    def repeated(self, keys: pl.Series, wanted: Sequence[str]) -> np.ndarray:
         """Whether each event has the id, name and key of an earlier one, as when a table was loaded
         twice; or the service exported it as a repeat that it ignored."""
         if not self._has[_EVENT_ID]:
             return np.zeros(1, bool)
         exported = {"decision_id", "unit", "action", _STATUS} <= {*self._table.names}
-        names = [name for name in (_EVENT_ID, _EVENT) if self._has[name]]
-        ids = read_table(self._table, text=names + [_STATUS] * exported, columns=[])
-        again = ~ids.select(*names, key=keys).hash_rows().is_first_distinct()
-        again &= ids[_EVENT_ID].is_not_null()
-        return (again | ids[_STATUS].eq_missing("ignored") if exported else again).to_numpy()
+        ids = read_table(self._table, text=[_EVENT_ID, *[_STATUS] * exported], columns=[])
+        ids = ids.with_columns(
+            key=keys, event=self._events.to_physical() if self._has[_EVENT] else 0
+        )
+        hashes = ids.select(_EVENT_ID, "key", "event").hash_rows()
+        again = ~hashes.is_first_distinct() & ids[_EVENT_ID].is_not_null()
+        if exported:
+            return (again | ids[_STATUS].eq_missing("ignored")).to_numpy()
+        for name in wanted if again.any() else ():
+            whole = pl.DataFrame(
+                {"id": hashes, "amount": self._amounts(name, len(ids))}
+            ).hash_rows()
+            if (changed := again & whole.is_first_distinct()).any():
+                example = shown(ids[_EVENT_ID].filter(changed)[0])
+                raise InputError(
+                    f"In {self._table.label}, the event_id {example} "
+                    "comes again with another amount. If that is another event, such as a refund, "
+                    "give it an id of its own, or remove the column. If it is a correction, remove "
+                    "the earlier row."
+                )
+        return again.to_numpy()
 
     def wanted(self, options: ReadOptions, own: Sequence[str]) -> list[str]:
         """The outcomes to take from here. The decisions' `own` columns may hold the others."""
@@ -93,18 +109,22 @@ class EventOutcomes:
         return []
 
     def sums(self, name: str) -> Floats:
-        """For each decision. A blank amount is 0, but an event with no `value` counts as 1."""
+        """For each decision."""
         if name not in self._sums:
-            counted, amounts = self.decisions >= 0, np.ones(len(self.decisions))
-            event, column = (column_named(name, n) for n in (self._event_names, self._columns))
-            if event:
-                counted &= self._events.eq_missing(event).to_numpy()
-            if column and not event:
-                amounts = self._numbers(column).fill_null(0).to_numpy()
-            elif self._has[_VALUE]:
-                amounts = self._numbers(_VALUE).fill_null(1).to_numpy()
-            self._sums[name] = np.bincount(self.decisions[counted], amounts[counted], self._rows)
+            counted = self.decisions >= 0
+            amounts = self._amounts(name, len(counted))[counted]
+            self._sums[name] = np.bincount(self.decisions[counted], amounts, self._rows)
         return self._sums[name]
+
+    def _amounts(self, name: str, count: int) -> Floats:
+        """Of each event. A blank amount is 0, but an event with no `value` counts as 1."""
+        event, column = (column_named(name, n) for n in (self._event_names, self._columns))
+        if column and not event:
+            return self._numbers(column).fill_null(0).to_numpy()
+        values = (
+            self._numbers(_VALUE).fill_null(1).to_numpy() if self._has[_VALUE] else np.ones(count)
+        )
+        return values * self._events.eq_missing(event).to_numpy() if event else values
 
     def _numbers(self, name: str) -> pl.Series:
         numbers = read_table(self._table, numbers=[name], columns=[]).to_series().alias("")

@@ -12,6 +12,7 @@ from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.kernel import kernel
 from regretless.logs.design import DAY, HOUR
+from regretless.logs.detection.agreement import evenness
 from regretless.logs.event_outcomes import EventOutcomes, JoinedTable
 from regretless.logs.exports import OUTCOME_PREFIX
 from regretless.logs.options import ReadOptions
@@ -26,22 +27,19 @@ from regretless.tables.times import TimeColumn, holds_times, seconds_of
 _DECISION_ID = "decision_id"
 _TELLING_SILENCE = 20  # decisions that would be expected to have an event
 _UNCOVERED = 0.02  # of a wait: even a whole table's first event comes after its decision
+_EVENTS_COMPARED, _ZONES = 20_000, 14 * HOUR
 _SECONDS = {"s": 1.0, "m": 60.0, "h": HOUR, "d": DAY, "w": 7 * DAY}
 
 
-def with_events(
-    tables: Sequence[Table],
-    options: ReadOptions,
-    decided_at: Callable[[pl.Series], Floats] | None = None,
-) -> list[JoinedTable]:
+def with_events(tables: Sequence[Table], options: ReadOptions) -> list[JoinedTable]:
     """The tables' ripe rows, with their events' outcomes as columns. Some may have none.
 
-    They are joined together, so that no event counts twice. `decided_at` tells decisions' times
-    from their ids, where `options.time` names no column.
+    They are joined together, so that no event counts twice.
     """
     source, wait = open_table(options.events, options.encoding), _read_wait(options.wait)
     own_key, key = _keys(tables[0], source, options.unit)
-    by_id, id_column = key == _DECISION_ID, decided_at and not options.time and _DECISION_ID
+    by_id = key == _DECISION_ID
+    id_column = _DECISION_ID if not options.time and all(map(_has_timed_ids, tables)) else None
     own_time = id_column or _time_column(tables[0], options.time, source)
     time = _time_column(source, options.time if by_id or not own_time else own_time, tables[0])
     if not (own_time and time) and (wait or options.as_of is not None or not by_id):
@@ -63,7 +61,10 @@ def with_events(
             pl.when(~states.is_in(["repeat", "inactive"], nulls_equal=True)).then("key")
         )
     outcomes = EventOutcomes(source, len(decisions), skipped={key, time})
-    repeated = outcomes.repeated(events["key"])
+    wanted = outcomes.wanted(options, [n.removeprefix(OUTCOME_PREFIX) for n in tables[0].names])
+    repeated = outcomes.repeated(events["key"], wanted)
+    if not by_id:
+        _refuse_other_clock(decisions, events, tables, options.action or "action")
     outcomes.decisions, ripe, notes = _attributed(
         decisions, events, repeated, by_id, wait, _read_as_of(options.as_of, events)
     )
@@ -74,7 +75,6 @@ def with_events(
         outcomes.reach = 0.0 if by_id else float(delays.to_numpy().max())
     if timed and wait is None:
         notes.append("With no --wait, later decisions had less time for their events to come.")
-    wanted = outcomes.wanted(options, [n.removeprefix(OUTCOME_PREFIX) for n in tables[0].names])
     notes += outcomes.notes(wanted)
     for name in wanted:  # now, so that no fault in them is blamed on the decisions
         outcomes.sums(name)
@@ -140,6 +140,32 @@ def _attributed(
     return np.where(counted, matched, -1), kept, [note for note, due in notes.items() if due]
 
 
+def _refuse_other_clock(
+    decisions: pl.DataFrame, events: pl.DataFrame, tables: Sequence[Table], action: str
+) -> None:
+    """With a clock that is behind, the quicker action's events come before their decisions."""
+    some = events.gather_every(len(events) // _EVENTS_COMPARED + 1)
+    theirs = decisions.with_row_index("row").filter(pl.col("key").is_in(some["key"].implode()))
+    decided, came = (each["time"].to_numpy(writable=True) for each in (theirs, some))
+    if not len(theirs) or _are_dates(came) or not column_named(action, tables[0].names):
+        return
+    following = _latest_before(theirs["key"], -decided, some["key"], -came)[0]
+    leads = np.where(following >= 0, decided[following] - came, -1)
+    early = (leads > 0) & (leads <= _ZONES)
+    usual = np.sum((leads > DAY) & (leads <= DAY + _ZONES))
+    if early.sum() < max(3 * usual, 0.05 * len(some), 30):
+        return
+    taken = pl.concat(read_table(each, text=[action], columns=[]) for each in tables).to_series()
+    marks = np.zeros(len(taken), np.int64)
+    marks[theirs["row"].to_numpy()[following[early]]] = 1
+    if evenness(marks, taken.rank("dense").fill_null(0).cast(int).to_numpy()) < 1e-4:
+        raise InputError(
+            f"{early.mean():.0%} of the events come within hours before a decision for their "
+            "unit, and more for some actions than others. Is their clock behind? Give both tables' "
+            "times one zone. If those events truly came first, remove them."
+        )
+
+
 def _shown_time(seconds: float) -> str:
     return str(np.datetime64(int(seconds // 60), "m")).replace("T", " ") + " UTC"
 
@@ -157,6 +183,22 @@ def _keys(decisions: Table, events: Table, unit: str | None) -> tuple[str, str]:
         f"To join events, both tables need a {_DECISION_ID!r}, or a column of the customer that "
         f"you name with --unit. The events have {listed(theirs, 100)}."
     )
+
+
+def _has_timed_ids(table: Table) -> bool:
+    """Those that `decide` writes begin with its time, to the millisecond."""
+    has_ids = column_named(_DECISION_ID, column_names(table))
+    first = first_rows(table, [_DECISION_ID], 1).item() if has_ids else None
+    return bool(re.match(r"\d{8}-\d{6}-[0-9a-fA-F]{10}-", first or ""))
+
+
+def decided_at(ids: pl.Series) -> Floats:
+    """In seconds since 1970, from the ids that `decide` writes, or the names of its batches."""
+    seconds = ids.str.head(15).str.to_datetime("%Y%m%d-%H%M%S", strict=False).dt.epoch("s")
+    if seconds.has_nulls():
+        raise InputError("A decision_id has no valid date. Keep the ids as decide wrote them.")
+    milliseconds = ids.str.slice(16, 3).cast(pl.Float64, strict=False).fill_null(0)
+    return (seconds + milliseconds / 1000).to_numpy()
 
 
 def _time_column(table: Table, named: str | None, other: Table) -> str | None:

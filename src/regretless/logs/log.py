@@ -226,7 +226,7 @@ class Log:
         reading = replace(self.reading, by_unit=None)
         chunks = (rows for part in enumerate(self.parts) for rows in reading.measured(part, False))
         numbers = tuple(name for name, numeric in self.options.extra.items() if numeric)
-        by_unit = ByUnit.of(chunks, self.design.per_unit, numbers)
+        by_unit = ByUnit.of(chunks, self.design.per_unit, numbers, bool(self.options.per_unit))
         return replace(self, reading=replace(reading, by_unit=by_unit))
 
     def with_only(self, names: Sequence[str]) -> "Log":
@@ -240,7 +240,13 @@ class Log:
 
     def first_rows(self, names: Sequence[str], rows: int) -> pl.DataFrame:
         """Those columns of its table, as text."""
-        return first_rows(self.source.again, names, rows)
+        (table,) = self.run(partial(first_rows, names=names, rows=rows), [self.source.again])
+        return table  # type: ignore[no-any-return]
+
+    def head(self, rows: int) -> Rows:
+        """At most that many, in order and with no context."""
+        (head,) = self.run(partial(_head, self.reading, rows), [(0, self.parts[0])])
+        return head or next(self.chunks(context=False))
 
     def chunks(self, context: bool = True) -> Iterator[Rows]:
         """All rows, in order, in this process."""
@@ -294,6 +300,10 @@ def _summarize_part(
     reading: RowReader, summarize: Callable[[Rows], Any], context: bool, numbered: tuple[int, Part]
 ) -> Any:
     return reduce(merged, map(summarize, reading.chunks(numbered, context)), None)
+
+
+def _head(reading: RowReader, most: int, numbered: tuple[int, Part]) -> Rows | None:
+    return next((rows.take(slice(most)) for rows in reading.chunks(numbered, False)), None)
 
 
 def _below(share: float, rows: Rows) -> list[Rows]:

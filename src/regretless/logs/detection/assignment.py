@@ -50,7 +50,7 @@ def with_assignment(design: Design, survey: Survey, excluded: set[str | None]) -
 def with_runs(design: Design, log: Log) -> Design:
     """A unit's rows may lie together with no id. Sorting by day and action also makes runs of one
     action, but of lengths too even to be those of random draws."""
-    rows = next(log.chunks(context=False)).take(slice(_ROWS_IN_ORDER))
+    rows = log.head(_ROWS_IN_ORDER)
     if assigned_together(rows) == 1:
         return design
     actions, counts = rows.actions, np.bincount(rows.actions)

@@ -51,7 +51,8 @@ def with_exposure(design: Design, log: Log) -> Design:
             per_unit = SUM
             notes.append(
                 f"The action changes how many rows each {unit} has, so means over rows would "
-                "mislead. The figures are for the total of each."
+                "mislead. The figures are for the total of each, in which a column that "
+                "repeats one value counts once."
             )
     elif per_unit:
         what = "the total" if per_unit == SUM else "whether there was any reward in the rows"

@@ -5,6 +5,7 @@ import polars as pl
 
 from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, shown
+from regretless.logs.detection.names import is_named_as_weight
 from regretless.logs.log import Log
 from regretless.tables.numbers import read_numbers
 
@@ -60,10 +61,10 @@ def _refuse_unstated_weights(log: Log) -> None:
     table = log.first_rows([log.reward_name, *log.spare], 10 * _ROWS_PREVIEWED)
     rewarded = np.nan_to_num(_numbers(table[log.reward_name])) != 0
     for name in log.spare if 5 <= rewarded.sum() <= len(table) - 5 else ():
-        if "weight" not in name.lower() and table[name].n_unique() != 2:
+        if not (named := is_named_as_weight(name)) and table[name].n_unique() != 2:
             continue
         weights = _numbers(table[name])
-        least = 1.5 if "weight" in name.lower() else 5
+        least = 1.5 if named else 5
         if (weights[rewarded] == 1).all() and (weights[~rewarded] >= least).all():
             raise InputError(
                 f"Were rows with no reward sampled? {shown(name)} is 1 wherever there is a reward, "

@@ -14,6 +14,12 @@ _OF_A_PERIOD = re.compile(
 )
 # An id that was given out arm by arm, or a measurement that the action moved.
 _OF_AN_ID = re.compile(r"id\b|(?<![a-z])id(?![a-z])|user|customer|visitor|account|member|key")
+# A sampling weight, or a code for the outcome.
+_OF_A_WEIGHT = re.compile(r"weight|sampl|(?<![a-z])(w|wt|wgt|ipw)(?![a-z])")
+
+
+def is_named_as_weight(name: str) -> bool:
+    return bool(_OF_A_WEIGHT.search(name.lower()))
 
 
 def is_named_as_id(name: str) -> bool:

@@ -138,13 +138,17 @@ def _telling_columns(log: Log) -> tuple[list[str], list[str]]:
     times = [name for name in spare if holds_times(cells_of(head, name).head(200))]
     periods, labels = [name for name in spare if is_named_as_period(name)], list[str]()
     units, measurements = list[tuple[int, str]](), list[tuple[int, str]]()
+    # A large log with propensities is expected to have uneven shares, and is not read for that.
+    tests_shares = len(log.actions) <= MOST_LABELS and (
+        options.randomized or len(log) <= _MOST_ROWS
+    )
     for name in spare:
         cells = cells_of(head, name)
         values = cells.n_unique()
         if name in times or name in periods or cells.head(200).str.contains(r"^[\[{]").any():
             continue
         codes, few = coded(cells), values <= MOST_LABELS
-        uneven = few and len(log.actions) <= MOST_LABELS and evenness(codes, actions) < 0.01
+        uneven = few and tests_shares and evenness(codes, actions) < 0.01
         if not (options.trials or uneven) and agreement(codes, actions, shares).is_chance:
             labels += [name] * few
         else:
