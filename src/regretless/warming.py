@@ -24,8 +24,12 @@ DESCRIBED = {name: {"size": size, "kind": f"k{size % 2}"} for size, name in enum
 
 def serving() -> None:
     """What the default learner needs to answer a request."""
-    for actions, messy in product((ACTIONS, DESCRIBED), (False, True)):
-        _serve(_taught(rl.Bandit(actions, seed=0), _contexts(20, messy=messy), 2))
+    numbers = _contexts(70)
+    with_ids = [context | {"id": f"u{row}"} for row, context in enumerate(numbers)]
+    for actions, contexts in product((ACTIONS, DESCRIBED), (numbers, with_ids)):
+        bandit = rl.Bandit(actions, seed=0)
+        _serve(_taught(bandit, contexts, 1))
+        bandit.predict(contexts[:1])  # as for several outcomes
 
 
 def everything() -> None:
@@ -36,10 +40,11 @@ def everything() -> None:
 def _contexts(rows: int, *, messy: bool = False) -> list[dict[str, Any]]:
     rng, contexts = np.random.default_rng(0), list[dict[str, Any]]()
     for row in range(rows):
-        contexts.append({"size": rng.lognormal(), "kind": f"k{rng.integers(3)}"})
+        contexts.append({"size": rng.lognormal()})
         if messy:
             text = " ".join(f"w{word}" for word in rng.integers(300, size=9))
             contexts[-1] |= {"id": f"u{rng.integers(400)}", "text": text, f"tag{row % 300}": 1}
+            contexts[-1]["kind"] = f"k{rng.integers(3)}"
     return contexts
 
 

@@ -9,9 +9,18 @@ import pytest
 
 import regretless
 
-pytestmark = pytest.mark.slow
+
+@pytest.mark.slow
+def test_a_service_has_each_form_of_the_forecast_before_its_first_request():
+    script = """from regretless import warming
+from regretless.models.bayes.forecast import add_only_side, add_side
+warming.serving()
+print(len(add_only_side.signatures), len(add_side.signatures))"""
+    # With rare values or none, and with actions' features or none.
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"4", b"4"]
 
 
+@pytest.mark.slow
 def test_every_kernel_is_compiled_for_any_processor_and_the_demo_needs_no_other(tmp_path):
     def run(*arguments, **settings):
         env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)} | settings
