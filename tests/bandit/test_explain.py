@@ -140,3 +140,22 @@ def test_an_idle_context_gives_no_rule_on_noise():
     means = np.tile([0.3, 0.3, 0.1], (4000, 1))
     (case,) = run(frame(4000, columns=4), coins(means))[0].explain().rule
     assert case in ("Always: 0", "Always: 1")
+
+
+def test_after_random_play_an_interval_is_near_that_of_the_plain_mean():
+    contexts, rng = frame(12_000), np.random.default_rng(0)
+    rewards = coins(sides(contexts, 0.01, 0.02)) * rng.lognormal(4, 1, (12_000, 2))
+    bandit = run(contexts, rewards, rl.Bandit([0, 1], min_exploration=1, seed=0), batch=4000)[0]
+    for action, estimate in bandit.explain().actions.items():
+        plain = 2 * 1.96 * rewards[:, action].std() / np.sqrt(6000)
+        assert estimate.low < 0.015 * np.exp(4.5) < estimate.high < estimate.low + 1.7 * plain
+
+
+def test_the_rule_gives_each_visitor_only_what_was_on_offer():
+    rng, bandit = np.random.default_rng(0), rl.Bandit(["de-a", "de-b", "fr-a", "fr-b"], seed=0)
+    rates = {"de-a": 0.6, "de-b": 0.4, "fr-a": 0.1, "fr-b": 0.3}
+    for language in ["de", "fr"] * 30:
+        offer = [action for action in rates if action.startswith(language)]
+        made = bandit.decide_many([{"language": language}] * 40, offer)
+        bandit.learn_many(made, rng.random(40) < [rates[action] for action in made.action])
+    assert sorted(case.split(": ")[1][:4] for case in bandit.explain().rule) == ["de-a", "fr-b"]

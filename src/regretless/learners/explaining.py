@@ -22,6 +22,7 @@ from regretless.models.outcomes import OutcomeModels
 
 _PULL = 0.3  # a standard deviation, as a share of the gap between an action's best contexts and all
 _OVERSIGHT = 0.5  # standard deviations that the model may be off where an action does not lead
+_ENOUGH = 200  # rounds where it does not lead, which halve the variance of that
 _LEAST_SHARE = 0.01
 _SAME_LEVEL = 0.1
 _MOST_VALUES = 50  # of a feature, for it to be called a part
@@ -157,13 +158,15 @@ def _estimates(
     # Where an action is seldom played, the prior pulls it towards what it earns where it leads.
     leads = outcome.better * means == (outcome.better * means).max(axis=1, keepdims=True)
     pull = _PULL * (leads * (means - values)).sum(axis=0) / np.maximum(leads.sum(axis=0), 1)
-    variances = (sd * _uncancelled(model, outcome, sample, slots)) ** 2 + pull**2
+    is_played = sample.table[:, [SLOT]] == slots
+    variances = pull**2 / (1 + (is_played & ~leads).sum(axis=0) / _ENOUGH)
+    variances += (sd * _uncancelled(model, outcome, sample, slots)) ** 2
     variances += means.var(axis=0) / len(means)
 
-    rows, played = np.nonzero((sample.table[:, [SLOT]] == slots) & comparable[:, None])
+    rows, played = np.nonzero(is_played & comparable[:, None])
     if len(rows):
         residuals = (rewards[rows] - origin) / unit - means[rows, played]
-        corrections, extra = _corrections(leads, rows, played, residuals)
+        corrections, extra = _corrections(leads, rows, played, residuals, np.var(rewards / unit))
         if model.features.context.expand(sample.contexts)[2] > _LEAST_SHARE * len(means):
             corrections[:] = 0  # rare ids and words have fitted these very rounds
         values += corrections
@@ -191,7 +194,7 @@ def _uncancelled(model: BayesModel, outcome: Outcome, sample: _Sample, slots: In
 
 
 def _corrections(
-    leads: Floats, rows: Ints, played: Ints, residuals: Floats
+    leads: Floats, rows: Ints, played: Ints, residuals: Floats, spread: float
 ) -> tuple[Floats, Floats]:
     """What to add to each action's mean, and the variance of that.
 
@@ -202,7 +205,7 @@ def _corrections(
     elsewhere = np.where(leading > _LEAST_SHARE, 1 - leading, 0.0)
     astray = ~leads[rows, played].astype(bool) * elsewhere[played]
     worth = astray.sum() ** 2 / (astray @ astray + 1e-9)  # in rounds
-    variance = 1 / ((_OVERSIGHT * _OVERSIGHT * max(noise, 0.1)) ** -1 + worth / noise)
+    variance = 1 / ((_OVERSIGHT * _OVERSIGHT * max(noise, spread / 2)) ** -1 + worth / noise)
     error = variance * worth / noise * (astray @ residuals) / (astray.sum() + 1e-9)
     # An action that leads nowhere is pulled up towards the others, as its own rounds show.
     plays = np.bincount(played, minlength=len(leading)) + _OVERSIGHT**-2

@@ -39,7 +39,7 @@ class _Solved(NamedTuple):
     moments: WeightMoments  # of all members, folded rounds included
     coupling: Coupling
     active: Ints  # the members that have rounds, of which the rest are
-    given_levels: WeightMoments
+    leveled: WeightMoments  # with the levels held at their estimates
     prior: Precisions
     solution: Solution
     extra: Floats  # a root of what the levels add to the covariance
