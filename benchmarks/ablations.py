@@ -19,7 +19,8 @@ PARTS = {
     "tastes": ({"taste_rank": 0}, ["ids"]),
     "bold-share": ({"boldness": 0.0}, ["clean", "noisy", "clicks", "comeback"]),
     "staleness": ({"stale_shift": 0.0}, ["noisy", "comeback"]),
-    "change-detection": ({"hazard": 0.0}, ["noisy", "drift"]),
+    "change-detection": ({"hazard": 0.0, "fall_odds": 0.0}, ["noisy", "drift"]),
+    "levels": ({"level_hazard": 1e-300}, ["noisy", "slump"]),
     "context-odds": ({"context_odds": 30.0}, ["noisy", "useless"]),
 }
 

@@ -122,6 +122,7 @@ class ChangeOdds(Stored):
         settings, youth = self._settings, self._settings.youth - self.start
         unseen = settings.hazard * np.log((now + youth) / (self.played[slots] + youth))
         odds = (self.odds[_ODDS, slots, 0] + unseen) * (slots > 0)
+        odds *= min(settings.most_watched / len(slots), 1)
         return (settings.stale_shift * self._size * odds / (odds + 1)) ** 2  # type: ignore[no-any-return]
 
 

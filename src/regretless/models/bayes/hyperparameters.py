@@ -1,4 +1,8 @@
-"""Every constant of the default learner that an ablation may want to vary."""
+"""Every constant of the default learner that an ablation may want to vary.
+
+None is in a model file: all follow the release, and a stored model takes them up as it goes on
+learning. What gives stored weights their meaning is a constant of its module, and of the format.
+"""
 
 from dataclasses import dataclass
 
@@ -69,6 +73,7 @@ class Hyperparameters:
     hazard: float = 0.4  # changes expected each time that the learner's age grows e-fold
     youth: float = 2000.0  # rounds added to that age
     stale_shift: float = 2.0  # the standard deviation, in change sizes, if a rise is certain
+    most_watched: int = 12  # more actions on offer share the second looks of this many
     change_size: float = 1.0  # in logits
     gaussian_shift: float = 0.5  # noise standard deviations that are as plain to see as one logit
     detection_odds: float = 9.0  # log odds at which an action's earlier rounds are dropped

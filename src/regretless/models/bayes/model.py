@@ -172,7 +172,9 @@ class BayesModel(Stored):
         if everything or self.held_back > self.settings.kept_share * self.settings.most_rounds:
             self.watermark, stamp = Watermark(), np.inf
         if stamp < np.inf and not was_selective:  # the latest were taken in too soon
-            since = max((regression.since.max() for regression in self.regressions), default=0)
+            for regression in self.regressions:  # and what seemed a change was that
+                regression.since[:] = regression.since[ALL]
+            since = max((regression.since[ALL] for regression in self.regressions), default=0)
             is_ahead = (rounds.table[:, STAMP] > stamp) & (rounds.table[:, TIME] >= since)
             first, has_changed = int(np.flatnonzero(is_ahead).min(initial=first)), True
         if stamp < np.inf or self.held_back:
