@@ -23,7 +23,7 @@ from regretless.core.usage import LimitStatus
 from regretless.learners.model_based import ModelBasedLearner
 from regretless.models.outcomes import OutcomeModels
 
-_DOUBT = 1.0
+_DOUBT = 1.0  # the most that a price adds to an sd, in units of a row's range of payoffs
 
 
 class LimitedLearner(ModelBasedLearner):
@@ -35,7 +35,7 @@ class LimitedLearner(ModelBasedLearner):
     def __init__(self, actions: Actions, *, seed: int | None = None) -> None:
         super().__init__(actions, seed=seed)
         self.pacer = Pacer()
-        self._known: tuple[Objective, Offer, _Terms] | None = None
+        self._known: tuple[Objective, Offer, _LimitTerms] | None = None
 
     def limits(self) -> list[LimitStatus]:
         """For the budget and each guardrail: what is used, and what more of it would earn."""
@@ -80,14 +80,14 @@ class LimitedLearner(ModelBasedLearner):
         outlook = Outlook(self._explore(payoffs), *payoffs, self._min_exploration, uses, awaited)
         return _Forecast(outlook._replace(certainty=1 - doubt), errors)
 
-    def _terms_for(self, offer: Offer) -> "_Terms":
+    def _terms_for(self, offer: Offer) -> "_LimitTerms":
         objective, known = self._objective, self._known
         if known is None or known[0] is not objective or known[1] is not offer:
             amounts, certain = objective.uses(offer.ids)
             usual = amounts if objective is self._standing else self._standing.uses(offer.ids)[0]
             limited = np.flatnonzero(amounts.any(axis=(0, 2, 3)) | usual.any(axis=(0, 2, 3)))
             gains = objective.terms(offer.ids).gains
-            terms = _Terms(gains, amounts, usual, certain, limited.tolist())
+            terms = _LimitTerms(gains, amounts, usual, certain, limited.tolist())
             known = self._known = objective, offer, terms
         return known[2]
 
@@ -158,7 +158,7 @@ class LimitedLearner(ModelBasedLearner):
             self.pacer.usage.settle(limit, np.nan_to_num(used), shares * ~np.isnan(used), times)
 
 
-class _Terms(NamedTuple):
+class _LimitTerms(NamedTuple):
     gains: Floats
     amounts: Floats
     usual: Floats  # the amounts at which outcomes settle, since a call's own are forgotten by then
