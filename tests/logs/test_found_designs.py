@@ -392,3 +392,14 @@ def test_a_units_own_flag_on_all_its_rows_counts_once_beside_its_total():
     means = users.group_by("variant").mean().sort("variant")["y"]
     log = read(table, reward=None, worth={"y": 1, "left": -100})
     assert lift_of(log).value == pytest.approx(means[1] - means[0])
+
+
+def test_ten_versions_of_each_action_are_no_units_and_ten_of_anything_are_asked_about():
+    rng = np.random.default_rng(0)
+    treated, version = rng.random(6000) < 0.5, rng.integers(10, size=6000)
+    y = rng.random(6000) < 0.02 + 0.04 * version + 0.05 * treated
+    table = pl.DataFrame({"variant": arms(treated), "y": y})
+    table = table.with_columns(x=np.char.add(arms(treated), version.astype(str)))
+    assert lift_of(read(table.rename({"x": "subject_line"}))).low > 0
+    with pytest.raises(rl.InputError, match="--unit 'x'"):
+        read(table)

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from command import regretless
 
+import regretless as rl
 from regretless.service.times import iso
 
 HOUR, DAY = 3_600, 86_400
@@ -189,3 +190,15 @@ def test_a_date_comes_after_that_day_s_decisions_and_an_only_outcome_needs_no_na
     assert [(r["id"], r["status"]) for r in receipts] == [(m["id"], "accepted") for m in made]
     again = service.ok("POST", "shop/rewards", [order | {"event": "sale"} for order in orders])
     assert {receipt["status"] for receipt in again} == {"duplicate"}
+
+
+def test_the_exported_events_add_up_to_the_exported_rewards(service, tmp_path):
+    service.create(sticky_seconds=100, reward_wait_seconds=50)
+    for id, unit in (("draw", 1), ("other", 2), ("repeat", 1)):
+        service.decide(id=id, unit=unit)
+        service.clock.now += 1
+    send(service, {"id": "repeat", "value": 2}, {"id": "other"}, {"id": "other", "value": 3})
+    service.wait(60)
+    decisions, events = (exported(service, tmp_path, *flags) for flags in ([], ["--events"]))
+    (rows,) = rl.read_log(decisions, events=events).chunks()
+    assert rows.totals.tolist() == decisions["reward"].to_list() == [2, 1]

@@ -8,16 +8,18 @@ import polars as pl
 
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import token
-from regretless.core.errors import shown
+from regretless.core.errors import InputError, shown
 from regretless.logs.design import DAY, HOUR, PERIOD, RUN, UNIT, Design, Periods
 from regretless.logs.detection.agreement import Agreement
-from regretless.logs.detection.names import is_named_as_id, is_named_as_period
+from regretless.logs.detection.names import is_named_as_id, is_named_as_period, is_named_as_variant
 from regretless.logs.detection.survey import MOST_LABELS, Survey, has_fractions
 from regretless.logs.influence import assigned_together
 from regretless.logs.log import Log
+from regretless.logs.rows import Rows
 
 _ROWS_IN_ORDER = 50_000
 _MANY_VALUES = 8  # for each action; fewer are taken for its variants or its other names
+_FEW_VALUES = 16  # below this, they may be either
 _PURE = 0.8  # Cohen's kappa
 _FEWEST_SWITCHES, _MOST_PLACES_TRIED = 2, 6  # to each of two actions
 _LENGTHS = (
@@ -86,12 +88,37 @@ def _by_column(design: Design, survey: Survey, name: str) -> tuple[float, Design
     copies = not shared.mixed and len(groups) < 20 * groups.max() and repeats(groups, rows.totals)
     if not copies and (name in survey.times or _is_measurement(name, cells, rows.actions, shared)):
         return None
+    if is_named_as_variant(name) and groups.max() < MOST_LABELS:
+        return None
+    few = groups.max() < _FEW_VALUES * len(rows.names) and rows.trials is None
+    if (
+        few
+        and not (is_named_as_id(name) or is_named_as_period(name))
+        and _hides_a_lead(groups, rows)
+    ):
+        raise InputError(
+            f"Each of the {groups.max() + 1} values of {shown(name)} has one action. If those were "
+            f"assigned, as stores are, pass --unit {shown(name)}. If they are versions of the "
+            'actions, and each row was drawn afresh, pass --unit "". The answer depends on which.'
+        )
     how = "share their action" if shared.kappa > 0 else "have different actions"
     note = (
         f"Rows with the same {shown(name)} {how} more often than chance allows, so that is the "
         f"unit which was assigned. {_AFRESH}"
     )
     return shared.evidence, replace(design, assigned=UNIT, unit=name, notes=(*design.notes, note))
+
+
+def _hides_a_lead(groups: Ints, rows: Rows) -> bool:
+    """Whether some action differs from the rest if rows are separate draws, and not otherwise."""
+    means = np.bincount(rows.actions, rows.totals) / np.bincount(rows.actions).clip(1)
+    for action in np.unique(rows.actions):
+        taken = (rows.actions == action) - np.mean(rows.actions == action)
+        errors = taken * (rows.totals - means[rows.actions])
+        by_row, by_group = np.linalg.norm(errors), np.linalg.norm(np.bincount(groups, errors))
+        if 2 * by_row < abs(taken @ rows.totals) < 2.3 * by_group:  # Student's, for few groups
+            return True
+    return False
 
 
 def _by_pair(design: Design, survey: Survey, name: str, other: str) -> tuple[float, Design] | None:

@@ -16,6 +16,14 @@ _OF_A_PERIOD = re.compile(
 _OF_AN_ID = re.compile(r"id\b|(?<![a-z])id(?![a-z])|user|customer|visitor|account|member|key")
 # A sampling weight, or a code for the outcome.
 _OF_A_WEIGHT = re.compile(r"weight|sampl|(?<![a-z])(w|wt|wgt|ipw)(?![a-z])")
+# One of several versions of an action, or one of a few stores that each had one.
+_OF_A_VARIANT = re.compile(
+    r"creative|subject|headline|template|variant|version|banner|layout|message|(?<![a-z])copy"
+)
+
+
+def is_named_as_variant(name: str) -> bool:
+    return bool(_OF_A_VARIANT.search(name.lower()))
 
 
 def is_named_as_weight(name: str) -> bool:
