@@ -120,7 +120,7 @@ def priced(payoff: np.ndarray, use: np.ndarray, allowed: float) -> tuple[np.ndar
 
 
 def play(world: World, seed: int, service: Replicas | None, spread: float = 1.0) -> list[float]:
-    """The regret of a decision, with any excess at its price, and the share of the limit used."""
+    """The regret of a decision, and the share of the limit used. Passing it earns nothing."""
     (rng, own), actions = np.random.default_rng(seed).spawn(2), world.settings["actions"]
     step_seconds, rows = 60 if world.delays is None else DAY / 4, np.arange(world.rows)
     delays = np.zeros(len(actions)) if world.delays is None else 4 * world.delays  # in steps
@@ -169,9 +169,10 @@ def play(world: World, seed: int, service: Replicas | None, spread: float = 1.0)
         terms.append(world.terms(rates, costs))
         choices.append(chosen)
     (payoff, use), chosen = np.hstack(terms), np.concatenate(choices)
-    (best, price), rows = priced(payoff, use, world.limit), np.arange(len(chosen))
-    mean_use, lost = use[rows, chosen].mean(), (payoff[rows, best] - payoff[rows, chosen]).mean()
-    return [lost + price * max(mean_use - world.limit, 0), mean_use / world.limit]
+    price, rows = priced(payoff, use, world.limit)[1], np.arange(len(chosen))
+    net, mean_use = payoff - price * use, use[rows, chosen].mean()
+    unspent = price and price * max(world.limit - mean_use, 0)
+    return [(net.max(axis=1) - net[rows, chosen]).mean() + unspent, mean_use / world.limit]
 
 
 def main() -> None:
