@@ -204,13 +204,14 @@ def test_a_downloaded_model_brings_a_baseline_that_is_a_policy(service, tmp_path
         assert service.stored(service.decide(name)["id"], name)["probabilities"][1] > 0.99
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("worth", [{"sale": 40}, {"sale": 40, "click": 1}])
-def test_naming_a_plain_reward_keeps_it_and_splitting_it_says_that_it_cannot(
-    service, worth, tmp_path
-):
+def test_naming_a_plain_reward_keeps_it_and_splitting_it_is_refused(service, worth, tmp_path):
     service.create()
     service.traffic([{}] * 20, lambda *_: 1)
+    if len(worth) > 1:
+        assert "would be lost" in service.refused("PUT", "shop", {"worth": worth}, 409)
+        assert service.status()["settings"]["worth"] is None
+        service.ok("POST", "shop/rollback", {"version": 1})
     warnings = service.create(worth=worth)["warnings"]
     assert ["started afresh" in each for each in warnings] == [True] * (len(worth) - 1)
     export(service.database, "shop", path := tmp_path / "log.parquet")

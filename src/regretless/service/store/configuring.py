@@ -186,11 +186,24 @@ def _write(connection: sa.Connection, name: str, update: _Update, model: Policy 
         store.note_change(connection, row, "created")
     elif changed := differences(before, settings):
         store.note_change(connection, row, "settings changed", **changed)
-    had, has = set(before.objective.outcomes), set(settings.objective.outcomes)
-    is_renamed = len(had) == len(has) == 1 and PLAIN in had | has
-    if row.learned and not (replaces or had & has or is_renamed):
-        store.note_change(connection, row, "learning restarted")
+    if not replaces:
+        _check_outcomes(connection, row, before, settings)
     return new
+
+
+def _check_outcomes(connection: sa.Connection, row: Row, before: Settings, after: Settings) -> None:
+    """What was learned of some outcomes says nothing of others."""
+    had, has = set(before.objective.outcomes), set(after.objective.outcomes)
+    if had & has or (len(had) == len(has) == 1 and PLAIN in had | has):
+        return
+    if row.learned:
+        raise ConflictError(
+            "With this worth none of its outcomes would remain, so all that it has learned from "
+            f"{row.learned:,} decisions would be lost. Create another bandit, perhaps with this "
+            "one's model as its baseline; or roll back to the first version, and ask again."
+        )
+    if store.counts_of(connection, row).decisions:
+        store.note_change(connection, row, "learning restarted")
 
 
 def _imported(
