@@ -59,6 +59,11 @@ def test_a_guardrail_holds_with_a_cap():
     assert "No policy can meet that" in " ".join(decide("--at-most", "leave=0.0001").out.split())
 
 
+def test_an_outcome_may_have_a_guardrail_and_no_worth():
+    assert len(play(0, *CREATE, "--at-most", "leave=0.01")) == 9000
+    assert regretless("report", "results.csv", "--json").json["outcomes"]["leave"]["low"] > 0
+
+
 def test_the_batches_of_a_day_share_its_budget(monkeypatch):
     def decide_on(day, *more):
         name = f"2027010{day}-090000-0000000000"

@@ -187,7 +187,8 @@ class Objective:
             costs = _merged(self.costs, stated.costs)
             return replace(stated, costs=costs, budget={**stated.budget, **self.budget})
         for part in aim:
-            if (given := getattr(stated, part)) not in (getattr(self, part), getattr(plain, part)):
+            agreeing = [getattr(each, part) for each in (self, self.before_costs, plain)]
+            if (given := getattr(stated, part)) not in agreeing:
                 raise InputError(
                     f"{part}={given!r} contradicts the model's own objective, which has "
                     f"{part}={getattr(self, part)!r}. Leave it out, or change the model's."
