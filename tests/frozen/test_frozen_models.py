@@ -11,6 +11,7 @@ from sklearn.linear_model import Ridge
 from subjects import play
 
 import regretless as rl
+from regretless.core import model_file
 
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("models-*.zip")))
@@ -34,5 +35,28 @@ def test_frozen_models_open_and_go_on_learning(path):
         else:
             np.testing.assert_allclose(found, expected["chances"][name], atol=1e-3, err_msg=name)
         if isinstance(model, rl.Learner):
-            play(model, contexts * 30, lambda turn, _: turn % 2)
+            named = bool(model.objective.worth)
+            play(
+                model, contexts * 30, lambda t, _, named=named: {"sale": t % 2} if named else t % 2
+            )
             assert model.probabilities(contexts).sum() == pytest.approx(len(contexts))
+
+
+def keys_of(state, path=""):
+    if isinstance(state, dict):
+        return {path}.union(*(keys_of(value, f"{path}/{key}") for key, value in state.items()))
+    if isinstance(state, list):
+        return {path}.union(*(keys_of(value, path) for value in state))
+    return {path}
+
+
+def test_what_is_saved_has_the_keys_of_its_frozen_format():
+    """So a renamed attribute, or a new one, cannot change the format unnoticed."""
+    frozen = Path(__file__).with_name(f"models-{model_file.FORMAT_VERSION}.zip")
+    with zipfile.ZipFile(frozen) as archive:
+        files = {name: archive.read(name) for name in archive.namelist() if name.endswith(".rgl")}
+    assert len(files) > 15
+    for name, content in files.items():
+        again = rl.load(content, policies=[best_rule], regressor=Ridge()).to_bytes()
+        before, after = (model_file.decode(each, name).state for each in (content, again))
+        assert keys_of(after) == keys_of(before), name

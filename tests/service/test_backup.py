@@ -44,8 +44,9 @@ def test_each_released_format_is_backed_up_upgraded_and_restored_whole(
 ):
     original, before, after = thawed(frozen, tmp_path / "old"), tmp_path / "1.db", tmp_path / "2.db"
     as_released = contents(original)
-    assert "121 decisions" in regretless("restore", original, "--db", url).out
-    assert "121 decisions" in regretless("backup", "--db", url, "--out", before).out
+    count = "121 decisions" if frozen.stem < "database-3" else "161 decisions"
+    assert count in regretless("restore", original, "--db", url).out
+    assert count in regretless("backup", "--db", url, "--out", before).out
     assert contents(original) == contents(url) == contents(before) == as_released
 
     upgraded = start(url)

@@ -205,7 +205,7 @@ def test_a_frozen_database_opens_whole_and_goes_on(frozen, start, url, tmp_path)
     assert (status["settings"]["baseline"], status["lift"]["decisions"]) == ("a", 120)
     assert service.reward("waiting", 1) == "accepted"
     salt = int(service.row().created * 1e6) + service.row().key
-    for unit in map(str, range(30)):  # by the hash of the release that made it
+    for unit in map(str, range(30 * (frozen.stem < "database-3"))):  # by their release's hash
         was_held = (xxh3_64_intdigest(unit.encode(), salt) >> 11) < status["holdout"] * 2**53
         assert service.stored(service.decide(unit=unit, defer=True)["id"])["held_out"] == was_held
     right = service.stored(service.decide(context={"side": "right"})["id"])
@@ -214,6 +214,20 @@ def test_a_frozen_database_opens_whole_and_goes_on(frozen, start, url, tmp_path)
     assert (service.status()["learned"], service.status()["model_version"]) == (122, 4)
     assert service.ok("POST", "shop/rollback", {"version": 2})["learned"] == 60
     assert export.export(service.database, "shop", tmp_path / "log.csv") == 122
+
+
+def test_a_frozen_bandit_keeps_its_holdout_its_spending_and_its_waiting_sales(start, tmp_path):
+    with zipfile.ZipFile(FROZEN / "database-3.zip") as archive:
+        service = start(archive.extract("service.db", tmp_path))
+    service.wait(3700)
+    status = service.status("mail")
+    assert (status["waiting"], status["rewards"], status["limits"][0]["used"]) == (40, 10, 40)
+    for unit in range(40):
+        again = service.stored(service.decide("mail", unit=unit, defer=True)["id"], "mail")
+        assert again["held_out"] == service.stored(f"m{unit}", "mail")["held_out"]
+    service.wait(2 * 86_400)
+    status = service.status("mail")
+    assert (status["learned"], status["outcomes"]["sale"]["mean"]) == (40, 0.25)
 
 
 @pytest.mark.parametrize("learning_already", [False, True])
