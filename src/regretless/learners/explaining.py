@@ -166,7 +166,8 @@ def _estimates(
     rows, played = np.nonzero(is_played & comparable[:, None])
     if len(rows):
         residuals = (rewards[rows] - origin) / unit - means[rows, played]
-        corrections, extra = _corrections(leads, rows, played, residuals, np.var(rewards / unit))
+        spread = float(np.var(rewards / unit))
+        corrections, extra = _corrections(leads, rows, played, residuals, spread)
         if model.features.context.expand(sample.contexts)[2] > _LEAST_SHARE * len(means):
             corrections[:] = 0  # rare ids and words have fitted these very rounds
         values += corrections
