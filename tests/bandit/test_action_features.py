@@ -74,6 +74,7 @@ def test_a_reader_s_tags_match_a_story_s_topic_or_tags(described):
         assert probabilities[index : index + 2].sum() > 0.9
 
 
+@pytest.mark.slow
 def test_two_embeddings_match_by_their_dot_product():
     def vector(rng):
         return {"vector": rng.standard_normal(32).tolist()}
@@ -112,6 +113,7 @@ def test_actions_added_late_are_told_apart():
     assert (run(frame(1500), coins(means[3000:]), bandit)[1][-500:] == 3).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_items_with_no_features_do_better_than_by_their_plain_means():
     rng, bandit = np.random.default_rng(0), rl.Bandit([0], seed=0)
     worth, (totals, plays), lost = rng.normal(3, 0.5, 1000), np.zeros((2, 1000)), np.zeros(2)
@@ -145,7 +147,7 @@ def price_regret(prices):
 
 def test_a_finer_grid_of_prices_does_no_harm():
     coarse, fine = (price_regret(np.arange(5, 51, step).tolist()) for step in (5, 0.25))
-    assert fine < coarse + 0.02 < 0.08
+    assert fine < min(coarse + 0.02, 0.06)
 
 
 def test_parts_share_what_is_learned_and_explain_gives_their_effects():

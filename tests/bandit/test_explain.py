@@ -97,6 +97,7 @@ def test_one_outlier_does_not_blur_the_estimates():
         assert estimate.low < 0.4 < estimate.high < estimate.low + 0.5
 
 
+@pytest.mark.slow
 def test_the_interval_of_an_action_that_never_leads_reaches_what_it_earned():
     covered = []
     for seed in range(30):

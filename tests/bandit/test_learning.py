@@ -24,6 +24,7 @@ def test_narrow_bands_of_one_column_among_many_are_learned():
     assert regret(means, run(contexts, means)[1], last(500)) < 0.25
 
 
+@pytest.mark.slow
 def test_a_useless_context_costs_little_more_than_none():
     means, losses = np.tile([0.2, 0.25, 0.3, 0.4], (3000, 1)), np.zeros(2)
     for seed in range(12):

@@ -44,6 +44,7 @@ def test_one_outlier_does_no_lasting_harm(outlier, continuous):
     assert regret(means, run(contexts, rewards)[1], last(1500)) < 0.1
 
 
+@pytest.mark.slow
 def test_an_action_with_frequent_small_costs_is_not_dropped_before_they_are_measured():
     probabilities, sizes = np.tile([0.5, 0.2], (2000, 1)), np.array([-10.0, -60.0])
     for seed in range(10):

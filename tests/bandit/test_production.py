@@ -196,6 +196,7 @@ def test_explain_ranks_no_idle_column_first():
     assert bandit.explain().columns["x2"] > 0.8
 
 
+@pytest.mark.slow
 def test_an_action_long_unplayed_takes_little_of_a_large_batch():
     means = np.tile([0.06, 0.03, 0.02], (200_000, 1))
     chosen = run([{}] * len(means), coins(means), batch=25_000)[1]

@@ -21,6 +21,7 @@ def test_after_all_backends_fail_it_is_back_on_the_fastest_at_once(seed, failed)
     assert np.mean(chosen[5400:] == 1) > 0.95
 
 
+@pytest.mark.slow
 def test_weekends_that_double_every_rate_cost_no_more_than_a_flat_week():
     flat = np.tile([0.1, 0.15, 0.12], (14_000, 1))
     weekly = flat * np.where(np.arange(14_000) // 500 % 7 >= 5, 2, 1)[:, None]

@@ -74,7 +74,10 @@ class ChangeOdds(Stored):
         """
         settings, first = self._settings, float(table[0, TIME])
         self._follow_level(
-            rise * better / (self._size * noise**0.5), first, len(table), bool(weights.any())
+            rise * better / (self._size * noise ** (0.5 * (self._form != EVENT))),
+            first,
+            len(table),
+            bool(weights.any()),
         )
         slots, size = table[:, SLOT].astype(np.int64), better * self._size
         gains = weights
@@ -122,6 +125,7 @@ class ChangeOdds(Stored):
         settings, youth = self._settings, self._settings.youth - self.start
         unseen = settings.hazard * np.log((now + youth) / (self.played[slots] + youth))
         odds = (self.odds[_ODDS, slots, 0] + unseen) * (slots > 0)
+        odds *= self.plays[slots] <= _SELDOM * self.plays.max()  # the others are being seen
         odds *= min(settings.most_watched / len(slots), 1)
         return (settings.stale_shift * self._size * odds / (odds + 1)) ** 2  # type: ignore[no-any-return]
 
@@ -157,6 +161,8 @@ def _observe(
             expected = min(max(score, -_LARGEST_SCORE), _LARGEST_SCORE)
         for at in range(len(_SHIFTS)):
             ratio = _ratio(size * _SHIFTS[at], expected, target, weight, form)
+            if form == EVENT and noise != 1:  # the evidence is overdispersed
+                ratio = math.exp(math.log(ratio) / noise)
             if odds[_RATIO, slot, at] <= 1:
                 odds[_WHEN, slot, at], odds[_RATIO, slot, at] = time, 1.0
             odds[_RATIO, slot, at] = min(odds[_RATIO, slot, at] * ratio, 1e100)

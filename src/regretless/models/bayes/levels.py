@@ -236,9 +236,9 @@ def _sweep(cells: Floats, shares: Floats, form: int, noise: float) -> Floats:
         cells[at, LEVEL] = mean + later * (means[1, at] - mean)
         precision += precisions[0, at]
         mean += precisions[0, at] / precision * (means[0, at] - mean)
-    level = 0.0
+    level = 0.0  # the anchors' mean, in which a cell counts as far as it is known
     for at in range(0 if moves else count):  # one level for all time is the intercept's to learn
-        level += cells[at, ANCHOR] / count
+        level += cells[at, ANCHOR] * precisions[0, at] / precision
     for at in range(0 if moves else count):
         cells[at, LEVEL] = level
     return counts

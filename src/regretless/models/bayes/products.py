@@ -25,15 +25,15 @@ _ITERATIONS = 12
 _CONSTANT, _CURVES = -2.0, -3.0  # groups of an action's terms
 
 
-class _Terms(NamedTuple):
+class _Factors(NamedTuple):
     """Of some rounds. Their products are never all formed."""
 
     context: Singles
     action: Singles
     matches: Singles
 
-    def squared(self) -> "_Terms":
-        return _Terms(*(part * part for part in self))
+    def squared(self) -> "_Factors":
+        return _Factors(*(part * part for part in self))
 
     def times(self, weights: Floats) -> Floats:
         size, singles = self.context.shape[1] * self.action.shape[1], weights.astype(np.float32)
@@ -154,7 +154,7 @@ class ProductWeights(Stored):
     def _solved(self, shifts: Floats) -> Floats:
         return _product(self._independent(), self.covariance, shifts)
 
-    def _add(self, terms: _Terms, curvature: Floats) -> None:
+    def _add(self, terms: _Factors, curvature: Floats) -> None:
         scaled = terms.crossed(self.joint) * np.sqrt(curvature, dtype=np.float32)[:, None]
         self.couplings = self.couplings + scaled.T @ scaled
         np.fill_diagonal(self.couplings, 0)
@@ -216,14 +216,14 @@ class ProductWeights(Stored):
         self.shape, self.joint = [rows, columns], joint
         self.means, self.folded, self.folded_couplings = new[0], new[1:], couplings
 
-    def _terms(self, design: Predictors) -> _Terms:
+    def _terms(self, design: Predictors) -> _Factors:
         assert design.action is not None
         assert design.map.action is not None
         assert design.matches is not None
         contexts = np.ascontiguousarray(design.context.features[:, : self.shape[0]])
         actions = _action_terms(design.map.action, design.action.features)[:, : self.shape[1]]
         matches = design.matches[:, : len(self.means) - self.shape[0] * self.shape[1]]
-        return _Terms(contexts, actions, matches)
+        return _Factors(contexts, actions, matches)
 
     def action_arrays(self, basis: Basis, features: Singles) -> tuple[Singles, ...]:
         """For `add_products`: the terms of the actions on offer, their squares and their pairs."""

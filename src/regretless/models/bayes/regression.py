@@ -113,7 +113,7 @@ class Regression(Stored):
         targets, weights = self._weighed(self._shares(table), table, values, rest[0])
         if design.unread:
             links += self._filter_tokens(design, rest, targets, weights)
-        self.levels.update(table, links, targets, weights, self.noise)
+        self.levels.update(table, links, targets, weights, self._dispersion)
         if self.delays:
             self.delays.update(table, values, probabilities(*links))
         if self.levels.is_sorted:  # updates one by one are led astray by that, and a refit is not
@@ -129,7 +129,9 @@ class Regression(Stored):
             part.update(design, steps)
         self._track_sd(links, steps, float(table[-1, TIME]))
         rise = self.levels.present - level
-        change = self.changes.observe(table, links, targets, weights, self.noise, better, rise)
+        change = self.changes.observe(
+            table, links, targets, weights, self._dispersion, better, rise
+        )
         return change, len(table) * self.levels.is_sorted + self.levels.unplaced(table)
 
     def links(self, design: Predictors) -> Links:
@@ -163,7 +165,7 @@ class Regression(Stored):
             self._give_features_first_say(design, links, weights)
         for turn in range(1, _MOST_TURNS + 1):
             moved = self.levels.smooth(
-                cells, np.array([total, unsure]), targets, weights, self.noise
+                cells, np.array([total, unsure]), targets, weights, self._dispersion
             )
             total, links[self.levels] = total + moved, links[self.levels] + moved
             targets, weights = self._weighed(shares, table, values, total)
@@ -178,7 +180,7 @@ class Regression(Stored):
             if turn >= turns and (curvature @ step**2 < _SETTLED * curvature.sum() or not bounded):
                 break
         total = sum(links.values(), tokens[0])
-        self.levels.smooth(cells, np.array([total, unsure]), targets, weights, self.noise)
+        self.levels.smooth(cells, np.array([total, unsure]), targets, weights, self._dispersion)
         self.dense.finish(design, self.noise, weights.sum() + self.folded_rounds, fold)
         self.is_fitted = True
         if fold:
@@ -220,6 +222,12 @@ class Regression(Stored):
     def _parts(self, design: Predictors) -> list[Component]:
         parts: list[Component] = [self.products] if design.action is not None else []
         return [*parts, self.offsets] if design.is_catalogue else parts
+
+    @property
+    def _dispersion(self) -> float:
+        """The latest decisions have only early stretches, so an error in the delays looks like a
+        step of the level, or a change. Those must then be plainer to be believed."""
+        return self.settings.stretch_dispersion if self.delays else self.noise
 
     def _shares(self, table: Floats) -> Floats | None:
         return self.delays.shares(table) if self.delays else None
