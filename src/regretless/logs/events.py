@@ -12,7 +12,7 @@ from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.kernel import kernel
 from regretless.logs.design import DAY, HOUR
-from regretless.logs.detection.agreement import evenness
+from regretless.logs.evenness import evenness
 from regretless.logs.event_outcomes import EventOutcomes, JoinedTable
 from regretless.logs.exports import OUTCOME_PREFIX
 from regretless.logs.options import ReadOptions

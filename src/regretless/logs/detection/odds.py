@@ -8,9 +8,9 @@ import polars as pl
 from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import InputError, shown
 from regretless.logs.design import DAY, HOUR, ROW, Design, Periods
-from regretless.logs.detection.agreement import evenness
 from regretless.logs.detection.names import is_named_as_period
 from regretless.logs.detection.survey import MOST_LABELS, Survey, has_one_propensity
+from regretless.logs.evenness import evenness
 from regretless.logs.propensities import TELLING_ABSENCE
 from regretless.logs.rows import Rows
 

@@ -8,8 +8,9 @@ import polars as pl
 
 from regretless.core.arrays import Floats, Ints
 from regretless.logs.design import Design
-from regretless.logs.detection.agreement import Agreement, agreement, evenness
+from regretless.logs.detection.agreement import Agreement, agreement
 from regretless.logs.detection.names import is_named_as_period
+from regretless.logs.evenness import evenness
 from regretless.logs.log import Log
 from regretless.logs.rows import Rows, joined
 from regretless.tables.cells import as_text, cells_of
