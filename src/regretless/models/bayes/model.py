@@ -153,7 +153,7 @@ class BayesModel(Stored):
         slots, now = len(self.action_index), self.taken_in
         for outcome in self.outcomes:
             outcome.enrol(slots, now)
-        self.membership.enrol(slots, self.features)
+        self.membership.enrol(slots, self.features.context.width, self.features.action is not None)
         for regression in self.regressions:
             if (had := len(regression.dense.weights)) < (count := self.membership.count):
                 regression.rearrange(np.where(np.arange(count) < had, np.arange(count), -1))

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -16,18 +16,38 @@ from regretless.features.bending import bending
 from regretless.models.bayes.changes import ALL, ChangePoint
 from regretless.models.bayes.design import FeatureMap, Predictors, fitted_map
 from regretless.models.bayes.hurdle import centre_and_spread
-from regretless.models.bayes.outcome import Sample
-from regretless.models.bayes.regression import Links
-from regretless.models.bayes.rounds import TIME
-
-if TYPE_CHECKING:
-    from regretless.models.bayes.model import BayesModel
+from regretless.models.bayes.hyperparameters import Hyperparameters
+from regretless.models.bayes.membership import Membership
+from regretless.models.bayes.outcome import Outcome, Sample
+from regretless.models.bayes.regression import Links, Regression
+from regretless.models.bayes.rounds import TIME, PastRounds
+from regretless.models.bayes.schedule import Schedule
 
 _LATEST = 256  # rounds
 _OUTWEIGHED = 4  # how many times as many rounds must be held as were folded, to start afresh
 
 
-def refit(model: "BayesModel", fold: bool = False) -> None:
+class Refittable(Protocol):
+    """The parts of the model that a refit reads and changes."""
+
+    settings: Hyperparameters
+    features: FeatureMap
+    membership: Membership
+    schedule: Schedule
+    outcomes: list[Outcome]
+
+    @property
+    def rounds(self) -> PastRounds: ...
+    @property
+    def regressions(self) -> list[Regression]: ...
+    @property
+    def taken_in(self) -> int: ...
+    @property
+    def ripe(self) -> Floats: ...
+    def make_room(self) -> None: ...
+
+
+def refit(model: Refittable, fold: bool = False) -> None:
     """Fit the rounds that are not yet folded, and fold them if asked to."""
     rounds, is_frozen = model.rounds, _thaw(model)
     for outcome in model.outcomes:
@@ -51,7 +71,8 @@ def refit(model: "BayesModel", fold: bool = False) -> None:
         model.features = model.features.extended(rounds, bent, model.settings)
     elif not is_frozen and (is_due or not all(starts) or rounds.count >= _next_map(model)):
         model.features, model.schedule.mapped = _new_features(model, design, bent), rounds.count
-    if (sources := model.membership.revise(design.slots, model.features, is_frozen)) is not None:
+    shape = model.features.context.width, model.features.action is not None
+    if (sources := model.membership.revise(design.slots, *shape, is_frozen)) is not None:
         for regression in model.regressions:
             regression.rearrange(sources)
     design = model.features.design(rounds, rows, model.membership, design)
@@ -70,7 +91,7 @@ def refit(model: "BayesModel", fold: bool = False) -> None:
     model.schedule.plan(model.taken_in, design.unread / len(rows), surprises / len(rows))
 
 
-def _thaw(model: "BayesModel") -> bool:
+def _thaw(model: Refittable) -> bool:
     """Whether folded rounds still fix the features. A few are not worth that, and are dropped."""
     spans = [r.since[ALL] - r.changes.start for r in model.regressions if r.folded_rounds]
     folded = max(spans, default=0.0)
@@ -89,11 +110,11 @@ def _counting(samples: list[Sample], table: Floats) -> Iterator[Sample]:
             yield Sample(regression, rows & counts, targets[counts[rows]], sign)
 
 
-def _next_map(model: "BayesModel") -> float:
+def _next_map(model: Refittable) -> float:
     return model.settings.remapping * model.schedule.mapped
 
 
-def _bent(model: "BayesModel", design: Predictors, main: Sample, links: Links | None) -> Ints:
+def _bent(model: Refittable, design: Predictors, main: Sample, links: Links | None) -> Ints:
     """The numbers that are to have a spline: at most one more than before."""
     basis = model.features.context
     if links is None or len(basis.scales.bent) >= model.settings.most_splines:
@@ -104,7 +125,7 @@ def _bent(model: "BayesModel", design: Predictors, main: Sample, links: Links | 
     return np.append(basis.scales.bent, keys[:1])
 
 
-def _new_features(model: "BayesModel", design: Predictors, bent: Ints) -> FeatureMap:
+def _new_features(model: Refittable, design: Predictors, bent: Ints) -> FeatureMap:
     """They are chosen for the first outcome that has varied."""
     rows, outcome = sample_rows(model.rounds.count), next(o for o in model.outcomes if o.sides)
     table = model.rounds.table[rows]
