@@ -163,3 +163,11 @@ def test_parts_share_what_is_learned_and_explain_gives_their_effects():
     assert max(effects["subject"], key=effects["subject"].get) == "c"
     assert effects["image"]["x"] == pytest.approx(0.075, abs=0.04)
     assert max(map(abs, effects["hour"].values())) < 0.03
+
+
+def test_features_that_are_lists_or_objects_are_explained_as_no_part():
+    nested = {"tags": ["new"], "size": {"cm": 3}, "vector": np.ones(2)}
+    bandit = rl.Bandit({n: {"colour": "rb"[n % 2], **nested} for n in range(4)}, seed=0)
+    made = bandit.decide_many([{}] * 200)
+    bandit.learn_many(made, [action % 2 for action in made.action])
+    assert list(bandit.explain().parts) == ["colour"]

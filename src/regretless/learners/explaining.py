@@ -104,7 +104,8 @@ def _effects_of_parts(offer: Offer, means: Floats) -> dict[str, dict[Any, float]
     groups: dict[str, dict[Any, list[int]]] = defaultdict(lambda: defaultdict(list))
     for at in range(len(offer) if np.isfinite(means).all() else 0):
         for name, value in offer.parts(at).items():
-            groups[name][value].append(at)
+            if isinstance(value, str | int | float):  # a vector, tags or an object is no part
+                groups[name][value].append(at)
     return {
         name: {value: float(means[rows].mean() - means.mean()) for value, rows in own.items()}
         for name, own in groups.items()
