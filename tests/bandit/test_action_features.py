@@ -169,5 +169,5 @@ def test_features_that_are_lists_or_objects_are_explained_as_no_part():
     nested = {"tags": ["new"], "size": {"cm": 3}, "vector": np.ones(2)}
     bandit = rl.Bandit({n: {"colour": "rb"[n % 2], **nested} for n in range(4)}, seed=0)
     made = bandit.decide_many([{}] * 200)
-    bandit.learn_many(made, [action % 2 for action in made.action])
+    bandit.learn_many(made, np.random.default_rng(0).random(200) + np.array(made.action) % 2)
     assert list(bandit.explain().parts) == ["colour"]
