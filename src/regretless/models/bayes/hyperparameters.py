@@ -88,8 +88,8 @@ class Hyperparameters:
     unripe_variance: float = 0.3  # of the logarithm of what has not been seen yet
 
     # Exploration
-    optimism: float = 0.65  # standard deviations, at round 5,000
-    least_optimism: float = 0.45
+    optimism: float = 0.55  # standard deviations, at round 5,000
+    least_optimism: float = 0.38
     reach: float = 3.0  # how far up the link's tail a probability's sd is measured
     catch_up: float = 2.5  # how fast the bold bound widens for an action that is little known
     persistence: float = 0.5  # the same for the mild bound, where little is being estimated
