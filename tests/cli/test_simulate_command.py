@@ -108,6 +108,7 @@ def test_the_report_never_replaces_the_table(table):
     assert table.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_the_demo_shows_the_notes_point(tmp_path):
     ran = regretless("demo", "--report", tmp_path / "demo.html")
     numbers = re.search(

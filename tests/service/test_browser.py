@@ -31,6 +31,7 @@ def update(page):
     page.evaluate("refresh()")
 
 
+@pytest.mark.slow
 def test_the_page_updates_in_place_fits_a_phone_and_outlives_its_server(launch, postgres):
     url = postgres.new_database()
     server = launch(url)
@@ -82,6 +83,7 @@ def test_the_page_updates_in_place_fits_a_phone_and_outlives_its_server(launch, 
 
 
 @pytest.mark.parametrize("keys", [{}, {DECIDE_KEY: KEY, ADMIN_KEY: ADMIN}], ids=["open", "keys"])
+@pytest.mark.slow
 def test_buttons_ask_first_and_another_site_cannot_press_them(
     launch, service, sqlite_url, foreign_site, keys
 ):

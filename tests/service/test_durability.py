@@ -97,6 +97,7 @@ def learner_of(server):
     return int(eventually(children.read_text))
 
 
+@pytest.mark.slow
 def test_repeated_kills_under_load(launch, sqlite_url):
     server = launch(sqlite_url)
     server.client.put("/bandits/shop", json=SETTINGS)
@@ -137,6 +138,7 @@ def test_a_full_disk_gives_503_until_there_is_room(launch, sqlite_url):
     load.verify(sqlite_url)
 
 
+@pytest.mark.slow
 def test_replicas_outlive_postgres_and_the_one_that_learns(launch, postgres):
     url = postgres.new_database()
     with ThreadPoolExecutor(2) as pool:  # both create the tables at once

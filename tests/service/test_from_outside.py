@@ -18,6 +18,7 @@ from regretless.service.http.access import ADMIN_KEY, DECIDE_KEY
 KEY, ADMIN = "decide-" * 3, "admin-" * 3
 
 
+@pytest.mark.slow
 def test_the_demo_learns_and_its_dashboard_says_who_gets_what(launch, sqlite_url):
     server = launch(sqlite_url, "--demo")
     eventually(lambda: server.status("demo").get("lift") and server.status("demo")["rule"])
@@ -26,6 +27,7 @@ def test_the_demo_learns_and_its_dashboard_says_who_gets_what(launch, sqlite_url
         assert part in page
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(launch, postgres, tmp_path):
     server = launch(postgres.new_database())
     server.client.put("/bandits/shop", json={"actions": ["a", "b"], "reward_wait_seconds": 0.1})
