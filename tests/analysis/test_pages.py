@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pytest
 from browser import OFF_SCREEN, chromium
 from command import regretless
 
@@ -10,6 +11,7 @@ from regretless.campaign.decision_ids import write_ids
 NAMES = ["W" * 76, *(f"{n}: {'free shipping and a gift ' * 3}"[:76] for n in range(1, 40))]
 
 
+@pytest.mark.slow
 def test_every_figure_is_in_view_with_forty_long_names(tmp_path):
     rng, rows = np.random.default_rng(0), 8000
     action, age = rng.integers(40, size=rows), rng.integers(18, 80, rows)

@@ -6,6 +6,7 @@ from command import regretless
 import regretless as rl
 
 
+@pytest.mark.slow
 def test_analyze_shows_the_lift_four_times_in_five():
     rate, lift, actions = 0.05, 1.0, 4
     rng, rows, shown = np.random.default_rng(0), rl.plan(rate, lift, actions).rows, []

@@ -26,6 +26,7 @@ def test_a_logger_that_used_the_context_is_not_randomized():
         read(made(), context=["device"], randomized=True)
 
 
+@pytest.mark.slow
 def test_clean_logs_pass_whatever_their_weights_and_columns():
     for seed in range(40):
         rng = np.random.default_rng(seed)

@@ -46,6 +46,7 @@ def folder(tmp_path):
     return tmp_path / "log"
 
 
+@pytest.mark.slow
 def test_commands_answer_as_they_do_locally(client, folder, tmp_path):
     there = ["--cluster", client.scheduler.address]
     common = [folder, *OPTIONS, "--context", ",".join(CONTEXT), "--json"]

@@ -73,6 +73,7 @@ def test_files_need_no_extension(folder):
     assert len(read_table("s3://logs/athena")) == 500
 
 
+@pytest.mark.slow
 def test_workers_read_the_bucket(folder):
     with distributed.LocalCluster(
         n_workers=1,
