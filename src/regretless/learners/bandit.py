@@ -202,7 +202,7 @@ class Bandit(LimitedLearner):
         bold = min((settings.boldness / age) ** 0.5, 0.5)
         # Varied contexts explore by themselves (Bastani et al., 2021).
         sameness = 1 / (1 + (weights / settings.variety) ** 2)
-        rates = settings.persistence * sameness, settings.catch_up
+        rates = (mild := settings.persistence * sameness), settings.catch_up * (1 + mild)
         shares = bold, settings.hedge * sameness, doubt
         return np.array(
             Tuning(typical, optimism, *rates, settings.widest, settings.softness, *shares)

@@ -83,7 +83,7 @@ class Hyperparameters:
 
     # Delays
     common_delay_events: float = 2.0  # what the prior of all actions' profile counts for
-    own_delay_events: float = 1.0  # and that profile, in one bin of an action's
+    own_delay_events: float = 2.0  # and that profile, in one bin of an action's
     stretch_dispersion: float = 4.0  # divides the evidence of stretches for a step of the level
     unripe_variance: float = 0.3  # of the logarithm of what has not been seen yet
 
