@@ -101,7 +101,7 @@ def test_a_zipped_table_is_read(tmp_path, read, refusal):
     [
         ("t.dta", b"<stata_dta>", "a Stata file"),
         ("t.sav", b"$FL2", "an SPSS file"),
-        ("t.tar.gz", gzip.compress(b"t.csv\0"), "an archive"),
+        ("t.tar.gz", gzip.compress(b"t.csv\0", mtime=0), "an archive"),
         ("t.csv", "\n<!DOCTYPE html>\n<html>", "a web page"),
         ("t.xlsx", "<html lang='en'>", "a web page"),
         ("t.zip", b"PK\x03\x04", "cut short"),
