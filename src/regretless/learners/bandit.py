@@ -202,10 +202,7 @@ class Bandit(LimitedLearner):
         bold = min((settings.boldness / age) ** 0.5, 0.5)
         # Varied contexts explore by themselves (Bastani et al., 2021).
         sameness = 1 / (1 + (weights / settings.variety) ** 2)
-        mild = settings.persistence * sameness
-        # Where rewards are certain, few weights are being measured even among many features.
-        is_narrow = self._model.model.features.context.width < settings.variety
-        rates = mild, settings.catch_up * (1 + mild * is_narrow)
+        rates = settings.persistence * sameness, settings.catch_up
         shares = bold, settings.hedge * sameness, doubt
         return np.array(
             Tuning(typical, optimism, *rates, settings.widest, settings.softness, *shares)
