@@ -1,5 +1,6 @@
 """Backups across releases, and what a command leaves behind when it cannot finish."""
 
+import gc
 import os
 import shutil
 import signal
@@ -63,7 +64,9 @@ def test_each_released_format_is_backed_up_upgraded_and_restored_whole(
     assert contents(before) == as_released
 
 
-def test_only_serving_changes_a_database_of_an_earlier_format(service, tmp_path):
+def test_only_serving_changes_a_database_of_an_earlier_format(service, tmp_path, request):
+    gc.disable()  # which would close a forgotten connection, and hide it
+    request.addfinalizer(gc.enable)
     old = thawed(FROZEN[0], tmp_path / "old")
     content = old.read_bytes()
     assert regretless("backup", "--db", old, "--out", tmp_path / "copy.db").status == 0

@@ -33,13 +33,20 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a served bandit's finished decisions as a log, or its rewards as events."""
-    database = existing_database(db)
-    from regretless.service import export, status
+    with existing_database(db) as database:
+        from regretless.service import export, status
 
-    bandit = status.status_of(database, name)[0]
-    rows = export.export(
-        database, name, out, since, until, events=events, unfinished=unfinished, bookmark=bookmark
-    )
+        bandit = status.status_of(database, name)[0]
+        rows = export.export(
+            database,
+            name,
+            out,
+            since,
+            until,
+            events=events,
+            unfinished=unfinished,
+            bookmark=bookmark,
+        )
     left_out = {
         kind: 0 if events or unfinished else getattr(bandit, kind)
         for kind in ("waiting", "unanswered", "never_activated", "repeats")

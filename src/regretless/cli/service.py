@@ -1,5 +1,6 @@
 """What the commands that use the service's database share."""
 
+from contextlib import closing
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,8 +31,8 @@ def need_serve_extra() -> None:
         raise InputError('This needs the serve extra. In the clone, run: pip install ".[serve]"')
 
 
-def existing_database(url: str | None) -> "Database":
+def existing_database(url: str | None) -> "closing[Database]":
     need_serve_extra()
     from regretless.service.store.database import open_database
 
-    return open_database(url or DEFAULT_DB)
+    return closing(open_database(url or DEFAULT_DB))

@@ -25,18 +25,18 @@ def versions(
     """List a served bandit's latest model versions; pin one, or roll back to one."""
     if (pin is not None) + unpin + (rollback is not None) > 1:
         raise InputError("Give only one of --pin, --unpin and --rollback.")
-    database = existing_database(db)
-    import msgspec
+    with existing_database(db) as database:
+        import msgspec
 
-    from regretless.service import status
-    from regretless.service.store import versions
-    from regretless.service.times import moment
+        from regretless.service import status
+        from regretless.service.store import versions
+        from regretless.service.times import moment
 
-    if rollback is not None:
-        versions.roll_back(database, name, rollback)
-    elif unpin or pin is not None:
-        versions.pin(database, name, pin)
-    bandit, found = status.status_of(database, name)[0], status.versions_of(database, name, 30)
+        if rollback is not None:
+            versions.roll_back(database, name, rollback)
+        elif unpin or pin is not None:
+            versions.pin(database, name, pin)
+        bandit, found = status.status_of(database, name)[0], status.versions_of(database, name, 30)
     if as_json:
         served = {"model_version": bandit.model_version, "pinned": bandit.pinned}
         print_json({**served, "versions": msgspec.to_builtins(found)})

@@ -4,7 +4,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -194,19 +194,21 @@ class Database:
 def open_database(url: str, *, create: bool = False) -> Database:
     """Only a server may `create`, which also migrates: an earlier one may be running on it."""
     database = Database(url, create=create)
-    if not create:
-        if database.used_format() < FORMAT:
+    with ExitStack() as on_refusal:
+        on_refusal.callback(database.close)  # or SQLite leaves its -wal and -shm files behind
+        if create:
+            outdated = database.stored_format() < FORMAT
+            if database.is_sqlite:
+                with database.reading() as connection:
+                    connection.exec_driver_sql("PRAGMA journal_mode=WAL")  # the file remembers it
+            if outdated:
+                database.upgrade()
+        elif database.used_format() < FORMAT:
             raise InputError(
                 f"{database} is from an earlier release, and was left as it is. Use that release, "
                 "or take a backup and start `regretless serve`, which upgrades it."
             )
-        return database
-    outdated = database.stored_format() < FORMAT
-    if database.is_sqlite:
-        with database.reading() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode=WAL")  # the file remembers it
-    if outdated:
-        database.upgrade()
+        on_refusal.pop_all()
     return database
 
 
