@@ -403,3 +403,68 @@ def test_ten_versions_of_each_action_are_no_units_and_ten_of_anything_are_asked_
     assert lift_of(read(table.rename({"x": "subject_line"}))).low > 0
     with pytest.raises(rl.InputError, match="--unit 'x'"):
         read(table)
+
+
+def by_segment(odds, rows=8000):
+    """Neither action does anything, but the rows with a high `x` earn more and have other odds."""
+    rng = np.random.default_rng(0)
+    high = (x := rng.random(rows)) > 0.5
+    treated, y = rng.random((2, rows)) < [np.where(high, *odds), np.where(high, 0.3, 0.1)]
+    return pl.DataFrame({"x": x, "variant": arms(treated), "y": y})
+
+
+@pytest.mark.parametrize(
+    ("odds", "column"),
+    [
+        ((0.5, 0.2), (pl.col("x") > 0.5).alias("flag")),
+        ((0.5, 0.2), (pl.col("x") * 4).floor().alias("band")),
+        ((0.8, 0.2), (pl.col("x") > 0.5).cast(int).alias("isMember")),
+        ((0.8, 0.2), (pl.col("x") * 4).floor().alias("orders_before")),
+    ],
+)
+def test_odds_that_differ_by_a_number_or_by_yes_and_no_are_refused(odds, column):
+    table = by_segment(odds).select("variant", "y", column)
+    with pytest.raises(rl.InputError, match=f"--strata '{table.columns[-1]}'"):
+        read(table)
+    assert lift_of(read(table, strata=table.columns[-1])).low < 0
+
+
+def test_odds_that_follow_a_score_are_refused():
+    with pytest.raises(rl.InputError, match=r"differ with 'x'.*bands"):
+        read(
+            by_segment((0.5, 0.2)).with_columns(
+                other=pl.col("x").shuffle(0), n=pl.col("x").shuffle(1)
+            )
+        )
+
+
+@pytest.mark.parametrize(("share", "name"), [(0.5, "flag"), (0.9, "opened"), (0.5, "new_orders")])
+def test_a_step_on_the_way_to_the_reward_is_no_segment(share, name):
+    rng = np.random.default_rng(0)
+    treated = rng.random(20_000) < share
+    step = rng.random(20_000) < np.where(treated, 0.6, 0.2)
+    y = rng.random(20_000) < np.where(step, 0.3, 0.1)
+    assert lift_of(read(pl.DataFrame({"variant": arms(treated), "y": y, name: step}))).low > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [("wk", "{}"), ("dayIndex", "{}.0"), ("days_since_launch", "{}"), ("week", "Week {}")],
+)
+def test_a_lead_that_fades_over_numbered_periods_does_not_win(name, form):
+    rng = np.random.default_rng(0)
+    treated, period = rng.random(12_000) < 0.5, np.sort(rng.integers(1, 13, 12_000))
+    y = rng.random(12_000) < 0.2 + treated * np.where(period < 5, 0.2, -0.04)
+    table = pl.DataFrame({"variant": arms(treated), "y": y, name: list(map(form.format, period))})
+    for context in (None, [name]):
+        log = read(table, context=context)
+        assert (log.design.time, rl.analyze(log, control="A").best_action) == (name, "A")
+
+
+def test_a_few_places_that_each_had_one_action_are_not_read_as_many_draws():
+    store = np.random.default_rng(0).integers(6, size=6000)
+    y = np.random.default_rng(1).random(6000) < np.array([0.1, 0.3, 0.3, 0.4, 0.15, 0.1])[store]
+    table = pl.DataFrame({"variant": arms(store % 2), "y": y, "store": store})
+    with pytest.raises(rl.InputError, match="--unit 'store'"):
+        read(table)
+    assert lift_of(read(table, unit="store")).low < 0 < lift_of(read(table, unit="")).low

@@ -15,6 +15,7 @@ from regretless.tables.table import Table
 
 _DIGITS = {"%Y%m%d": 10**4, "%Y%m%d%H%M": 10**8, "%Y%m%d%H%M%S": 10**10}  # and a year's size
 _EITHER_ORDER = r"^\d\d?[-/]\d\d?[-/]\d+"
+_PERIOD_WORD = r"(?i)^(day|d|week|wk|w|month|period|batch|wave|phase)[ _]?"
 _SERIALS, _SERIAL_OF_1970 = (43_831, 51_136), 25_569  # a spreadsheet's days, from 2020 to 2039
 _RECENT = 9.4e8, 2.6e9  # the years 2000 to 2052
 _LATEST = 1e11  # seconds; a larger number counts milliseconds, microseconds or nanoseconds
@@ -71,7 +72,7 @@ def seconds_of(
     """Null where a cell is no time. A number that spells no date counts from 1970."""
     if not (cells.dtype.is_numeric() or cells.dtype in (pl.Date, pl.Datetime)):
         text = as_text(cells)
-        cells = text.cast(pl.Float64, strict=False)
+        cells = period_numbers(text)
         if cells.null_count() > text.null_count():
             dates = read_dates(text, text.str.contains(_EITHER_ORDER).any() and month_first(text))
             cells = min(dates, cells, key=pl.Series.null_count)
@@ -88,6 +89,14 @@ def seconds_of(
     while high >= _LATEST:
         numbers, high = numbers / 1000, high / 1000
     return numbers
+
+
+def period_numbers(text: pl.Series) -> pl.Series:
+    """Of cells such as `3`, `Week 3` or `d3`. Null where a cell is none of those."""
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() == text.null_count():
+        return numbers
+    return text.str.replace(_PERIOD_WORD, "").cast(pl.Float64, strict=False)
 
 
 def holds_times(cells: pl.Series) -> bool:

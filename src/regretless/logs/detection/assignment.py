@@ -11,7 +11,12 @@ from regretless.core.contexts import token
 from regretless.core.errors import InputError, shown
 from regretless.logs.design import DAY, HOUR, PERIOD, RUN, UNIT, Design, Periods
 from regretless.logs.detection.agreement import Agreement
-from regretless.logs.detection.names import is_named_as_id, is_named_as_period, is_named_as_variant
+from regretless.logs.detection.names import (
+    is_named_as_id,
+    is_named_as_period,
+    is_named_as_place,
+    is_named_as_variant,
+)
 from regretless.logs.detection.survey import MOST_LABELS, Survey, has_fractions
 from regretless.logs.influence import assigned_together
 from regretless.logs.log import Log
@@ -82,11 +87,16 @@ def _by_column(design: Design, survey: Survey, name: str) -> tuple[float, Design
     partly = survey.fixed_odds and (shared.has_strays or survey.codes[name].max() >= MOST_LABELS)
     if not (shared.sure and (shared.kappa > _PURE or partly)):
         return None
-    if not _has_many_values(groups[filled], rows.actions[filled], np.bincount(rows.actions)):
+    are_places = is_named_as_place(name) and not shared.mixed and shared.kappa > _PURE
+    are_places &= filled.all() and groups.max() + 1 >= 2 * len(rows.names)
+    counts = np.bincount(rows.actions)
+    if not (are_places or _has_many_values(groups[filled], rows.actions[filled], counts)):
         return None
     # Rows that share a measurement or a time are one unit only if they are copies of each other.
     copies = not shared.mixed and len(groups) < 20 * groups.max() and repeats(groups, rows.totals)
-    if not copies and (name in survey.times or _is_measurement(name, cells, rows.actions, shared)):
+    if not (copies or are_places) and (
+        name in survey.times or _is_measurement(name, cells, rows.actions, shared)
+    ):
         return None
     if is_named_as_variant(name) and groups.max() < MOST_LABELS:
         return None
@@ -111,12 +121,16 @@ def _by_column(design: Design, survey: Survey, name: str) -> tuple[float, Design
 
 def _hides_a_lead(groups: Ints, rows: Rows) -> bool:
     """Whether some action differs from the rest if rows are separate draws, and not otherwise."""
+    from scipy.special import stdtrit
+
+    freedom = max(groups.max() - 1, 1)
+    student = stdtrit(freedom, 0.975) * np.sqrt(1 + 2 / freedom)
     means = np.bincount(rows.actions, rows.totals) / np.bincount(rows.actions).clip(1)
     for action in np.unique(rows.actions):
         taken = (rows.actions == action) - np.mean(rows.actions == action)
         errors = taken * (rows.totals - means[rows.actions])
         by_row, by_group = np.linalg.norm(errors), np.linalg.norm(np.bincount(groups, errors))
-        if 2 * by_row < abs(taken @ rows.totals) < 2.3 * by_group:  # Student's, for few groups
+        if 2 * by_row < abs(taken @ rows.totals) < student * by_group:
             return True
     return False
 

@@ -9,8 +9,26 @@ _OF_AN_OUTCOME = re.compile(
 )
 # A day's number, or a count of visits.
 _OF_A_PERIOD = re.compile(
-    r"((test|exp|experiment|assign(ed|ment)?|start|enroll?(ed|ment)?)[ _]?)?"
-    r"(day|date|week|month|period|batch|wave|phase|cohort|time|timestamp)([ _]?(id|no|num|number))?"
+    r"((test|exp|experiment|study|trial|campaign|assign(ed|ment)?|start|enroll?(ed|ment)?|exposure"
+    r"|calendar|iso|year|rel|relative) ?)?"
+    r"(day|date|week|wk|month|period|batch|wave|phase|cohort|time|timestamp)"
+    r"( ?(id|idx|index|no|nr|num|number)|s? (of|in|since) (year|test|experiment|launch|start))?"
+)
+# Something that the action moved, or a trait by which the odds differed.
+_OF_A_RESPONSE = re.compile(
+    r"\b(click|open|visit|view|conver|purchas|buy|bought|order|revenue|spen[dt]|sale|sign|churn"
+    r"|(un)?subscribed|cancel|ret(ain|ention|urned)|session|engag|complet|respon|redeem|refund"
+    r"|latency|duration|treated|exposed|received|deliver|sent|bounce|cart|paid)"
+)
+_OF_A_TRAIT = re.compile(
+    r"\b(age|gender|sex|(fe)?male|tenure|tier|segment|member|premium|vip|loyal\w*|new|newbie"
+    r"|returning|existing|mobile|desktop|ios|android|platform|device|risk)\b"
+)
+_OF_THE_PAST = re.compile(r"\b(prior|previous|prev|pre|past|before|history|baseline)\b")
+# A few places that each had one action, or a few versions of each action.
+_OF_A_PLACE = re.compile(
+    r"\b(store|shop|branch|outlet|office|warehouse|school|classroom|clinic|hospital|village|town"
+    r"|city|district|county|region|country|market|geo|dma)\b"
 )
 # An id that was given out arm by arm, or a measurement that the action moved.
 _OF_AN_ID = re.compile(r"id\b|(?<![a-z])id(?![a-z])|user|customer|visitor|account|member|key")
@@ -35,8 +53,25 @@ def is_named_as_id(name: str) -> bool:
 
 
 def is_named_as_period(name: str) -> bool:
-    return bool(_OF_A_PERIOD.fullmatch(name.lower()))
+    return bool(_OF_A_PERIOD.fullmatch(_words(name)))
+
+
+def is_named_as_place(name: str) -> bool:
+    return bool(_OF_A_PLACE.search(_words(name)))
+
+
+def is_named_as_trait(name: str) -> bool:
+    words = _words(name)
+    return any(each.search(words) for each in (_OF_A_TRAIT, _OF_A_PLACE, _OF_THE_PAST))
+
+
+def is_named_as_response(name: str) -> bool:
+    return bool(_OF_A_RESPONSE.search(words := _words(name))) and not _OF_THE_PAST.search(words)
 
 
 def may_follow_the_action(name: str) -> bool:
-    return bool(_OF_AN_OUTCOME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+    return bool(_OF_AN_OUTCOME.search(_words(name)))
+
+
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", name).lower()

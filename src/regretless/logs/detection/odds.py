@@ -8,11 +8,16 @@ import polars as pl
 from regretless.core.arrays import Floats, Ints
 from regretless.core.errors import InputError, shown
 from regretless.logs.design import DAY, HOUR, ROW, Design, Periods
-from regretless.logs.detection.names import is_named_as_period
-from regretless.logs.detection.survey import MOST_LABELS, Survey, has_one_propensity
+from regretless.logs.detection.names import (
+    is_named_as_period,
+    is_named_as_response,
+    is_named_as_trait,
+)
+from regretless.logs.detection.survey import MOST_LABELS, Survey, has_one_propensity, tenths
 from regretless.logs.evenness import evenness
 from regretless.logs.propensities import TELLING_ABSENCE
 from regretless.logs.rows import Rows
+from regretless.tables.times import period_numbers
 
 _PERIODS, _MOST_TOGETHER = 30, 5
 _ROWS_PER_CELL = 20  # of a stratum, for each action
@@ -28,7 +33,7 @@ def with_changed_odds(design: Design, survey: Survey, rows_in_log: int) -> Desig
     if design.assigned != ROW and rows.trials is not None:  # a total is one draw
         rows = replace(rows, raw=rows.totals / rows.trials, trials=None)
     named = {
-        name: cells.cast(pl.Float64, strict=False).fill_null(cells.rank("dense")).to_numpy()
+        name: period_numbers(cells).fill_null(cells.rank("dense")).to_numpy()
         for name, cells in survey.columns.items()
         if is_named_as_period(name) and not cells.has_nulls() and name not in survey.times
     }
@@ -68,14 +73,27 @@ def with_changed_odds(design: Design, survey: Survey, rows_in_log: int) -> Desig
             "date or phase with --strata, or give each row's probability with --propensity. "
             'If the odds never changed, and the log is only sorted, pass --strata "".'
         )
-    for name in survey.uneven_labels if rows.trials is None else ():
-        if _is_a_segment(survey.columns[name]) and _changes_verdict(rows, survey.labels[name][at]):
-            raise InputError(
-                f"The actions' shares differ with {shown(name)}, and comparing within each of its "
-                f"values gives another answer. If the odds differed, pass --strata {shown(name)}. "
-                + _NEVER_CHANGED
-            )
+    if rows.trials is None and len(rows.names) <= MOST_LABELS:
+        _refuse_segments(survey, rows, at)
     return design
+
+
+def _refuse_segments(survey: Survey, rows: Rows, at: Ints) -> None:
+    """Odds that differ by segment credit an action with what its segment would earn anyway."""
+    others = sorted(survey.columns.keys() - survey.labels.keys() - survey.times.keys())
+    for name in (*survey.uneven_labels, *others):
+        cells, is_label = survey.columns[name], name in survey.labels
+        if not _may_be_a_segment(name, cells, rows.actions):
+            continue
+        groups = survey.labels[name] if is_label else tenths(cells)
+        if groups is not None and _changes_verdict(rows, groups[at]):
+            cure = f"pass --strata {shown(name)}"
+            if not is_label:
+                cure = "name a column of its bands with --strata, or pass --propensity"
+            raise InputError(
+                f"The actions' shares differ with {shown(name)}, and comparing rows that are alike "
+                f"in it gives another answer. If the odds differed, {cure}. {_NEVER_CHANGED}"
+            )
 
 
 def with_offers(design: Design, survey: Survey, propensity: str) -> Design:
@@ -114,9 +132,16 @@ def _only_through_rewards(rows: Rows, periods: Ints) -> bool:
     return min(evenness(periods[each], rows.actions[each]) for each in (high, ~high)) > 0.005
 
 
-def _is_a_segment(cells: pl.Series) -> bool:
-    """Numbers, and answers of yes or no, that differ by action are nearly always its outcomes."""
-    return not cells.unique().str.contains(r"(?i)^(-?[\d.]+|y|n|yes|no|true|false)$").any()
+def _may_be_a_segment(name: str, cells: pl.Series, actions: Ints) -> bool:
+    """Numbers, and answers of yes or no, that differ by action are usually its outcomes. But odds
+    that differ by segment seldom add up to an even split of the whole log."""
+    from scipy.special import chdtrc
+
+    if not cells.head(1000).str.contains(r"(?i)^(-?[\d.]+|y|n|yes|no|true|false)$").any():
+        return True
+    counts = np.unique(actions, return_counts=True)[1]
+    is_even = chdtrc(len(counts) - 1, len(counts) * counts.var() / counts.mean()) > 1e-3
+    return not is_named_as_response(name) and (is_named_as_trait(name) or not is_even)
 
 
 def _changes_verdict(rows: Rows, groups: Ints) -> bool:

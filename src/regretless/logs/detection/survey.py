@@ -115,6 +115,14 @@ def coded(cells: pl.Series) -> Ints:
     return codes
 
 
+def tenths(cells: pl.Series) -> Ints | None:
+    """The tenth of a column of numbers in which each cell lies. None if some cell is no number."""
+    numbers = cells.cast(pl.Float64, strict=False)
+    if numbers.has_nulls():
+        return None
+    return ((numbers.rank("min").cast(pl.Int64) - 1) * 10 // len(numbers)).to_numpy()
+
+
 def _sampled(share: float, rows: Rows) -> list[Rows]:
     rows = rows.where(replace(rows, units=None).draws < share)
     if rows.extra is None:
@@ -138,6 +146,7 @@ def _telling_columns(log: Log) -> tuple[list[str], list[str]]:
     shares = np.bincount(actions)[actions] / len(actions)
     times = [name for name in spare if holds_times(cells_of(head, name).head(200))]
     periods, labels = [name for name in spare if is_named_as_period(name)], list[str]()
+    scores = list[str]()  # numbers with many values, by which the odds may have differed
     units, measurements = list[tuple[int, str]](), list[tuple[int, str]]()
     # A large log with propensities is expected to have uneven shares, and is not read for that.
     tests_shares = len(log.actions) <= MOST_LABELS and (
@@ -150,6 +159,8 @@ def _telling_columns(log: Log) -> tuple[list[str], list[str]]:
             continue
         codes, few = coded(cells), values <= MOST_LABELS
         uneven = few and tests_shares and evenness(codes, actions) < 0.01
+        if options.randomized and not few and (bands := tenths(cells)) is not None:
+            scores += [name] * (tests_shares and evenness(bands, actions) < 0.01)
         if not (options.trials or uneven) and agreement(codes, actions, shares).is_chance:
             labels += [name] * few
         else:
@@ -160,4 +171,5 @@ def _telling_columns(log: Log) -> tuple[list[str], list[str]]:
     # A measurement matters only as the mark of a row that was copied.
     measurements = sorted(measurements)[: 2 * (len(log) <= _MOST_ROWS)]
     names = [*times, *periods, *(name for _, name in sorted(units) + measurements), *labels]
+    names += scores
     return list(dict.fromkeys(names))[:_MOST_COLUMNS], times[:_MOST_COLUMNS]
