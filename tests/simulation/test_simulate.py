@@ -136,3 +136,15 @@ def test_no_bound_is_shown_for_a_learner_that_played_in_another_world():
     assert outcome.bound is None
     assert "played before" in outcome.why_no_bound
     assert learner.regret_bound(50) is not None
+
+
+@pytest.mark.parametrize("delay", [0, 3])
+@pytest.mark.parametrize("kind", [rl.LinUCB, rl.IgnoreContext])
+@pytest.mark.parametrize("aim", [{"minimize": True}, {"costs": {0: 0.7}}])
+def test_a_classical_learner_follows_its_objective(kind, aim, delay):
+    world = rl.FiniteWorld([[0.8, 0.5]])
+    learner = kind(world.actions, **{"reward_range": (-1, 1)} if kind is rl.IgnoreContext else {})
+    learner.objective = rl.Objective(**aim)
+    (outcome,) = rl.simulate(world, learner, rounds=2000, seeds=1, delay=delay).learners
+    assert outcome.choices[-1][1] > 1200
+    assert outcome.bound is None

@@ -161,6 +161,7 @@ class Learner(Policy):
         seen = rewards[None].copy() if self.full_information else rewards[draw.chosen]
         if len(self._objective.outcomes) > 1:
             raise InputError("A world gives one reward, so it cannot teach several outcomes.")
+        draw, seen = self._lesson(draw, seen)
         self._check(((draw, seen),))
         self._learn(draw, seen)
 

@@ -69,7 +69,7 @@ class LinearLearner(ModelBasedLearner):
         super().learn(decision, reward, during=during)
 
     def play(self, contexts: Contexts, rewards: Floats) -> Ints:
-        if not isinstance(self._model, Ridge):
+        if not (isinstance(self._model, Ridge) and self._objective.is_plain):
             return super().play(contexts, rewards)
         with self._lock:
             rewards = self._playable(contexts, rewards)

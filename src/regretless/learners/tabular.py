@@ -46,7 +46,8 @@ class TabularLearner(ProvenLearner):
     def play(self, contexts: Contexts, rewards: Floats) -> Ints:
         with self._lock:
             rewards, offer = self._playable(contexts, rewards), self._offer
-            if self._awaited is not None or offer is not self._first_offer:
+            is_plain = self._awaited is None and self._objective.is_plain
+            if not is_plain or offer is not self._first_offer:
                 return super().play(contexts, rewards)
             chosen = np.zeros(len(contexts), np.int64)
             self._check([(Draw(contexts, offer, rewards, chosen), rewards)])

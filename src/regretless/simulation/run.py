@@ -134,6 +134,8 @@ def _outcome(
     against, bound, why, learner = Against.PER_CONTEXT, None, None, player.policy
     if isinstance(learner, ProvenLearner):
         against, why = learner.against, learner.why_no_bound
+        if not why and not learner.objective.is_plain:
+            why = "it has an objective of its own, and regret is in the world's rewards"
         if not why and not (fixed_means and (iid_contexts or not learner.needs_iid_contexts)):
             why = _NOT_INDEPENDENT
         if not why:
