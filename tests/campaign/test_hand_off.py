@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from command import regretless
 
+import regretless as rl
 from regretless.evaluation.shift import profiles_of, refuse_shift, sampled
 from regretless.logs.exports import JSON_COLUMNS
 
@@ -94,18 +95,27 @@ def test_a_sorted_table_is_sampled_evenly():
     assert (len(sample), sample["x"].mean()) == pytest.approx((20_000, 100_000), rel=0.02)
 
 
-def test_events_are_not_learned_without_a_later_batch_that_they_followed(tmp_path, monkeypatch):
+def test_events_are_not_counted_without_a_later_batch_that_they_followed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    units = "--unit", "id", "--holdout", "0.5"
     for day in (1, 8):
         name = f"2026010{day}-090000-0000000000"
         monkeypatch.setattr("regretless.campaign.deciding.new_batch", lambda name=name: name)
-        assert decide(people(0, 60).with_row_index("id"), *CREATE, "--unit", "id").status == 0
+        assert decide(people(0, 60).with_row_index("id"), *CREATE, *units).status == 0
         Path("out.csv").rename(f"{day}.csv")
     days = ["2026-01-02T10:00:00", "2026-01-09T10:00:00"] * 10
     pl.DataFrame({"id": range(20), "time": days}).write_csv("events.csv")
     events = "--events", "events.csv", "--wait", "14d", "--as-of", "2026-01-16"
     assert "2026-01-08 09:00 UTC" in regretless("learn", "m.rgl", "1.csv", *events).err
     assert regretless("learn", "m.rgl", "1.csv", "8.csv", *events, "--json").json["rows"] == 60
+
+    report = "report", *events, "--json", "1.csv"
+    assert "with --model" in regretless(*report, "--unit", "id").err
+    assert "2026-01-08 09:00 UTC" in regretless(*report, "--model", "m.rgl").err
+    assert regretless(*report, "8.csv", "--model", "m.rgl").json["rows"] == 60
+    assert regretless(*report, "8.csv", "--model", "", "--unit", "id").json["rows"] == 60
+    rl.Bandit(["none", "gift"]).save("other.rgl")
+    assert "no record of these" in regretless(*report, "--model", "other.rgl", "--unit", "id").err
 
 
 def test_an_export_of_the_service_is_not_taken_for_a_campaign(results):

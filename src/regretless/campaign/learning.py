@@ -11,7 +11,6 @@ from regretless.campaign.decision_ids import (
     ADDED,
     DECISION_ID,
     batch_in,
-    batch_time,
     batches_of,
     read_ids,
 )
@@ -92,7 +91,7 @@ def learn_files(
         asked = ReadOptions(**{**options, "unit": options["unit"] or opened.unit})
         joined = with_events(files, asked)  # type: ignore[arg-type]
         if all(batches) and not partial:
-            _refuse_missing_batches(opened, files, joined[0].outcomes.reach)
+            opened.refuse_missing_batches(_batches_in(files), joined[0].outcomes.reach)
         files = [*joined]
         options |= asked.after_joining
     done = Learned(opened.stamp is None)
@@ -120,18 +119,9 @@ def learn_files(
     return done
 
 
-def _refuse_missing_batches(opened: ModelFile, files: Sequence[object], reach: float) -> None:
-    """Without a unit's later decision, its events would count for the one before, and so twice."""
+def _batches_in(files: Sequence[object]) -> set[str]:
     ids = (ids for file in files for ids in scan_table(file, text=[DECISION_ID], columns=[]))
-    given = {batch for each in ids for batch in batches_of(each[DECISION_ID]).drop_nulls().unique()}
-    for batch in sorted({*opened.sent} - given):
-        gaps = decided_at(pl.Series([batch])) - decided_at(pl.Series(sorted(given)))
-        if ((gaps > 0) & (gaps < reach)).any():
-            raise InputError(
-                f"The model also decided a batch at {batch_time(batch)} UTC, and the events that "
-                "followed it would count for these earlier ones. Give its assignments too, even if "
-                "its wait is not over. If it was never sent, pass --partial."
-            )
+    return {batch for each in ids for batch in batches_of(each[DECISION_ID]).drop_nulls().unique()}
 
 
 def _actions_to_offer(log: Log) -> list[str]:

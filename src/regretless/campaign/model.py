@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import polars as pl
+
+from regretless.campaign.decision_ids import batch_time
 from regretless.campaign.ledger import Ledger
 from regretless.core.errors import InputError
 from regretless.core.files import PathLike, as_path, replacing, writable_path
@@ -11,6 +14,7 @@ from regretless.core.policy import Policy
 from regretless.experiment.design import Experiment
 from regretless.learners.bandit import Bandit
 from regretless.loading import load
+from regretless.logs.events import decided_at
 
 Stamp = tuple[int, ...] | None  # differs once a file is written or replaced; None if there is none
 
@@ -47,6 +51,20 @@ class ModelFile:
         """Drop what was learned, and keep the settings."""
         assert isinstance(self.policy, Learner)
         self.policy, self.ledger = self.policy.untrained(), Ledger({})
+
+    def refuse_missing_batches(self, given: set[str], reach: float) -> None:
+        """Without a unit's later decision, its events would count for the one before.
+
+        `reach` is the longest time, in seconds, from a decision to an event that counts for it.
+        """
+        for batch in sorted({*self.sent} - given):
+            gaps = decided_at(pl.Series([batch])) - decided_at(pl.Series(sorted(given)))
+            if ((gaps > 0) & (gaps < reach)).any():
+                raise InputError(
+                    f"The model also decided a batch at {batch_time(batch)} UTC, and the events "
+                    "that followed it would count for these earlier ones. Give its assignments "
+                    "too, even if its wait is not over. If it was never sent, pass --partial."
+                )
 
     def save(self) -> None:
         batches = {"learned": self.ledger.batches, "sent": self.sent}

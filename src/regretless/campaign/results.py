@@ -11,11 +11,13 @@ from regretless.campaign.decision_ids import (
     DECISION_ID,
     HOLDOUT,
     batch_in,
+    batch_time,
     by_batch,
     read_ids,
     refuse_lost_rows,
 )
 from regretless.campaign.ledger import first_copies
+from regretless.campaign.model import ModelFile
 from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, listed, shown
 from regretless.core.limits import MAX_MAGNITUDE
@@ -29,10 +31,7 @@ from regretless.tables.cells import cells_of
 from regretless.tables.names import column_named
 from regretless.tables.table import Table
 
-_EVERY_BATCH = (
-    "Each event counts for its unit's latest decision in these files. If a batch that was sent is "
-    "not among them, its events count for the one before."
-)
+_NONE_MISSING = 'If these files hold every batch that was sent, pass --model "".'
 
 
 class Results(NamedTuple):
@@ -46,7 +45,9 @@ class Results(NamedTuple):
     outcomes: Mapping[str, Floats] = {}  # those that have names
 
 
-def read_results(sources: Sequence[str], options: ReadOptions, partial: bool = False) -> Results:
+def read_results(
+    sources: Sequence[str], options: ReadOptions, partial: bool = False, model: str | None = None
+) -> Results:
     """Of the `options`, it reads those about the objective, the unit, events and the encoding."""
     tables = {source: open_table(source, options.encoding, [HOLDOUT]) for source in sources}
     for source in (source for source, table in tables.items() if export_in(table, table.names)):
@@ -69,11 +70,14 @@ def read_results(sources: Sequence[str], options: ReadOptions, partial: bool = F
     columns = list(aim.outcomes) if aim.worth else [options.reward or "reward"]
     notes: list[str] = []
     if options.events is not None:
-        asked = replace(options, worth_if_unnamed=aim.worth or None)
+        opened = ModelFile.open(model, None) if model else None
+        unit = options.unit or (opened.unit if opened else None)
+        asked = replace(options, worth_if_unnamed=aim.worth or None, unit=unit)
         joined = with_events([*tables.values()], asked)
         tables = {name: table for name, table in zip(tables, joined, strict=True) if table.has_rows}
+        if (reach := joined[0].outcomes.reach) and not partial and model != "":
+            _refuse_missing_batches(opened, set(rows["batch"].unique()), reach)
         rows, notes = rows.filter(joined[0].ripe), [*joined[0].notes]
-        notes += [_EVERY_BATCH] * bool(joined[0].outcomes.reach)
     amounts = np.vstack(
         [part for each in tables.items() for part in _amounts(*each, columns, options)]
     )
@@ -106,6 +110,24 @@ def read_results(sources: Sequence[str], options: ReadOptions, partial: bool = F
     once = once.select("batch", "held", pl.col("unit").fill_null(own_unit), reward=rewards)
     named = dict(zip(columns, amounts.T, strict=True)) if aim.worth else {}
     return Results(once, measure, bool(np.isin(rewards, (0, 1)).all()), aim.minimize, notes, named)
+
+
+def _refuse_missing_batches(model: ModelFile | None, given: set[str], reach: float) -> None:
+    """Only the model knows of a batch that came after those in the files."""
+    if not all(map(batch_time, given)):
+        return
+    if model is None:
+        raise InputError(
+            "These events name units, so those that followed a batch which is left out would count "
+            "for the one before. Name the campaign's model with --model, since it records its "
+            f"batches. {_NONE_MISSING}"
+        )
+    if given.isdisjoint(model.sent):
+        raise InputError(
+            f"{model.path.name} has no record of these batches. Only a learner that decided them "
+            f"with --unit has one. {_NONE_MISSING}"
+        )
+    model.refuse_missing_batches(given, reach)
 
 
 def _payoffs(

@@ -52,6 +52,10 @@ def report(
     events: Events = None,
     wait: Wait = None,
     as_of: AsOf = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="With events by unit: it tells if a batch is missing."),
+    ] = None,
     partial: Partial = False,
     encoding: Encoding = None,
     as_json: Json = False,
@@ -76,7 +80,7 @@ def report(
         encoding=encoding,
     )
     with progress_bar("Reading"):
-        found = report_on(read_results(results, options, partial))
+        found = report_on(read_results(results, options, partial, model))
     write_campaign_page(found, out)
     if as_json:
         print_json({**found.to_dict(), "report": str(out)})
