@@ -10,6 +10,7 @@ from command import regretless
 import regretless as rl
 from regretless.evaluation.shift import profiles_of, refuse_shift, sampled
 from regretless.logs.exports import JSON_COLUMNS
+from regretless.tables.writing import write_table
 
 CREATE = ["--actions", "none,gift", "--context", "town,spend"]
 TOWNS = ["Aarhus", "Bergen", "Cork"]
@@ -110,15 +111,29 @@ def test_events_are_not_counted_without_a_later_batch_that_they_followed(tmp_pat
     assert regretless("learn", "m.rgl", "1.csv", "8.csv", *events, "--json").json["rows"] == 60
 
     report = "report", *events, "--json", "1.csv"
-    assert "with --model" in regretless(*report, "--unit", "id").err
+    assert "with --model" in regretless(*report).err
     assert "2026-01-08 09:00 UTC" in regretless(*report, "--model", "m.rgl").err
     assert regretless(*report, "8.csv", "--model", "m.rgl").json["rows"] == 60
-    assert regretless(*report, "8.csv", "--model", "", "--unit", "id").json["rows"] == 60
+    assert regretless(*report, "8.csv", "--model", "").json["rows"] == 60
     rl.Bandit(["none", "gift"]).save("other.rgl")
-    assert "no record of these" in regretless(*report, "--model", "other.rgl", "--unit", "id").err
+    assert "no record of these" in regretless(*report, "--model", "other.rgl").err
 
 
 def test_an_export_of_the_service_is_not_taken_for_a_campaign(results):
     exported = dict.fromkeys(JSON_COLUMNS, pl.lit("[]"))
     results.with_columns(reward="sales", **exported).write_csv("export.csv")
     assert "export of the service" in regretless("report", "export.csv").err
+
+
+@pytest.mark.parametrize("name", ["results.csv", "results.parquet"])
+def test_results_are_read_by_the_unit_that_their_ids_record(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    batches = []
+    for _ in range(3):
+        assert decide(people(0).with_row_index("who"), *CREATE, "--unit", "who").status == 0
+        batches.append(pl.read_csv("out.csv").with_columns(sales=pl.col("who") % 3))
+    write_table(batches, name)
+    columns = {"action": "action", "reward": "sales", "propensity": "probability"}
+    log = rl.read_log(name, **columns)
+    assert (log.unit, len(log)) == ("who", 1800)
+    assert rl.read_log(name, **columns, unit="").unit is None

@@ -13,14 +13,13 @@ import polars as pl
 
 from regretless.core.arrays import Ints
 from regretless.core.errors import InputError, shown
-from regretless.logs.terms import PAYOFF_TERMS
+from regretless.logs.terms import DECISION_ID, PAYOFF_TERMS, UNIT_HASHES
 from regretless.tables import scan_table
 
-DECISION_ID, HOLDOUT = "decision_id", "holdout"  # the columns
+HOLDOUT = "holdout"  # the column
 ADDED = ("action", "probability", DECISION_ID, HOLDOUT, PAYOFF_TERMS)  # by `decide`
 _BATCH = r"\d{8}-\d{6}-[0-9a-f]{10}"
 _PARTS = f"^(?<batch>{_BATCH})" + r"-(?<row>\d{1,15})(?:-u(?<unit>\d{1,15}))?$"
-_UNIT_HASHES = 10**12
 _LOST_UNNOTICED = 0.01  # of a batch's rows, as for customers who have been erased
 
 
@@ -42,7 +41,7 @@ def batches_of(ids: pl.Series) -> pl.Series:
 
 def write_ids(batch: str, rows_before: int, rows: int, units: Ints | None) -> pl.Series:
     ids = f"{batch}-" + pl.Series(np.arange(1, rows + 1) + rows_before).cast(pl.String)
-    return ids if units is None else ids + "-u" + pl.Series(units % _UNIT_HASHES).cast(pl.String)
+    return ids if units is None else ids + "-u" + pl.Series(units % UNIT_HASHES).cast(pl.String)
 
 
 def batch_in(table: object) -> str | None:

@@ -9,7 +9,6 @@ import polars as pl
 
 from regretless.campaign.decision_ids import (
     ADDED,
-    DECISION_ID,
     batch_in,
     batches_of,
     read_ids,
@@ -33,6 +32,7 @@ from regretless.logs.reading import open_log
 from regretless.logs.row_reader import RowReader
 from regretless.logs.rows import Rows
 from regretless.logs.summary import LogSummary, summary_of
+from regretless.logs.terms import DECISION_ID
 from regretless.logs.usable import candidates
 from regretless.tables import column_names, open_table, scan_table
 from regretless.tables.names import loose

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from regretless.campaign.decision_ids import (
-    DECISION_ID,
     HOLDOUT,
     batch_in,
     batch_time,
@@ -25,7 +24,7 @@ from regretless.core.objective import Costs, Objective
 from regretless.logs.events import with_events
 from regretless.logs.exports import export_in
 from regretless.logs.options import DROP, ReadOptions, split_costs
-from regretless.logs.terms import PAYOFF_TERMS, read_terms
+from regretless.logs.terms import DECISION_ID, PAYOFF_TERMS, read_terms, recorded_unit
 from regretless.tables import open_table, scan_table
 from regretless.tables.cells import cells_of
 from regretless.tables.names import column_named
@@ -70,13 +69,12 @@ def read_results(
     columns = list(aim.outcomes) if aim.worth else [options.reward or "reward"]
     notes: list[str] = []
     if options.events is not None:
-        opened = ModelFile.open(model, None) if model else None
-        unit = options.unit or (opened.unit if opened else None)
+        unit = options.unit or recorded_unit(tables[sources[0]])
         asked = replace(options, worth_if_unnamed=aim.worth or None, unit=unit)
         joined = with_events([*tables.values()], asked)
         tables = {name: table for name, table in zip(tables, joined, strict=True) if table.has_rows}
         if (reach := joined[0].outcomes.reach) and not partial and model != "":
-            _refuse_missing_batches(opened, set(rows["batch"].unique()), reach)
+            _refuse_missing_batches(model, set(rows["batch"].unique()), reach)
         rows, notes = rows.filter(joined[0].ripe), [*joined[0].notes]
     amounts = np.vstack(
         [part for each in tables.items() for part in _amounts(*each, columns, options)]
@@ -112,7 +110,7 @@ def read_results(
     return Results(once, measure, bool(np.isin(rewards, (0, 1)).all()), aim.minimize, notes, named)
 
 
-def _refuse_missing_batches(model: ModelFile | None, given: set[str], reach: float) -> None:
+def _refuse_missing_batches(model: str | None, given: set[str], reach: float) -> None:
     """Only the model knows of a batch that came after those in the files."""
     if not all(map(batch_time, given)):
         return
@@ -122,12 +120,12 @@ def _refuse_missing_batches(model: ModelFile | None, given: set[str], reach: flo
             "for the one before. Name the campaign's model with --model, since it records its "
             f"batches. {_NONE_MISSING}"
         )
-    if given.isdisjoint(model.sent):
+    if given.isdisjoint((opened := ModelFile.open(model, None)).sent):
         raise InputError(
-            f"{model.path.name} has no record of these batches. Only a learner that decided them "
+            f"{model} has no record of these batches. Only a learner that decided them "
             f"with --unit has one. {_NONE_MISSING}"
         )
-    model.refuse_missing_batches(given, reach)
+    opened.refuse_missing_batches(given, reach)
 
 
 def _payoffs(

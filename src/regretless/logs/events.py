@@ -17,6 +17,7 @@ from regretless.logs.event_outcomes import EventOutcomes, JoinedTable
 from regretless.logs.exports import OUTCOME_PREFIX
 from regretless.logs.options import ReadOptions
 from regretless.logs.rows import draws_for
+from regretless.logs.terms import DECISION_ID
 from regretless.tables import column_names, open_table, read_table, scan_table
 from regretless.tables.cells import cells_of
 from regretless.tables.names import column_named
@@ -24,7 +25,6 @@ from regretless.tables.reading import first_rows
 from regretless.tables.table import Table
 from regretless.tables.times import TimeColumn, holds_times, seconds_of
 
-_DECISION_ID = "decision_id"
 _TELLING_SILENCE = 20  # decisions that would be expected to have an event
 _UNCOVERED = 0.02  # of a wait: even a whole table's first event comes after its decision
 _EVENTS_COMPARED, _ZONES = 20_000, 14 * HOUR
@@ -38,8 +38,8 @@ def with_events(tables: Sequence[Table], options: ReadOptions) -> list[JoinedTab
     """
     source, wait = open_table(options.events, options.encoding), _read_wait(options.wait)
     own_key, key = _keys(tables[0], source, options.unit)
-    by_id = key == _DECISION_ID
-    id_column = _DECISION_ID if not options.time and all(map(_has_timed_ids, tables)) else None
+    by_id = key == DECISION_ID
+    id_column = DECISION_ID if not options.time and all(map(_has_timed_ids, tables)) else None
     own_time = id_column or _time_column(tables[0], options.time, source)
     time = _time_column(source, options.time if by_id or not own_time else own_time, tables[0])
     if not (own_time and time) and (wait or options.as_of is not None or not by_id):
@@ -174,21 +174,21 @@ def _keys(decisions: Table, events: Table, unit: str | None) -> tuple[str, str]:
     """The column to join by, in each. An export calls a decision's id `id`, and its unit `unit`."""
     own, theirs = column_names(decisions), column_names(events)
     is_export = bool(column_named("context_json", own))
-    own_id = column_named(_DECISION_ID, own) or (is_export and column_named("id", own))
-    if own_id and column_named(_DECISION_ID, theirs):
-        return own_id, _DECISION_ID
+    own_id = column_named(DECISION_ID, own) or (is_export and column_named("id", own))
+    if own_id and column_named(DECISION_ID, theirs):
+        return own_id, DECISION_ID
     if unit := unit or (column_named("unit", own) if is_export else None):
         return unit, unit
     raise InputError(
-        f"To join events, both tables need a {_DECISION_ID!r}, or a column of the customer that "
+        f"To join events, both tables need a {DECISION_ID!r}, or a column of the customer that "
         f"you name with --unit. The events have {listed(theirs, 100)}."
     )
 
 
 def _has_timed_ids(table: Table) -> bool:
     """Those that `decide` writes begin with its time, to the millisecond."""
-    has_ids = column_named(_DECISION_ID, column_names(table))
-    first = first_rows(table, [_DECISION_ID], 1).item() if has_ids else None
+    has_ids = column_named(DECISION_ID, column_names(table))
+    first = first_rows(table, [DECISION_ID], 1).item() if has_ids else None
     return bool(re.match(r"\d{8}-\d{6}-[0-9a-fA-F]{10}-", first or ""))
 
 
@@ -219,7 +219,7 @@ def _keyed(
     read = read or TimeColumn(table, str(time), named=True)
     for chunk in scan_table(table, text=[key] if table.typed else names, columns=names):
         ids = cells_of(chunk, key).str.strip_suffix(".0")  # as pandas writes ids that have blanks
-        ids = ids.str.to_lowercase() if key == _DECISION_ID else ids
+        ids = ids.str.to_lowercase() if key == DECISION_ID else ids
         times = np.zeros(len(chunk)) if time is None else read(cells_of(chunk, time))
         parts.append(pl.DataFrame({"key": ids.hash().set(ids.is_null(), None), "time": times}))
     return pl.concat(parts)

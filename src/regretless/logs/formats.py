@@ -13,7 +13,13 @@ from regretless.logs.event_outcomes import JoinedTable
 from regretless.logs.events import with_events
 from regretless.logs.options import ReadOptions
 from regretless.logs.source import LogSource
-from regretless.logs.terms import PAYOFF_TERMS, overridden, recorded_objective
+from regretless.logs.terms import (
+    DECISION_ID,
+    PAYOFF_TERMS,
+    overridden,
+    recorded_objective,
+    recorded_unit,
+)
 from regretless.logs.vw.opening import open_events
 from regretless.tables import column_names, open_table
 from regretless.tables.names import column_named
@@ -27,6 +33,8 @@ def _open_table(source: object, given: ReadOptions) -> LogSource:
     exported = exports.export_in(table, column_names(table))
     recorded = _campaigns_objective(table, given)
     given = replace(given, worth_if_unnamed=recorded.before_costs.worth or given.worth_if_unnamed)
+    if given.unit is None and (unit := recorded_unit(table)):  # held out in every batch or none
+        given = replace(given, unit=unit, per_unit=given.per_unit or "")
     if given.events is not None:
         if exported and "position" in exported.text:
             raise InputError("--events cannot be joined to rankings, whose items earn apart.")
@@ -99,7 +107,7 @@ def _open_table(source: object, given: ReadOptions) -> LogSource:
 
 def _campaigns_objective(table: Table, given: ReadOptions) -> Objective:
     """`learn` reads decisions' ids, and leaves the objective to its model."""
-    if not (given.action and PAYOFF_TERMS in column_names(table)) or given.advice == "decision_id":
+    if not (given.action and PAYOFF_TERMS in column_names(table)) or given.advice == DECISION_ID:
         return Objective()
     recorded = recorded_objective(table, given.action)
     other_outcomes = given.reward if recorded.worth else given.worth

@@ -1,16 +1,20 @@
-"""The worth and the cost under which a row was decided, as its assignment records them."""
+"""What a campaign's assignments record of how each row was decided: its terms and its unit."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
 
 from regretless.core.actions import ActionLookup
+from regretless.core.contexts import token
 from regretless.core.errors import InputError, shown
 from regretless.core.objective import Objective
-from regretless.tables import scan_table
+from regretless.tables import column_names, scan_table
+from regretless.tables.reading import first_rows
 from regretless.tables.table import Table
 
 PAYOFF_TERMS = "payoff_terms"  # the column, which a plain objective does not need
+DECISION_ID = "decision_id"
+UNIT_HASHES = 10**12  # how many an id can end in
 
 
 def terms_by_action(objective: Objective, actions: list[str]) -> list[str]:
@@ -59,6 +63,20 @@ def recorded_objective(table: Table, action: str) -> Objective:
         worth[outcome] = usual if all(each == usual for each in amounts.values()) else amounts
     costs = {name: cost for each in latest.values() for name, cost in each.costs.items() if cost}
     return Objective(worth, costs, last.margin, last.minimize)
+
+
+def recorded_unit(table: Table) -> str | None:
+    """The column of which the ids that `decide` wrote end in a hash, if it had a unit."""
+    names = column_names(table)
+    if DECISION_ID not in names:
+        return None
+    first = first_rows(table, names, 20)
+    hashes = first[DECISION_ID].str.extract(r"-[uU](\d{1,15})$").cast(int).to_list()
+    for cells in first if all(hashes) else ():
+        units = cells.fill_null("").str.strip_suffix(".0")
+        if [int(token(unit)) % UNIT_HASHES for unit in units] == hashes:
+            return cells.name
+    return None
 
 
 def overridden(recorded: Objective, stated: Objective) -> Objective:
