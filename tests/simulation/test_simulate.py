@@ -148,3 +148,9 @@ def test_a_classical_learner_follows_its_objective(kind, aim, delay):
     (outcome,) = rl.simulate(world, learner, rounds=2000, seeds=1, delay=delay).learners
     assert outcome.choices[-1][1] > 1200
     assert outcome.bound is None
+
+
+def test_a_world_may_write_an_accent_in_either_of_its_two_ways(tmp_path):
+    rows = "context,action,mean\ncaf\u00e9,a,0.6\ncafe\u0301,b,0.2\n"
+    (path := tmp_path / "world.csv").write_text(rows, "utf-8")
+    assert rl.FiniteWorld.read(path).means.tolist() == [[0.6, 0.2]]

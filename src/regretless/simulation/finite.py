@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from regretless.core.actions import Actions
 from regretless.core.arrays import Floats
-from regretless.core.errors import InputError, shown
+from regretless.core.errors import InputError, listed, shown
 from regretless.core.frames import read_contexts
 from regretless.features.identity import fingerprints
 from regretless.policies import AllTables, PolicyClass
@@ -57,6 +58,7 @@ class FiniteWorld(Population):
         names = [name.strip().lower() for name in column_names(source)]
         weight = [name for name in _WEIGHTS if name in names][:1]
         frame = read_table(source, text=COLUMNS[:2], numbers=["mean", *weight], columns=[])
+        frame = frame.with_columns(pl.col(COLUMNS[:2]).str.normalize("NFC"))
         means: dict[tuple[str, str], float] = {}
         nu: dict[str, float] = {}
         for context, action, mean, *given in frame.select(*COLUMNS, *weight).iter_rows():
@@ -75,7 +77,8 @@ class FiniteWorld(Population):
         except KeyError as error:
             context, action = map(shown, error.args[0])
             raise InputError(
-                f"There is no mean for context {context} and action {action}."
+                f"There is no mean for context {context} and action {action}. The contexts are "
+                f"{listed(contexts)}, and the actions {listed(actions)}."
             ) from None
         return cls(table, [nu[context] for context in contexts], contexts=contexts, actions=actions)
 
