@@ -151,7 +151,7 @@ def test_rewards_wait_out_an_outage_up_to_the_bound(running, caplog):
     leaving.close(0.05)
     assert (leaving.rewards.queued, leaving.rewards.dropped) == (0, 1)
     assert "The queue is full" in caplog.text
-    assert (client.defaults, "1 defaults so far" in caplog.text) == (1, True)
+    assert (client.defaults, "Defaults so far: 1." in caplog.text) == (1, True)
 
     port = before.address.rpartition(":")[2]
     servers.append(after := Server(str(folder / "service.db"), folder / "server.log", port=port))

@@ -243,4 +243,4 @@ def test_the_rule_is_that_of_the_policy_within_its_budget(service, in_request):
 def test_a_changed_cost_is_given_by_its_values(service):
     service.create(costs={"a": 1, "b": 0.5})
     service.create(costs={"a": 1, "b": 5}, max_share={"b": 0.3})
-    assert "costs, b from 0.5 to 5; max_share, b from unset to 0.3." in words(page(service))
+    assert "costs for b from 0.5 to 5; max_share for b from unset to 0.3." in words(page(service))

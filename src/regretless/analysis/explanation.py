@@ -206,10 +206,10 @@ def p_value(change: Difference, relation: str = "") -> str:
     return "< 0.001" if change.p_value < 0.001 else f"{relation}{change.p_value:.{digits}f}"
 
 
-def stated(found: Findings, change: Difference) -> str:
+def stated(found: Findings, change: Difference, sign: str = "+") -> str:
     kind = "range" if found.observational else f"{100 * found.confidence:g}% interval"
     interval = f"{kind} {found.style.changes(change)}, p {p_value(change, '= ')}"
-    return f"{found.style.change(change.value)} ({interval})"
+    return f"{found.style.change(change.value, sign)} ({interval})"
 
 
 def _restated(found: Findings, change: Difference) -> str:
@@ -239,7 +239,8 @@ def _change(found: Findings) -> list[str]:
         verb = {1: "beat", -1: "lost to", 0: "was not told apart from"}[lead.direction]
         lead = lead.times(lead.direction or 1)
         counts = change.window and change.window.late == is_late
-        margin = found.style.change(lead.value) if counts else stated(found, lead)
+        sign = "" if verb == "lost to" else "+"
+        margin = found.style.change(lead.value, sign) if counts else stated(found, lead, sign)
         return f"{first!r} {verb} {second!r}{' by' if lead.direction else ':'} {margin}"
 
     lately = change.time_bins.since(change.period)

@@ -158,7 +158,7 @@ class Findings:
     @property
     def rule_is_exact(self) -> bool:
         """Whether the rule names the policy's action for every row."""
-        return self.rule_policy is self.policy and not any(e.chances for e in self.rule.leaves)
+        return self.rule_policy is self.policy and not self.rule.is_random
 
     @property
     def capped(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from regretless.campaign.decision_ids import batch_time, by_batch
-from regretless.campaign.results import Results
+from regretless.campaign.results import Results, is_rate
 from regretless.core.arrays import Ints
 from regretless.core.errors import InputError, shown
 from regretless.core.options import Range
@@ -75,7 +75,7 @@ class CampaignReport:
         ]
         for each in self.outcomes:
             assert each.lift
-            style = Style.showing(False, each.lift)
+            style = Style.showing(is_rate(self.results.outcomes[each.name]), each.lift)
             lines.append(
                 f"The mean of {shown(each.name)} changed by {style.change(each.lift.value)} "
                 f"({style.changes(each.lift)}), to {style.level(each.mean)}."

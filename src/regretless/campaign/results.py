@@ -98,7 +98,9 @@ def read_results(
     amounts = amounts[once["place"]]
     payoffs, has_costs = _payoffs(once, amounts, aim, stated.costs)
     measure = f"{aim.margin:g} × " * (aim.margin != 1) + shown(columns[0])
-    measure = f"the worth of {listed(columns)}" if aim.worth else measure
+    measure = "the outcomes' worth" if aim.worth else measure
+    if worths := [f"{shown(n)} at {w:g}" for n, w in aim.worth.items() if type(w) is float]:
+        notes.append(f"The latest rows count {', '.join(worths)}.")
     if not has_costs:
         notes.append("No cost of an action is counted. To count it, pass --cost ACTION=AMOUNT.")
     elif (unrecorded := once["terms"].null_count()) and not stated.costs:
@@ -107,7 +109,11 @@ def read_results(
     own_unit, rewards = -1 - pl.int_range(pl.len()), aim.sign * payoffs
     once = once.select("batch", "held", pl.col("unit").fill_null(own_unit), reward=rewards)
     named = dict(zip(columns, amounts.T, strict=True)) if aim.worth else {}
-    return Results(once, measure, bool(np.isin(rewards, (0, 1)).all()), aim.minimize, notes, named)
+    return Results(once, measure, is_rate(rewards), aim.minimize, notes, named)
+
+
+def is_rate(amounts: Floats) -> bool:
+    return bool(np.isin(amounts, (0, 1)).all())
 
 
 def _refuse_missing_batches(model: str | None, given: set[str], reach: float) -> None:

@@ -98,7 +98,9 @@ def analyze(
         return
     print_analysis(result)
     print_wrapped("", *result.notes, "")
-    print(f"Report: {files['report']}\nPolicy: {files['policy_file']}\nSQL:    {files['sql_file']}")
+    print(f"Report: {files['report']}\nPolicy: {files['policy_file']}")
+    if not result.rule.is_random:
+        print(f"SQL:    {files['sql_file']}")
     if "learner_file" in files:
         print(f"To go on learning, give decide, learn or the service: {files['learner_file']}")
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from regretless.cli.service import DEFAULT_DB, Db, need_serve_extra
+from regretless.core.errors import counted
 
 
 def backup(
@@ -16,7 +17,7 @@ def backup(
     need_serve_extra()
     from regretless.service.store.backup import back_up
 
-    print(f"Wrote {out}, with {back_up(db or DEFAULT_DB, out):,} decisions.")
+    print(f"Wrote {out}, with {counted(back_up(db or DEFAULT_DB, out), 'decision')}.")
 
 
 def restore(
@@ -26,4 +27,4 @@ def restore(
     need_serve_extra()
     from regretless.service.store import backup
 
-    print(f"Restored {backup.restore(file, db or DEFAULT_DB):,} decisions.")
+    print(f"Restored {counted(backup.restore(file, db or DEFAULT_DB), 'decision')}.")

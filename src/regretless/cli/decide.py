@@ -9,7 +9,7 @@ import typer
 
 from regretless.cli.log_options import Costs, Encoding, named_numbers, objective_flags, split_names
 from regretless.cli.output import Json, print_json, print_table, print_wrapped, progress_bar
-from regretless.core.errors import listed
+from regretless.core.errors import counted, listed
 
 if TYPE_CHECKING:
     from regretless.campaign.deciding import DecidedBatch
@@ -131,7 +131,7 @@ def decide(
     print_wrapped(f"Context: {listed(done.context, 30) or 'none'}.", *_settings_in_words(done))
     if done.kept:
         print(f"The earlier {out} is kept as {done.kept.name}.")
-    print(f"Wrote {rows:,} rows to {out}. Keep all its rows and columns with the results.")
+    print(f"Wrote {counted(rows, 'row')} to {out}. Keep every row and column with the results.")
 
 
 def _settings(done: "DecidedBatch") -> dict[str, Any]:

@@ -7,6 +7,7 @@ import typer
 
 from regretless.cli.output import Json, print_json
 from regretless.cli.service import Db, Name, existing_database
+from regretless.core.errors import counted
 
 
 def export(
@@ -54,7 +55,7 @@ def export(
     if as_json:
         print_json({"rows": rows, "file": str(out), **left_out})
         return
-    print(f"Wrote {rows:,} {'events' if events else 'decisions'} to {out}.")
+    print(f"Wrote {counted(rows, 'event' if events else 'decision')} to {out}.")
     for kind, count in left_out.items():
         if count:
             print(f"Left out {count:,} {kind.replace('_', ' ')}.")

@@ -8,7 +8,7 @@ import typer
 from regretless.cli.decide import AcceptShift, AtMost, Budget, limit_flags
 from regretless.cli.log_options import LogOptions, reads_log, split_names
 from regretless.cli.output import Json, print_json, print_wrapped, progress_bar
-from regretless.core.errors import listed
+from regretless.core.errors import counted, listed
 
 Partial = Annotated[bool, typer.Option("--partial", help="The results lack rows on purpose.")]
 
@@ -64,7 +64,7 @@ def learn(
         print_json({**found, "notes": done.notes, "created": done.created, "model": str(model)})
         return
     verb = "Created" if done.created else "Rebuilt" if rebuild else "Updated"
-    print(f"{verb} {model} from {done.rows:,} rows." if done.rows else "No row is new.")
+    print(f"{verb} {model} from {counted(done.rows, 'row')}." if done.rows else "No row is new.")
     if done.skipped:
         print(f"Skipped {done.skipped:,} rows whose decisions it had already learned.")
     print_wrapped(f"Context: {listed(done.context or (), 30) or 'none'}.", *done.notes)

@@ -75,7 +75,7 @@ class Session:
         with self._counting:
             self.defaults += 1
         cause = self._endpoint.trouble or "The service did not answer in time."
-        self._endpoint.warn("%d defaults so far. %s", self.defaults, cause)
+        self._endpoint.warn("Defaults so far: %d. %s", self.defaults, cause)
         return question.unanswered()
 
     def reward(self, bandit: str, id: str | None, value: object, **options: object) -> None:

@@ -30,3 +30,7 @@ def listed(values: Iterable[object], most: int = 12) -> str:
     """The first few of a user's values, for a message."""
     first = [shown(value) for value in islice(values, most + 1)]
     return ", ".join(first[:most]) + (", …" if len(first) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

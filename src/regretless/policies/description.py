@@ -37,6 +37,10 @@ class Description(NamedTuple):
     def sql(self) -> str:
         return self.to_sql()
 
+    @property
+    def is_random(self) -> bool:
+        return any(leaf.chances for leaf in self.leaves)
+
     def to_sql(self, dialect: str | None = None) -> str:
         """A CASE expression. If the dialect cannot state the rule, a comment that says why."""
         from regretless.policies.sql import case_expression  # SQLGlot is slow to import

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec import convert, json
 
+from regretless.core.errors import counted as counted
 from regretless.core.objective import PER_DECISION
 from regretless.service.learning.monitor import Lift
 from regretless.service.status_fields import PastChange
@@ -97,7 +98,8 @@ def _change_in_words(kind: str, detail: dict[str, Any]) -> str:
         since = moment(iso(detail["since"]))
         return f"{kind.capitalize()}, after {detail['decisions']:,} decisions {lack} since {since}"
     if kind in ("settings changed", "wait grew"):
-        return "; ".join(words for name, ends in detail.items() for words in _changed(name, *ends))
+        each = (words for name, ends in detail.items() for words in _changed(name, *ends))
+        return f"Changed {'; '.join(each)}"
     if detail.get("harm"):
         harm = convert(detail["harm"], Lift)
         start = "Fell back to the baseline" if kind == "fell back" else "Harm was found"
@@ -113,7 +115,7 @@ def _change_in_words(kind: str, detail: dict[str, Any]) -> str:
 def _changed(name: str, old: Any, new: Any) -> Iterator[str]:
     if {type(old), type(new)} - {NoneType} == {dict}:
         for key in (old := old or {}) | (new := new or {}):
-            yield from _changed(f"{name}, {key}", old.get(key), new.get(key))
+            yield from _changed(f"{name} for {key}", old.get(key), new.get(key))
     elif old != new:
         yield f"{name} from {_setting(old)} to {_setting(new)}"
 
