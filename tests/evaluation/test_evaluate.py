@@ -228,3 +228,16 @@ def test_rounded_propensities_do_not_shrink_the_interval_of_a_large_log():
     assert result.lift.low < 0 < result.lift.high
     usual = 1.96 * (0.3 * 0.7 / (rows / 3)) ** 0.5
     assert min(result.value - result.low, result.high - result.value) > 0.99 * usual
+
+
+def test_monitoring_says_where_its_proof_is_for_one_look_only():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({"a": rng.choice(["x", "y"], 600), "r": rng.integers(2, size=600)})
+    table = table.with_columns(p=0.5, who=pl.int_range(600) // 2)
+
+    def warns(**options):
+        log = rl.read_log(table, action="a", reward="r", **options)
+        return "it is for one look" in " ".join(rl.evaluate(log, "x", monitoring=True).notes)
+
+    assert [warns(propensity="p", unit="who"), warns(randomized=True)] == [True, True]
+    assert not warns(propensity="p")

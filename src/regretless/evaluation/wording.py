@@ -54,6 +54,11 @@ def interval_notes(estimator: Estimator, answers: Answers, proven: list[str]) ->
     low, high = sorted(log.objective.sign * end + 0.0 for end in estimator.reward_range(answers))
     if estimator.guaranteed or estimator.monitoring:
         notes.append("The intervals are proven: they hold at any sample size, and so are wider.")
+        if estimator.monitoring and (log.unit is not None or not log.recorded_propensities):
+            notes.append(
+                "The proof covers repeated looks only for separate rows that record their "
+                "propensities, so here it is for one look."
+            )
     else:
         notes.append(
             "The intervals are calibrated for one look at the log. Pass --guaranteed for wider "

@@ -27,22 +27,20 @@ def table_path(path: PathLike) -> Path:
     return target
 
 
-def write_table(
-    chunks: Iterable[pl.DataFrame], path: PathLike, *, numbers: Container[str] = ()
-) -> int:
+def write_table(chunks: Iterable[pl.DataFrame], path: PathLike) -> int:
     """Write chunks of one schema, one at a time, and return the number of rows.
 
     The name says the format, and text may end in `.gz`. Give an empty chunk to write no rows.
-    In CSV and TSV, text is guarded against spreadsheets, but for columns of `numbers` as text.
+    In CSV and TSV, text is guarded against spreadsheets.
     """
     with replacing(target := table_path(path)) as file:
-        return write_draft(chunks, file, target, numbers)
+        return write_draft(chunks, file, target, ())
 
 
 def write_draft(
     chunks: Iterable[pl.DataFrame], file: IO[bytes], target: Path, numbers: Container[str]
 ) -> int:
-    """The same into a file that is to take the place of `target`."""
+    """The same into a file that is to replace `target`. The text in `numbers` is not guarded."""
     kind, rows = extension(target), 0
     if kind in PARQUET:
         try:
