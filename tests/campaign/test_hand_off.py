@@ -137,3 +137,11 @@ def test_results_are_read_by_the_unit_that_their_ids_record(tmp_path, monkeypatc
     log = rl.read_log(name, **columns)
     assert (log.unit, len(log)) == ("who", 1800)
     assert rl.read_log(name, **columns, unit="").unit is None
+
+
+def test_only_the_buyers_are_no_log_but_one_segment_is(results):
+    columns = {"action": "action", "reward": "sales", "randomized": True}
+    with pytest.raises(rl.InputError, match="all of them earned something"):
+        rl.read_log(results.filter(pl.col("sales") > 0), **columns)
+    assert len(rl.read_log(results.filter(town="Cork"), **columns)) < 300
+    assert len(rl.read_log(results.with_columns(pl.col("sales") + 1), **columns)) == 600

@@ -13,13 +13,11 @@ import polars as pl
 
 from regretless.core.arrays import Ints
 from regretless.core.errors import InputError, shown
-from regretless.logs.terms import DECISION_ID, PAYOFF_TERMS, UNIT_HASHES
+from regretless.logs.terms import BATCH, DECISION_ID, PAYOFF_TERMS, UNIT_HASHES, split_ids
 from regretless.tables import scan_table
 
 HOLDOUT = "holdout"  # the column
 ADDED = ("action", "probability", DECISION_ID, HOLDOUT, PAYOFF_TERMS)  # by `decide`
-_BATCH = r"\d{8}-\d{6}-[0-9a-f]{10}"
-_PARTS = f"^(?<batch>{_BATCH})" + r"-(?<row>\d{1,15})(?:-u(?<unit>\d{1,15}))?$"
 _LOST_UNNOTICED = 0.01  # of a batch's rows, as for customers who have been erased
 
 
@@ -30,13 +28,13 @@ def new_batch() -> str:
 
 def batch_time(batch: str) -> str | None:
     """When a batch was decided, in UTC. None if `decide` did not name it."""
-    if not re.fullmatch(_BATCH, batch):
+    if not re.fullmatch(BATCH, batch):
         return None
     return re.sub(r"(....)(..)(..)-(..)(..).*", r"\1-\2-\3 \4:\5", batch)
 
 
 def batches_of(ids: pl.Series) -> pl.Series:
-    return _split(ids)["batch"]
+    return split_ids(ids)["batch"]
 
 
 def write_ids(batch: str, rows_before: int, rows: int, units: Ints | None) -> pl.Series:
@@ -56,7 +54,7 @@ def batch_in(table: object) -> str | None:
 
 def read_ids(ids: pl.Series, source: object, rows_before: int) -> pl.DataFrame:
     """The columns `batch`, `row` and `unit`, of which only the last may be null."""
-    parts = _split(ids)
+    parts = split_ids(ids)
     if parts["batch"].has_nulls():
         row = parts["batch"].is_null().arg_true()[0]
         found = "no decision_id" if ids[row] is None else f"the decision_id {shown(ids[row])}"
@@ -81,8 +79,3 @@ def refuse_lost_rows(batch: str, rows: Ints) -> None:
 
 def by_batch(parts: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
     return ((str(key[0]), own) for key, own in parts.partition_by("batch", as_dict=True).items())
-
-
-def _split(ids: pl.Series) -> pl.DataFrame:
-    parts = ids.cast(pl.String).str.to_lowercase().str.extract_groups(_PARTS).struct.unnest()
-    return parts.cast({"row": pl.Int64, "unit": pl.Int64})

@@ -17,7 +17,7 @@ from regretless.logs.event_outcomes import EventOutcomes, JoinedTable
 from regretless.logs.exports import OUTCOME_PREFIX
 from regretless.logs.options import ReadOptions
 from regretless.logs.rows import draws_for
-from regretless.logs.terms import DECISION_ID
+from regretless.logs.terms import BATCH, DECISION_ID
 from regretless.tables import column_names, open_table, read_table, scan_table
 from regretless.tables.cells import cells_of
 from regretless.tables.names import column_named
@@ -189,7 +189,7 @@ def _has_timed_ids(table: Table) -> bool:
     """Those that `decide` writes begin with its time, to the millisecond."""
     has_ids = column_named(DECISION_ID, column_names(table))
     first = first_rows(table, [DECISION_ID], 1).item() if has_ids else None
-    return bool(re.match(r"\d{8}-\d{6}-[0-9a-fA-F]{10}-", first or ""))
+    return bool(re.match(f"{BATCH}-", first or "", re.IGNORECASE))
 
 
 def decided_at(ids: pl.Series) -> Floats:

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+import polars as pl
+
 from regretless.core.actions import ActionLookup
 from regretless.core.contexts import token
 from regretless.core.errors import InputError, shown
@@ -15,6 +17,8 @@ from regretless.tables.table import Table
 PAYOFF_TERMS = "payoff_terms"  # the column, which a plain objective does not need
 DECISION_ID = "decision_id"
 UNIT_HASHES = 10**12  # how many an id can end in
+BATCH = r"\d{8}-\d{6}-[0-9a-f]{10}"
+_ID_PARTS = f"^(?<batch>{BATCH})" + r"-(?<row>\d{1,15})(?:-u(?<unit>\d{1,15}))?$"
 
 
 def terms_by_action(objective: Objective, actions: list[str]) -> list[str]:
@@ -65,13 +69,19 @@ def recorded_objective(table: Table, action: str) -> Objective:
     return Objective(worth, costs, last.margin, last.minimize)
 
 
+def split_ids(ids: pl.Series) -> pl.DataFrame:
+    """The columns `batch`, `row` and `unit`. All are null for an id that `decide` did not write."""
+    parts = ids.cast(pl.String).str.to_lowercase().str.extract_groups(_ID_PARTS).struct.unnest()
+    return parts.cast({"row": pl.Int64, "unit": pl.Int64})
+
+
 def recorded_unit(table: Table) -> str | None:
     """The column of which the ids that `decide` wrote end in a hash, if it had a unit."""
     names = column_names(table)
     if DECISION_ID not in names:
         return None
     first = first_rows(table, names, 20)
-    hashes = first[DECISION_ID].str.extract(r"-[uU](\d{1,15})$").cast(int).to_list()
+    hashes = split_ids(first[DECISION_ID])["unit"].to_list()
     for cells in first if all(hashes) else ():
         units = cells.fill_null("").str.strip_suffix(".0")
         if [int(token(unit)) % UNIT_HASHES for unit in units] == hashes:

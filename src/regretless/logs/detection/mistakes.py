@@ -7,6 +7,7 @@ from regretless.core.arrays import Floats
 from regretless.core.errors import InputError, shown
 from regretless.logs.detection.names import is_named_as_weight
 from regretless.logs.log import Log
+from regretless.logs.terms import DECISION_ID, split_ids
 from regretless.tables.numbers import read_numbers
 
 _ROWS_PREVIEWED, _ROWS_COMPARED = 100, 100_000
@@ -25,6 +26,21 @@ def refuse_mistakes(log: Log) -> None:
             _refuse_one_actions_probability(log)
         if options.weight is None:
             _refuse_unstated_weights(log)
+            _refuse_only_responders(log)
+
+
+def _refuse_only_responders(log: Log) -> None:
+    """Of a campaign's results. `learn` has a stricter check of its own."""
+    if log.summary.lowest <= 0 or log.advice or DECISION_ID not in log.spare:
+        return
+    ids = log.first_rows([DECISION_ID], _ROWS_COMPARED).to_series()
+    decided = split_ids(ids).drop_nulls("row").group_by("batch").agg(pl.max("row"))["row"].sum()
+    if len(log) < 0.9 * int(decided):
+        raise InputError(
+            f"The ids show that these are {len(log):,} of at least {decided:,} decisions, and all "
+            "of them earned something. If a join dropped the others, keep every row, and pass "
+            f"--missing-reward 0. If not, remove the column {DECISION_ID!r}."
+        )
 
 
 def _refuse_unstated_totals(log: Log) -> None:
