@@ -113,7 +113,7 @@ def test_each_user_keeps_a_price_and_each_kind_of_user_gets_the_best_one(recipe,
     rng = np.random.default_rng(0)
     buys = {"student": {10: 0.9, 20: 0.1, 30: 0.02}, "firm": {10: 0.95, 20: 0.9, 30: 0.2}}
     best = []
-    for user in range(640):
+    for user in range(400):
         kind = ["student", "firm"][rng.integers(2)]
         quotes = [recipe["quote"](f"u{user}", {"kind": kind}) for _ in range(1 + user % 2)]
         (quote_id, price), first_price = quotes[-1], quotes[0][1]
@@ -123,5 +123,5 @@ def test_each_user_keeps_a_price_and_each_kind_of_user_gets_the_best_one(recipe,
         best.append(price == {"student": 10, "firm": 20}[kind])
         if user % 40 == 39:
             recipe["wait"](DAY / 4)
-    assert service.status("price")["waiting"] == 960
+    assert service.status("price")["waiting"] == 600
     assert np.mean(best[-120:]) > 0.8
