@@ -1,5 +1,7 @@
 """Outcomes that are rare losses, span orders of magnitude, or come slowly."""
 
+import itertools
+
 import numpy as np
 import polars as pl
 import pytest
@@ -117,3 +119,25 @@ def test_a_new_wait_that_covers_the_same_sales_changes_no_prediction(wait):
     assert bandit.predict({}).mean == pytest.approx(before, rel=0.1)
     bandit.compact()
     assert bandit.predict({}).mean == pytest.approx(before, rel=0.2)
+
+
+@pytest.mark.parametrize("first_wait", [2 * DAY, 28 * DAY])
+def test_sales_that_have_ended_are_not_expected_again_however_long_the_wait(first_wait):
+    bandit = rl.Bandit([0, 1], wait_seconds=first_wait, min_exploration=1, seed=0)
+    rng, ages = np.random.default_rng(0), DAY * np.array([0, 1 / 16, 1 / 4, 1, 2])
+    for turn in range(6):
+        made = bandit.decide_many([None] * 500, time=turn * DAY)
+        sold = rng.random(500) < np.where(made.action, 0.4, 0.2)
+        delays = rng.exponential(DAY / 12, 500)
+        for start, end in itertools.pairwise(ages):
+            bandit.learn_many(made, sold & (start <= delays) & (delays < end), during=(start, end))
+    bandit.wait_seconds = 28 * DAY
+    assert bandit.predict({}).mean[0] == pytest.approx([0.2, 0.4], rel=0.15)
+
+
+def test_a_budget_is_not_spent_on_a_costly_outcome_that_may_only_be_slow():
+    aim = {"worth": {"sale": 40}, "costs": {1: {"sale": 5}}, "budget": {"per_day": 100}}
+    bandit = rl.Bandit([0, 1], wait_seconds=7 * DAY, seed=0, **aim)
+    made = bandit.decide_many([None] * 500, time=0)
+    bandit.learn_many(made, {"sale": np.zeros(500)}, during=(0, 1_000))
+    assert sum(bandit.decide_many([None] * 500, time=DAY).action) <= 21

@@ -67,6 +67,8 @@ class LimitedLearner(ModelBasedLearner):
             mean, sd = self._model.predict(contexts, offer, outcome)
             if np.isnan(mean).any():  # it has never varied, and any decision may yet bring one
                 always, plays = self._model.unvaried(offer, outcome)
+                if 0 < self._model.model.oldest < (self._model.model.wait or 0):
+                    plays = 0 * plays  # no wait is over, so it may only be slow
                 # No choice can lower it yet, so it must not run up a debt against its guardrail.
                 most = abs(
                     self._objective.guardrails.get(self._objective.outcomes[outcome], np.inf)

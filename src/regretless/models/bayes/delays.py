@@ -18,7 +18,9 @@ from regretless.models.bayes.rounds import END, SLOT, START
 _AGES = np.append(0, 2.0 ** np.arange(27))  # the edges of the bins, in seconds
 MAX_WAIT = float(_AGES[-1])  # about two years
 _LIKELY_BINS = 8  # before any report, events are expected in this many before the wait's end
-_FADED = 3.0  # how far below its peak a profile is taken to be ending
+# A bin is expected to have at most _RISE × last² / peak, so a profile that has turned dies away.
+_RISE, _FAINTEST = 1.5, 0.01  # the second is of the prior, which leaves room for a later wave
+_CARRIED = 0.9  # of the logarithm of an action's ratio to all, from each bin to the next
 _LEAST_SHARE, _LARGEST_TOTAL = 1e-4, 2.5
 EVENTS, EXPOSURE = 0, 1  # the second is the events expected of a profile of 1
 
@@ -79,14 +81,12 @@ class Delays(Stored):
             np.where(_AGES[1:] > wait / 2**_LIKELY_BINS, _AGES[1:] / wait, 1e-6).clip(0, 1) ** 0.3
         )
         prior /= prior @ _within(wait)
-        strength, rates, peak = settings.common_delay_events, [1.0], 0.0
-        for expected, seen, exposed in np.array([prior, events.sum(0), exposure.sum(0)]).T.tolist():
-            expected *= min(_FADED * rates[-1] / peak, 1) if peak else 1
-            rates.append((seen + strength * expected) / (exposed + strength))
-            peak = max(peak, rates[-1] * (seen > 0))
-        common = np.array(rates[1:])
-        strength = settings.own_delay_events
-        self._profiles = common * (events + strength) / (exposure * common + strength)
+        common = _common(prior, events.sum(0), exposure.sum(0), settings.common_delay_events)
+        strength, ratios = settings.own_delay_events, np.ones((len(events), len(common) + 1))
+        for at, rate in enumerate(common):
+            likely = strength * ratios[:, at] ** _CARRIED
+            ratios[:, at + 1] = (events[:, at] + likely) / (exposure[:, at] * rate + strength)
+        self._profiles = common * ratios[:, 1:]
         # The regression has the scale as well, and the two must not drift apart without end.
         self._profiles /= np.maximum(self._profiles @ _within(wait) / _LARGEST_TOTAL, 1)[:, None]
         parts = self._profiles * within
@@ -96,6 +96,18 @@ class Delays(Stored):
         self._totals = np.array(
             [totals, (unseen.sum(axis=1) / totals) ** 2 * settings.unripe_variance]
         )
+
+
+def _common(prior: Floats, events: Floats, exposure: Floats, strength: float) -> Floats:
+    """The last bin is taken at its highest and the peak at its lowest, lest noise seem a turn."""
+    rates, last, peak = [], 0.0, 0.0
+    for expected, seen, exposed in np.array([prior, events, exposure]).T.tolist():
+        if peak:
+            expected = min(max(_RISE * last**2 / peak, _FAINTEST * expected), expected)
+        rates.append(rate := (seen + strength * expected) / (exposed + strength))
+        error = 2 * math.sqrt(seen + (exposed > 0)) / (exposed + strength)
+        last, peak = rate + error, max(peak, (rate - error) * (seen > 0))
+    return np.array(rates)
 
 
 def _within(wait: float) -> Floats:
