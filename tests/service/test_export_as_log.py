@@ -116,3 +116,20 @@ def test_the_served_model_is_evaluated_only_on_what_it_has_not_learned(service, 
     service.traffic([{"n": n} for n in range(300)], lambda context, _: context["n"] % 5 == 0)
     estimate = rl.evaluate(exported("--since", iso(then + 1)), model)
     assert estimate.low < 0.2 < estimate.high
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("own_costs", [False, True])
+def test_a_backtest_pays_the_costs_and_keeps_the_budget_of_an_export(
+    service, sqlite_url, tmp_path, own_costs
+):
+    """`b` earns 2 and `a` 1, but `b` costs too much to be played always."""
+    limited = {} if own_costs else {"costs": {"b": 0.1}, "budget": {"per_decision": 0.05}}
+    service.create(min_exploration=0.6, **limited)
+    for _ in range(4):
+        service.traffic(
+            [{}] * 300, lambda _, a: 1 + (a == "b"), costs={"b": 2} if own_costs else None
+        )
+    regretless("export", "shop", "--db", sqlite_url, "--out", path := tmp_path / "export.parquet")
+    result = rl.backtest(rl.read_log(path))
+    assert result.value == pytest.approx(1 if own_costs else 1.45, abs=0.1)

@@ -7,6 +7,7 @@ weighted by the probabilities that the learner had before it saw that row.
 import inspect
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from scipy.special import stdtrit
 from regretless.backtesting.replay import Replay
 from regretless.backtesting.result import Backtest, Stretch, Versus
 from regretless.core.arrays import Floats, Mask
-from regretless.core.errors import InputError, shown
+from regretless.core.errors import InputError, listed, shown
 from regretless.core.learner import Learner
+from regretless.core.objective import Objective
 from regretless.core.options import number
 from regretless.evaluation.betting import Estimate
 from regretless.evaluation.calibrated import Spread
@@ -70,12 +72,13 @@ def backtest(
     replays = [Replay.of(each, most_rows, model) for each in (log, *logs[1:])]
     replay, rows = replays[0], replays[0].rows
     _refuse_unsupported(replay)
+    objective, about_limits = _objective_of(model, replay, len(log) <= most_rows)
 
     weights = np.empty((len(replays), _RUNS, len(rows)))
     for side, run in np.ndindex(weights.shape[:2]):
         seed = (log.options.seed * _RUNS + run) % 2**62
         player = _made(spec, logs[side], replay.rounds, seed)
-        player.objective = log.objective_for(player)
+        player.objective = objective
         weights[side, run] = replay.play(player, replays[side].rows.contexts, seed)
         if progress:
             progress(side * _RUNS + run + 1, len(replays) * _RUNS)
@@ -127,7 +130,7 @@ def backtest(
         versus=rival,
         confidence=1 - alpha,
         minimize=log.objective.minimize,
-        notes=[*log.notes, *notes, *_notes(replay, most_rows)],
+        notes=[*log.notes, *notes, *about_limits, *_notes(replay, most_rows)],
         style=Style.of(log, value, lift),
     )
 
@@ -155,6 +158,23 @@ def _made(spec: Any, log: Log, rounds: int, seed: int) -> Learner:
         return Thresholds(log.actions, log.sample(10_000).contexts)
 
     return fresh(spec, [*log.actions], policies, rounds, seed)  # type: ignore[return-value]
+
+
+def _objective_of(learner: Learner, replay: Replay, is_whole: bool) -> tuple[Objective, list[str]]:
+    """With the limits that the logger kept, unless the learner has its own. Returns notes too."""
+    objective, kept = replay.log.objective_for(learner), replay.log.source.recorded
+    if replay.own_costs and objective.limits:
+        raise _unsupported("a limit needs every action's cost, and each row has only its own")
+    if replay.own_costs:
+        objective = Objective()
+    if objective.limits or not kept.limits:
+        return objective, []
+    limits = listed([f"{limit.key} {limit.most:g}" for limit in kept.limits])
+    is_known = is_whole or not any(limit.seconds for limit in kept.limits)
+    if replay.own_costs or not (learner.weighs_costs and is_known):
+        return objective, [f"The logger kept to {limits}. This replay cannot, so has an advantage."]
+    limited = replace(objective, budget=kept.budget, guardrails=kept.guardrails)
+    return limited, [f"The learner kept to the logger's limits: {limits}."]
 
 
 def _refuse_design(log: Log) -> None:

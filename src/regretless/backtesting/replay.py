@@ -80,6 +80,14 @@ class Replay:
         stated = self.log.options.min_propensity or 1
         return float(min(drawn, stated, self.recorded[self.recorded > 0].min(initial=1)))
 
+    @cached_property
+    def own_costs(self) -> bool:
+        """Whether rows cost other than the objective says. A learner is then told net payoffs."""
+        rows, objective = self.rows, self.log.objective
+        return rows.paid is not None and not np.allclose(
+            objective.payoffs(rows.outcomes, rows.names, rows.actions), rows.rewards, atol=0
+        )
+
     @property
     def rounds(self) -> int:
         return round(len(self.rows) * self.acceptance)
@@ -101,7 +109,8 @@ class Replay:
             now = times[block[0]] if times is not None and delay else np.inf
             while waiting and waiting[0][0] <= now:
                 _, decisions, told = waiting.popleft()
-                learner.learn_many(decisions, self.log.as_taught(learner, rows.outcomes[told]))
+                outcomes = self.log.as_taught(learner, rows.outcomes[told])
+                learner.learn_many(decisions, rows.rewards[told] if self.own_costs else outcomes)
             for index in np.unique(self.offer_of[block]):
                 at, offer = block[self.offer_of[block] == index], offers[index]
                 time = None if times is None else times[at]

@@ -102,7 +102,11 @@ def _open_table(source: object, given: ReadOptions) -> LogSource:
     spare = tuple(name for name in names if name not in (*used, *joined, actual(unit or "")))
     parts = table_parts(table, given, outcomes, exported)
     opened = LogSource(table, table.label, given, parts, objective, bool(exported), notes, spare)
-    return opened._replace(bandit=exported.bandit, joined=exported.joined) if exported else opened
+    if not exported:
+        return opened
+    return opened._replace(
+        bandit=exported.bandit, joined=exported.joined, recorded=exported.objective
+    )
 
 
 def _campaigns_objective(table: Table, given: ReadOptions) -> Objective:

@@ -19,3 +19,4 @@ class LogSource(NamedTuple):
     spare: tuple[str, ...] = ()  # columns that have no role
     bandit: str | None = None  # the id of the served bandit that made it
     joined: tuple[str, ...] = ()  # the columns that are added to its own contexts
+    recorded: Objective = Objective()  # that bandit's, with its limits
