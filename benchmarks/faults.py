@@ -26,6 +26,7 @@ import httpx
 import sqlalchemy as sa
 
 import regretless as rl
+from regretless.service.store.closed import COLUMNS, with_events
 from regretless.service.store.database import Database
 from regretless.service.store.schema import decisions, rewards
 
@@ -142,6 +143,7 @@ class Run:
         with database.reading() as connection:
             rows = connection.execute(sa.select(decisions)).all()
             events = connection.execute(sa.select(rewards)).all()
+            whole = with_events(connection, rows[0].bandit, connection.execute(COLUMNS))
         database.close()
         assert {r.id: (r.action.strip('"'), r.probability) for r in rows} == self.decided
         stored = {e.event_id: (e.decision, e.status == "late", e.value) for e in events}
@@ -149,10 +151,14 @@ class Run:
         assert len(events) == len(stored)
         print(f"All {len(rows):,} decisions and {len(events):,} rewards are stored, each once.")
 
-        draws = sum(row.repeats is None for row in rows)
-        eventually(lambda: server.status()["learned"] >= draws and not server.status()["waiting"])
+        left_out = {each.id for each in whole if each.left_out}
+        draws = sum(row.repeats is None for row in rows) - len(left_out)
+        with suppress(AssertionError):  # the status then says what is missing
+            eventually(lambda: (now := server.status())["learned"] >= draws and not now["waiting"])
         status = server.status()
-        assert (status["decisions"], status["learned"]) == (len(rows), draws), status
+        counts = [status[name] for name in ("decisions", "waiting", "learned", "left_out")]
+        assert counts == [len(rows), 0, draws, len(left_out)], (status, draws, len(left_out))
+        print(f"{len(left_out):,} held-out draws were left out, since some unit was heavy.")
         assert status["rewards"] + status["late_rewards"] == len(events)
         spent = sum(row.cost for row in rows if row.time // 86_400 == time.time() // 86_400)
         assert math.isclose(status["limits"][0]["used"], spent), (status["limits"], spent)
@@ -165,7 +171,9 @@ class Run:
         with suppress(AssertionError):  # the totals then say what is missing
             eventually(lambda: taught()[2] > draws - 0.01, 120)
         begun, stretches, waits, total = taught()
-        earned = sum(event.value for event in events if event.status == "accepted")
+        earned = sum(
+            e.value for e in events if e.status == "accepted" and e.decision not in left_out
+        )
         assert (begun, round(waits, 3), total) == (draws, draws, earned), (taught(), draws, earned)
         assert stretches > draws, "nothing was learned before its wait ended"
         print(

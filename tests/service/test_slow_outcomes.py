@@ -8,7 +8,7 @@ import pytest
 import regretless as rl
 from regretless.service.learning import training
 from regretless.service.learning.scheduler import Scheduler
-from regretless.service.store import stretches
+from regretless.service.store import closed, journal, stretches
 
 HOUR, DAY = 3_600, 86_400
 
@@ -18,8 +18,8 @@ def taught(monkeypatch):
     """Gives the stretches that a bandit's latest version has learned, by the decision's unit."""
     teach = training.teach
 
-    def record(learner, offer, lessons, *wait):
-        teach(learner, offer, lessons, *wait)
+    def record(learner, offer, lessons):
+        teach(learner, offer, lessons)
         for decision, amounts, start, end in lessons:
             learner.notes.learned.append(f"{decision.unit} {start} {end} {np.sum(amounts)}")
 
@@ -68,6 +68,34 @@ def test_each_stretch_is_learned_once_through_crashes_and_rivals(either, taught,
         assert_whole(parts, earned[id])
     assert np.mean(list(map(len, learned.values()))) > 2.5
     assert either.status()["learned"] == len(earned)
+
+
+def test_a_draw_is_learned_whole_or_else_counted_as_left_out(service, taught, monkeypatch):
+    monkeypatch.setattr(closed, "_LATEST", 100)
+    service.create(reward_wait_seconds=DAY, holdout=0.5)
+    service.reward(service.decide(unit="first")["id"], 0)
+    for turn in range(12):  # a heavy unit comes and goes
+        units = [f"{turn}-{at}" for at in range(20)] + ["heavy"] * 20 * (turn == 4)
+        service.ok("POST", "shop/decisions", [{"unit": unit} for unit in units])
+        service.wait(2 * HOUR)
+    service.wait(2 * DAY)
+    status, learned = service.status(), taught(service)
+    assert 0 < status["left_out"] == status["decisions"] - status["learned"]
+    for unit in learned.keys() - {"heavy"}:
+        assert_whole(learned[unit], 0)
+
+
+def test_a_decision_is_not_stored_once_its_first_stretch_may_be_over(service, monkeypatch):
+    service.create(reward_wait_seconds=DAY)
+    commit = journal.commit
+
+    def frozen(*arguments):
+        service.clock.now += HOUR
+        return commit(*arguments)
+
+    monkeypatch.setattr(journal, "commit", frozen)
+    assert "Retry" in service.refused("POST", "shop/decisions", {}, 503)
+    assert service.status()["decisions"] == 0
 
 
 @pytest.mark.parametrize("lag", [0, DAY])
@@ -212,3 +240,15 @@ def test_once_the_wait_is_shortened_what_comes_after_it_is_not_learned(service, 
     service.reward(id, 4, event="later")
     service.wait(2 * DAY)
     assert taught(service) == {"ann": [(0, 1_024, 1), (1_024, 4_096, 2), (4_096, 2 * HOUR, 0)]}
+
+
+def test_a_decision_from_before_the_wait_was_lengthened_tells_only_of_its_own(service, monkeypatch):
+    told, learn = [], rl.Bandit._learn
+    monkeypatch.setattr(
+        rl.Bandit, "_learn", lambda *given: (told.append(given[1].during), learn(*given))
+    )
+    service.create(reward_wait_seconds=600)
+    service.decide()
+    service.create(reward_wait_seconds=DAY)
+    service.wait(601)
+    assert np.array(told).tolist() == [[[0, 600]]]

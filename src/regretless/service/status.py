@@ -56,6 +56,7 @@ def status_of(database: Database, name: str) -> tuple[Status, Progress]:
         unanswered=progress.unanswered,
         never_activated=progress.never_activated,
         repeats=progress.repeats,
+        left_out=progress.left_out,
         learned=row.learned,
         refused=row.refused,
         model_version=version,

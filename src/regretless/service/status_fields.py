@@ -62,6 +62,7 @@ class Status(Struct):
     unanswered: int
     never_activated: int
     repeats: int
+    left_out: int  # held out while some unit was heavy, and so not learned from
     learned: int
     refused: int
     model_version: int

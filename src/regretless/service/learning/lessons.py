@@ -1,6 +1,5 @@
 """Stored decisions and their outcomes, in the form that a learner is taught."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
@@ -15,13 +14,10 @@ from regretless.core.frames import read_records
 from regretless.core.learner import Learner
 from regretless.core.rewards import PLAIN
 from regretless.experiment.design import unit_hashes
+from regretless.service.models import wait_of
 from regretless.service.store.closed import ClosedDecision
-from regretless.service.store.history import most_draws_of_a_unit
 from regretless.service.store.outcomes import Earning, earnings, silence_of
 from regretless.service.store.records import unpacked
-from regretless.service.store.schema import Connection
-
-_LATEST, _HEAVY = 2_000, 20  # decisions, and one unit's draws among them
 
 
 class Lesson(NamedTuple):
@@ -35,7 +31,7 @@ def lesson_of(
     decision: ClosedDecision, outcomes: tuple[str, ...], start: float, end: float
 ) -> Lesson | None:
     """None unless it is a draw that was shown, and tells of the learner's present `outcomes`."""
-    if start >= end or not decision.active or decision.repeats is not None:
+    if start >= end or not decision.active or decision.repeats is not None or decision.left_out:
         return None
     if events := decision.events:
         ages = (max((e.moved_to or e.time or 0.0) - decision.time, 0.0) for e in events)
@@ -60,24 +56,6 @@ def _measured(earned: Sequence[Earning], outcomes: Sequence[str]) -> list[list[f
     return amounts if any(amount == amount for row in amounts for amount in row) else []
 
 
-def fair(connection: Connection, bandit: int, lessons: list[Lesson]) -> list[Lesson]:
-    """Without those of held-out units, from times when some unit was heavy.
-
-    A unit is always or never held out. So a heavy one lends its own level of reward to the actions
-    of its side alone, and the learner would take that for their effect. Within the learner's side,
-    actions are drawn for each decision. In epoch 0 the baseline served every unit alike.
-    """
-    groups: dict[tuple[int, float], list[ClosedDecision]] = defaultdict(list)
-    for decision, _, start, _ in lessons:
-        if decision.held_out and decision.unit is not None and decision.epoch:
-            groups[decision.batch, start].append(decision)
-    unfair: set[str] = set()
-    for group in groups.values():
-        if most_draws_of_a_unit(connection, bandit, _LATEST, group[-1].time) >= _HEAVY:
-            unfair.update(decision.id for decision in group)
-    return [each for each in lessons if each.decision.id not in unfair] if unfair else lessons
-
-
 def _amounts(earned: Earning, outcomes: Sequence[str]) -> list[float]:
     named = earned.price.worth
     if len(outcomes) == len(named) == 1 and (PLAIN in named or PLAIN in outcomes):
@@ -85,7 +63,7 @@ def _amounts(earned: Earning, outcomes: Sequence[str]) -> list[float]:
     return [earned.amounts.get(name, np.nan) for name in outcomes]
 
 
-def teach(learner: Learner, offer: Offer, lessons: Sequence[Lesson], wait: float) -> None:
+def teach(learner: Learner, offer: Offer, lessons: Sequence[Lesson]) -> None:
     """A row for each decision, or for each position of a ranking that has an outcome."""
     rows, by_position, starts, ends = zip(*lessons, strict=True)
     contexts = read_records(json.decode(f"[{','.join([row.context for row in rows])}]"))
@@ -94,11 +72,11 @@ def teach(learner: Learner, offer: Offer, lessons: Sequence[Lesson], wait: float
     probabilities = np.array(json.decode(b"[%b]" % listed), np.float64).reshape(-1, len(offer))
     amounts = np.array(list(chain.from_iterable(by_position)), np.float64)
     marks: dict[str, Any] = {"times": np.array([row.time for row in rows])}
-    if any(starts) or min(ends) < np.inf:
-        # A decision's own wait may be longer or shorter than the bandit's is now.
+    if wait := wait_of(learner):  # a decision's own may be longer or shorter
         waits = [wait if row.default_reward is None else row.due - row.time for row in rows]
         last = np.minimum(ends, np.minimum(waits, wait))
-        marks["during"] = np.column_stack([np.where(starts < last, starts, last / 2), last])
+        if any(starts) or last.min() < wait - 0.001:  # and not just by rounding
+            marks["during"] = np.column_stack([np.where(starts < last, starts, last / 2), last])
     if any(row.unit for row in rows):
         hashes = unit_hashes([row.unit or "" for row in rows])
         marks["units"] = np.where([bool(row.unit) for row in rows], hashes, 0)

@@ -101,6 +101,7 @@ def _count(
     progress.unanswered += len(active) - len(finished)
     progress.finished += len(finished)
     progress.repeats += sum(each.repeats is not None for each in finished)
+    progress.left_out += sum(each.left_out for each in finished)
     progress.rewarded += sum(each.received is not None for each in finished)
     _extend(progress.unactivated, closed, [not each.active for each in closed])
     silences = _extend(progress.unrewarded, active, [each.received is None for each in active])

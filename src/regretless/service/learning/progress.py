@@ -47,6 +47,7 @@ class Progress(Struct):
     unanswered: int = 0
     never_activated: int = 0
     repeats: int = 0  # finished, and no fresh draw
+    left_out: int = 0  # finished, and not learned from because some unit was heavy
     practised: int = 0  # finished, and made while the learner had a share of the traffic
     watch_from: float | None = None  # when the warm-up ended
     unrewarded: Streak = field(default_factory=Streak)

@@ -16,7 +16,7 @@ from regretless.core.errors import InputError
 from regretless.core.learner import Learner
 from regretless.experiment.asking import readable_by
 from regretless.learners.bandit import Bandit
-from regretless.service.learning.lessons import Lesson, fair, lesson_of, teach
+from regretless.service.learning.lessons import Lesson, lesson_of, teach
 from regretless.service.learning.progress import progress_from
 from regretless.service.models import pack, tuned, unpack, wait_of
 from regretless.service.store import bandits as store
@@ -123,7 +123,6 @@ class TrainingRun:
             if lesson := lesson_of(decision, outcomes, start, end):
                 lessons.append(lesson)
         with self._database.reading() as connection:
-            lessons = fair(connection, self.key, lessons)
             groups = [list(own) for _, own in groupby(lessons, lambda each: _OFFER(each[0]))]
             offers = [self._offers.offer_of(connection, group[0][0]) for group in groups]
         if lessons:
@@ -135,7 +134,7 @@ class TrainingRun:
     def _teach(self, learner: Learner, offer: Offer, lessons: Sequence[Lesson]) -> None:
         firsts = sum(not each.start for each in lessons)
         try:
-            teach(learner, offer, lessons, self._row.wait)
+            teach(learner, offer, lessons)
             self.learned, self._latest_offer = self.learned + firsts, offer
             self._unpublished += len(lessons)
         except InputError:  # past a limit of the learner's: save what can be saved

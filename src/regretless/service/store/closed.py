@@ -1,6 +1,7 @@
 """Reading closed batches back, once for both the monitor and the learner."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from itertools import starmap
 from typing import Any, NamedTuple
 
@@ -8,17 +9,20 @@ import sqlalchemy as sa
 from msgspec import field
 
 from regretless.core.rewards import PLAIN
-from regretless.service.store import outcomes
+from regretless.service.store import history, outcomes
 from regretless.service.store.closing import BATCHES_AT_ONCE
 from regretless.service.store.records import DecisionRecord, RewardRecord
 from regretless.service.store.schema import Connection, decisions
 from regretless.service.store.statements import Statement
+
+_LATEST, _HEAVY = 2_000, 20  # decisions, and one unit's draws among them
 
 
 class ClosedDecision(DecisionRecord):
     """With its value at the prices of its own time. Its cost includes that of its outcomes."""
 
     events: Sequence[RewardRecord] = ()  # those accepted, its repeats' too
+    left_out: bool = False  # of learning
     received: float | None = None  # None if no reward came
     reward: float | None = None  # before costs, and with defaults; None if it is unanswered
     charged: float = 0.0  # the part of the cost that its outcomes added
@@ -58,7 +62,21 @@ def with_events(connection: Connection, bandit: int, rows: Iterable[Any]) -> lis
     for decision in read:
         if decision.id in events:
             decision.events = outcomes.accepted(events[decision.id])
+    _leave_out_skewed(connection, bandit, read)
     return read
+
+
+def _leave_out_skewed(connection: Connection, bandit: int, read: list[ClosedDecision]) -> None:
+    """The draws of held-out units, from times when some unit was heavy.
+
+    A unit is always or never held out. So a heavy one lends its own level of reward to the actions
+    of its side alone, and the learner would take that for their effect. In epoch 0 the baseline
+    served every unit alike. Only a draw's past counts, so all its stretches get the same verdict.
+    """
+    most_draws = cache(partial(history.most_draws_of_a_unit, connection, bandit, _LATEST))
+    for each in read:
+        if each.held_out and each.unit is not None and each.epoch and each.repeats is None:
+            each.left_out = most_draws(each.time // 1) >= _HEAVY
 
 
 def _value(decision: ClosedDecision) -> None:

@@ -1,5 +1,6 @@
 """Writing decisions, activations and rewards: many requests in one synced transaction."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from regretless.service.errors import ConflictError, NotFoundError, UnavailableE
 from regretless.service.limits import Forecast, used_by
 from regretless.service.offers import ServedOffer
 from regretless.service.prices import PriceList
-from regretless.service.store import crediting, sticky, usage
+from regretless.service.store import crediting, sticky, stretches, usage
 from regretless.service.store.bandits import Counts
 from regretless.service.store.crediting import AddReward, RewardStatus
 from regretless.service.store.database import Database
@@ -254,7 +255,10 @@ class _Transaction:
             more = {f"more_{name}": counts[name] for name in _COUNTS}
             if not _COUNT.changes(connection, of=bandit, **more):
                 raise _BanditGoneError(bandit)
-        if self.new_events:  # with a shard locked, so that sealing waits for this commit
+        # With a shard locked, sealing waits for this commit.
+        if self.new and time.time() - self.now > stretches.AGES[0]:  # the first may have been read
+            raise UnavailableError("The server stalled. Retry with the same id.")
+        if self.new_events:
             rewarded = {event.bandit for event in self.new_events}
             seals = {bandit: _SEALED.rows(connection, of=bandit)[0] for bandit in rewarded}
             for event in self.new_events:
