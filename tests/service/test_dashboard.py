@@ -99,7 +99,7 @@ def test_harm_comes_first_and_its_reason_outlasts_a_rollback(either):
     either.ok("POST", "shop/rollback", {"version": 2})
     either.wait()
     said = words(page(either))
-    assert re.search(r"Its lift was -.*changed to version 2, which gets no traffic until", said)
+    assert re.search(r"Its lift was -.*since been changed, and gets no traffic until", said)
     either.ok("POST", "shop/resume")
     said = words(page(either))
     assert "measured afresh since the latest change (resumed" in said

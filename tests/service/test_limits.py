@@ -50,6 +50,7 @@ def test_replicas_share_an_hourly_budget_that_outlasts_them(start, url):
 def test_once_it_is_spent_what_costs_leaves_the_offer_even_for_a_unit_that_had_it(service):
     service.create(costs={"b": 1}, budget={"per_day": 5}, baseline="b", holdout=0.9)
     service.create(sticky_seconds=HOUR)
+    assert statuses(service)[0].used == 0
     unit = next(n for n in range(20) if service.decide(unit=n, id=n)["action"] == "b")
     service.decide(unit=unit, id=unit)  # a retry, which costs nothing
     assert [service.decide(unit=unit)["action"] for _ in range(6)] == [*"bbbbaa"]

@@ -37,7 +37,7 @@ def test_any_unit_can_be_erased_by_a_query(service):
     service.create()
     units = ["ab//c", "ab/c", "../x", "a+b &c"]
     service.traffic([{}] * 4, pays_a, units=units)
-    assert "%2F" in service.refused("DELETE", "shop/units/ab/c")  # as a proxy sends the first
+    assert "?unit=" in service.refused("DELETE", "shop/units/ab/c")  # as a proxy sends the first
     for unit in units:
         erased = service.request("DELETE", "/bandits/shop/units", params={"unit": unit}).json()
         assert (erased["unit"], erased["decisions"]) == (unit, 1)

@@ -49,8 +49,8 @@ def _harm(status: Status, changes: list[PastChange]) -> Iterator[Alert]:
         )
         if repair:
             advice = (
-                f"The model has since been changed to version {repair.detail['after']}, which gets "
-                f"no traffic until you resume: {route}/resume."
+                "The model has since been changed, and gets no traffic until you resume: "
+                f"{route}/resume."
             )
         yield Alert("critical", problem, advice, status.fell_back)
     elif status.harm:

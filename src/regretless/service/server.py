@@ -8,7 +8,9 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 from threadpoolctl import threadpool_limits
@@ -63,8 +65,10 @@ def serve(
 
 
 async def _run(server: uvicorn.Server, listener: socket.socket, engine: Engine, demo: bool) -> None:
-    jobs = [engine.keep_fresh(), engine.keep_unblocked(), _keep_learner(engine.database)]
+    jobs: list[Any] = [engine.keep_fresh(), engine.keep_unblocked(), _keep_learner(engine.database)]
     jobs.append(close_overdue(server.server_state.connections))
+    # Prices need it, and it is too slow to import at the start or within a request.
+    jobs.append(asyncio.to_thread(import_module, "scipy.optimize"))
     tasks = [asyncio.create_task(job) for job in jobs + ([visitors.feed(engine)] if demo else [])]
     for stop in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises the signal again once it is done
         signal.signal(stop, server.handle_exit)

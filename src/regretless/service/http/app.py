@@ -54,7 +54,7 @@ class App:
             self._access.check(headers, operation.role, reads=operation.method == "GET")
             if "unit" in arguments and scope["raw_path"].rstrip(b"/").count(b"/") > 4:
                 # A proxy that unescapes slashes merges them too, which would name another unit.
-                raise RefusedError(422, "Write a unit's / as %2F, or use …/units?unit=ID.")
+                raise RefusedError(422, "For a unit with a / in it, use …/units?unit=ID.")
             if operation.query:
                 arguments["query"] = bodies.query(operation.query, scope["query_string"])
             content = await arriving.read(operation)

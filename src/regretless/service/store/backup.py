@@ -38,7 +38,12 @@ def back_up(url: str, path: PathLike) -> int:
 def restore(path: PathLike, url: str) -> int:
     """Copy a backup into a database that has no bandits, in one transaction."""
     with closing(Database(str(writable_path(path)))) as source:
-        backed_up = source.used_format()
+        try:
+            backed_up = source.stored_format()
+        except InputError as error:
+            raise InputError(f"{path} cannot be read as a whole backup. {error}") from None
+        if not backed_up:
+            raise InputError(f"{path} is not a backup. Name a file that `regretless backup` wrote.")
         with closing(Database(url, create=True)) as target:
             if (wanted := target.stored_format()) <= backed_up:
                 return _copy(source, target)

@@ -27,11 +27,10 @@ def read(connection: sa.Connection, bandit: int) -> Usage:
 
 
 def statuses(connection: sa.Connection, row: Row, now: float) -> list[LimitStatus]:
-    """Of each limit that has been in force for some decision."""
     settings, total = settings_of(row), read(connection, row.key)
     caps = (Limit(CAP, *each) for each in (settings.max_share or {}).items())
     limits = (*settings.objective.limits, *caps)
-    return [total.status(limit, now) for limit in limits if limit.key in total.prices]
+    return [total.status(limit, now) for limit in limits]
 
 
 def add(connection: sa.Connection, bandit: int, more: Usage) -> Usage:
