@@ -141,3 +141,15 @@ def test_a_budget_is_not_spent_on_a_costly_outcome_that_may_only_be_slow():
     made = bandit.decide_many([None] * 500, time=0)
     bandit.learn_many(made, {"sale": np.zeros(500)}, during=(0, 1_000))
     assert sum(bandit.decide_many([None] * 500, time=DAY).action) <= 21
+
+
+def test_successes_less_each_actions_cost_are_events_from_the_first_few_rounds():
+    bandit = rl.Bandit(["small", "medium", "large"], seed=0)
+    paid = [("small", -0.01), ("medium", 0.92), ("large", -0.25)] + [("large", 0.75)] * 9
+    for action, reward in paid:
+        bandit.learn(rl.Decision(None, action, 1 / 3), reward)
+    for _ in range(30):
+        bandit.learn(rl.Decision(None, "small", 1 / 3), 0.99)
+    (side,) = bandit._model.active[0].sides
+    assert (side.sign, side.centre, side.size) == (1, pytest.approx(1), None)
+    assert bandit._model.active[0].hurdle.usual[1:] == pytest.approx([-0.01, -0.08, -0.25])

@@ -90,6 +90,8 @@ def without_runs(amounts: Floats, order: Ints) -> Mask:
 def _usual_amounts(slots: Ints, amounts: Floats, count: int) -> tuple[Floats, float]:
     """Each slot's, and the typical distance from them. All are 0 if the amounts are a continuum."""
     values, counts = np.unique(amounts, return_counts=True)
+    if counts.max() > 1 and (two_valued := _lower_of_two(slots, amounts, count)):
+        return two_valued
     centre = values[np.argmax(counts * (1 + (values == 0)))]
     distances = np.abs(values - centre)
     order = np.argsort(distances)
@@ -101,13 +103,26 @@ def _usual_amounts(slots: Ints, amounts: Floats, count: int) -> tuple[Floats, fl
     share = np.mean(sizes == 0)
     if not len(others):  # each action pays one amount
         return 0 * usual, 0.0
-    if others.max() < 0 and np.ptp(others) < 1e-9:  # of two amounts, the lower is called usual
-        return usual + others[0] * gap, gap
     # A common amount at one end is usual if it is 0, or if leaving it is most of the news.
     is_end = max(np.mean(others > 0), np.mean(others < 0)) > 0.98
     is_news = centre == 0 or len(others) * others.var() < len(sizes) * sizes.var() / 2
     stands_out = is_end and share > _COMMON and is_news
     return (usual, gap) if counts.max() > 1 and (share > _USUAL or stands_out) else (0 * usual, 0.0)
+
+
+def _lower_of_two(slots: Ints, amounts: Floats, count: int) -> tuple[Floats, float] | None:
+    """The same, if each action pays one of two amounts, such as a click or none less its cost."""
+    low, high = np.full((2, count), np.nan)
+    np.fmin.at(low, slots, amounts)
+    np.fmax.at(high, slots, amounts)
+    if not (gap := float(np.nanmax(high - low))):
+        return None
+    floor = float(np.median(low[high > low]))
+    low -= gap * ((high == low) & (low > floor + gap / 2))  # it has paid only the higher
+    sizes = (amounts - low[slots]) / gap
+    if np.abs(sizes - sizes.round()).max() > _NEAR or np.nanmax(np.abs(low - floor)) > gap / 3:
+        return None
+    return np.nan_to_num(low, nan=floor), gap
 
 
 def _modes(slots: Ints, amounts: Floats, centre: float, gap: float, count: int) -> Floats:
