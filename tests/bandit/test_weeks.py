@@ -21,6 +21,14 @@ def test_after_all_backends_fail_it_is_back_on_the_fastest_at_once(seed, failed)
     assert np.mean(chosen[5400:] == 1) > 0.95
 
 
+@pytest.mark.parametrize("end", range(25_000, 25_400, 100))
+def test_the_end_of_an_outage_is_not_a_change_to_the_action_being_played(end):
+    rewards = np.array([-220, -200]) * np.random.default_rng(end).lognormal(0, 0.5, (26_000, 2))
+    rewards[24_000:end] = -30_000
+    bandit, chosen = run(blank(26_000), rewards, batch=250)
+    assert bandit.explain().actions[1].plays == np.count_nonzero(chosen == 1)
+
+
 @pytest.mark.slow
 def test_weekends_that_double_every_rate_cost_no_more_than_a_flat_week():
     flat = np.tile([0.1, 0.15, 0.12], (14_000, 1))

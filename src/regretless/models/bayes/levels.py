@@ -297,12 +297,9 @@ def reliability(
             successive, previous = successive + (residual - previous) ** 2, residual
             spread += (targets[row] - targets[start]) ** 2
             mixed |= slots[row] != slots[start]
-        squares, weight = squares - total * total / count, 1.0
-        if count >= 16 and mixed and spread < count * noise / 100:
-            weight = 1e-3
-        elif count >= 16 and squares > max(successive, 4 * count * noise):
-            weight = count * noise / squares
+        is_flat = mixed and spread < count * noise / 100
+        has_jumped = squares - total * total / count > max(successive, 4 * count * noise)
         for row in order[first:end]:
-            weights[row] = weight
+            weights[row] = 1e-3 if count >= 16 and (is_flat or has_jumped) else 1.0
         first = end
     return weights
