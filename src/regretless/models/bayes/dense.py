@@ -134,10 +134,10 @@ class DenseWeights:
             solution = hierarchy.solve(own, prior)
             self._take_weights(active, solution.weights)
         # Real effects have heavier tails than the prior, so where an action has not been played
-        # the uncertainty is that of a wider one. Early on there is exploration enough without it.
-        if (wider := min(1 + rounds / self.settings.tail_rounds, self.settings.heavy_tail)) > 1.5:
-            prior.contrast[1:] /= wider
-            solution = hierarchy.solve(own, prior)
+        # the uncertainty is that of a wider one. Early on, contexts bring exploration enough.
+        prior.contrast[0] /= self.settings.intercept_tail
+        prior.contrast[1:] /= min(1 + rounds / self.settings.tail_rounds, self.settings.heavy_tail)
+        solution = hierarchy.solve(own, prior)
         self.roots = aligned(np.diag(prior.contrast**-0.5), moments.grams.shape)
         if len(extra):  # what matters is how each compares with what is being played
             latest = design.context.features[-_LATEST:, : extra.shape[2]]

@@ -42,6 +42,7 @@ class Hyperparameters:
     context_odds: float = 0.0  # the prior log odds that the context changes the best action
     heavy_tail: float = 3.0  # how much wider, at most, the prior is for exploring
     tail_rounds: float = 5000.0  # after which it is twice as wide
+    intercept_tail: float = 1.6  # the same for an action's mean, from the start
     taste_rank: int = 3  # the directions in which a token's effects on actions move together
     taste_variance: float = 0.3  # of a correlation between two actions
     least_residual: float = 0.1  # the share of a token's effect that tastes leave
