@@ -152,6 +152,15 @@ def test_after_random_play_an_interval_is_near_that_of_the_plain_mean():
         assert estimate.low < 0.015 * np.exp(4.5) < estimate.high < estimate.low + 1.7 * plain
 
 
+def test_an_interval_rests_on_the_folded_rounds_too():
+    contexts = frame(12_000)
+    rewards = coins(np.column_stack([sides(contexts, 0.1, 0.2), np.full(12_000, 0.05)]))
+    bandit = run(contexts, rewards, rl.Bandit(range(3), min_exploration=1, seed=0), batch=4000)[0]
+    bandit.compact(keep=300)
+    for action, estimate in bandit.explain().actions.items():
+        assert estimate.low < [0.15, 0.15, 0.05][action] < estimate.high < estimate.low + 0.04
+
+
 def test_the_rule_gives_each_visitor_only_what_was_on_offer():
     rng, bandit = np.random.default_rng(0), rl.Bandit(["de-a", "de-b", "fr-a", "fr-b"], seed=0)
     rates = {"de-a": 0.6, "de-b": 0.4, "fr-a": 0.1, "fr-b": 0.3}

@@ -22,7 +22,7 @@ from regretless.models.outcomes import OutcomeModels
 
 _PULL = 0.3  # a standard deviation, as a share of the gap between an action's best contexts and all
 _OVERSIGHT = 0.5  # standard deviations that the model may be off where an action does not lead
-_ENOUGH = 200  # rounds where it does not lead, which halve the variance of that
+_ENOUGH = 200  # rounds where it does not lead, which halve that
 _LEAST_SHARE = 0.01
 _SAME_LEVEL = 0.1
 _MOST_VALUES = 50  # of a feature, for it to be called a part
@@ -160,7 +160,9 @@ def _estimates(
     leads = outcome.better * means == (outcome.better * means).max(axis=1, keepdims=True)
     pull = _PULL * (leads * (means - values)).sum(axis=0) / np.maximum(leads.sum(axis=0), 1)
     is_played = sample.table[:, [SLOT]] == slots
-    variances = pull**2 / (1 + (is_played & ~leads).sum(axis=0) / _ENOUGH)
+    sampled = len(means) / max(outcome.plays.sum(), len(means))
+    oversights = 1 / (1 + (is_played & ~leads).sum(axis=0) / sampled / _ENOUGH)
+    variances = pull**2 * oversights
     variances += (sd * _uncancelled(model, outcome, sample, slots)) ** 2
     variances += means.var(axis=0) / len(means)
 
@@ -168,7 +170,7 @@ def _estimates(
     if len(rows):
         residuals = (rewards[rows] - origin) / unit - means[rows, played]
         spread = float(np.var(rewards / unit))
-        corrections, extra = _corrections(leads, rows, played, residuals, spread)
+        corrections, extra = _corrections(leads, rows, played, residuals, spread, oversights)
         if model.features.context.expand(sample.contexts)[2] > _LEAST_SHARE * len(means):
             corrections[:] = 0  # rare ids and words have fitted these very rounds
         values += corrections
@@ -196,21 +198,23 @@ def _uncancelled(model: BayesModel, outcome: Outcome, sample: _Sample, slots: In
 
 
 def _corrections(
-    leads: Floats, rows: Ints, played: Ints, residuals: Floats, spread: float
+    leads: Floats, rows: Ints, played: Ints, residuals: Floats, spread: float, oversights: Floats
 ) -> tuple[Floats, Floats]:
     """What to add to each action's mean, and the variance of that.
 
     An action that leads in some contexts is seldom played in the others, so the model expects too
     much of it there. The few rounds in which it was played there anyway say by how much.
+    `oversights` are the shares of such an error that all of those rounds have left in the model.
     """
     leading, noise = leads.mean(axis=0), float(np.mean(residuals**2)) + 1e-9
     elsewhere = np.where(leading > _LEAST_SHARE, 1 - leading, 0.0)
     astray = ~leads[rows, played].astype(bool) * elsewhere[played]
     worth = astray.sum() ** 2 / (astray @ astray + 1e-9)  # in rounds
-    variance = 1 / ((_OVERSIGHT * _OVERSIGHT * max(noise, spread / 2)) ** -1 + worth / noise)
+    oversight = _OVERSIGHT * np.average(oversights[played], weights=astray + 1e-9)
+    variance = 1 / (1 / (oversight**2 * max(noise, spread / 2)) + worth / noise)
     error = variance * worth / noise * (astray @ residuals) / (astray.sum() + 1e-9)
     # An action that leads nowhere is pulled up towards the others, as its own rounds show.
-    plays = np.bincount(played, minlength=len(leading)) + _OVERSIGHT**-2
+    plays = np.bincount(played, minlength=len(leading)) + (_OVERSIGHT * oversights) ** -2
     pulled = np.bincount(played, residuals, len(leading)) / plays
     return elsewhere * error, elsewhere**2 * variance + (leading <= _LEAST_SHARE) * pulled**2
 
