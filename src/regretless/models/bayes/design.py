@@ -14,10 +14,11 @@ from regretless.features.scales import Commonness
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.inputs import Inputs
 from regretless.models.bayes.membership import Membership
-from regretless.models.bayes.rounds import SLOT, PastRounds
+from regretless.models.bayes.rounds import SLOT, TIME, PastRounds
 from regretless.models.bayes.variances import Variances
 
 _MANY_TERMS = 64
+_EARLY, _FEW_KEYS = 128, 16  # rounds, and keys in all
 _TRENDING = 0.8  # a correlation with time
 
 
@@ -45,6 +46,12 @@ class Predictors(NamedTuple):
     def unread(self) -> int:
         """How many entries are rare."""
         return self.context.unread + (self.action.unread if self.action else 0)
+
+    @property
+    def has_tokens(self) -> bool:
+        """At first even a few categories are rare. They will have features before they matter."""
+        is_early = self.table[-1, TIME] < _EARLY and sum(map(len, self.known)) <= _FEW_KEYS
+        return self.unread > 0 and not is_early
 
     def where(self, chosen: Mask) -> "Predictors":
         if len(rows := np.flatnonzero(chosen)) == len(chosen):

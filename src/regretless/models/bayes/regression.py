@@ -108,10 +108,10 @@ class Regression(Stored):
             links += part.moments(design)
         links[0] += (dense := self.dense.means(design))
         rest = links.copy()
-        if design.unread or self.delays:
+        if design.has_tokens or self.delays:
             rest[0] += self.levels.at(table)
         targets, weights = self._weighed(self._shares(table), table, values, rest[0])
-        if design.unread:
+        if design.has_tokens:
             links += self._filter_tokens(design, rest, targets, weights)
         self.levels.update(table, links, targets, weights, self._dispersion)
         if self.delays:
@@ -305,7 +305,7 @@ class Regression(Stored):
         for tokens in sides:
             tokens.rewind()
         predicted = (
-            self._filter_tokens(design, rest, targets, weights) if design.unread else 0 * rest
+            self._filter_tokens(design, rest, targets, weights) if design.has_tokens else 0 * rest
         )
         for tokens, known in zip(sides, design.known, strict=True):
             for _ in range(self.settings.token_prior_steps):
