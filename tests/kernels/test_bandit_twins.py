@@ -11,7 +11,7 @@ from scipy.stats import multivariate_normal, norm
 from regretless.core.contexts import token
 from regretless.core.frames import read_contexts
 from regretless.core.matrices import multiply
-from regretless.exploration.optimism import Tuning, upper_bound_probabilities
+from regretless.exploration.optimism import Tuning, follow_upper_bounds
 from regretless.features.basis import linear_basis, with_kernel
 from regretless.features.entries import source_of
 from regretless.features.matches import NO_MATCHES
@@ -261,7 +261,7 @@ def test_upper_bound_probabilities(rng):
     hedged = (1 - hedge) * softmax(gaps, axis=1) + hedge * np.eye(4)[safest]
     mixed = 0.8 * hedged + 0.2 * np.eye(4)[bold.argmax(axis=1)]
     tuning = Tuning(0.2, 0.5, 0.7, 2.0, widest=1.5, softness=0.3, bold=0.2, hedge=0.4, doubt=0.0)
-    found = upper_bound_probabilities(mean, sd, np.array(tuning), 0.1)
+    follow_upper_bounds(mean, sd, np.array(tuning), 0.1, found := np.empty(mean.shape))
     close(found, 0.9 * mixed + 0.025)
 
 

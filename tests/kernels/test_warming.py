@@ -13,9 +13,10 @@ import regretless
 @pytest.mark.slow
 def test_a_service_has_each_form_of_the_forecast_before_its_first_request():
     script = """from regretless import warming
-from regretless.models.bayes.forecast import add_only_side, add_side
+from regretless.learners.bandit import _play_rows
+from regretless.models.bayes.forecast import add_side
 warming.serving()
-print(len(add_only_side.signatures), len(add_side.signatures))"""
+print(len(_play_rows.signatures), len(add_side.signatures))"""
     # With rare values or none, and with actions' features or none.
     assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"4", b"4"]
 

@@ -34,11 +34,13 @@ class Tuning(NamedTuple):
 
 
 @kernel
-def upper_bound_probabilities(mean: Floats, sd: Floats, tuning: Floats, least: float) -> Floats:
+def follow_upper_bounds(
+    mean: Floats, sd: Floats, tuning: Floats, least: float, probabilities: Floats
+) -> None:
     """`tuning` is a `Tuning` as a vector. A share `least` is spread evenly, as is a row of NaN."""
     typical, optimism, mild_rate, bold_rate, widest, softness, bold, hedge, doubt = tuning
     least, squared = max(least, doubt), optimism * optimism
-    probabilities, actions = np.empty(mean.shape), mean.shape[1]
+    actions = mean.shape[1]
     bolder = np.empty(actions)
     for row in range(len(mean)):
         bounds, leader, best, safest = probabilities[row], 0, 0, 0
@@ -72,4 +74,3 @@ def upper_bound_probabilities(mean: Floats, sd: Floats, tuning: Floats, least: f
             bounds[action] *= (mild - safe) / total
             bounds[action] += daring * (bolder[action] == boldest) + least / actions
         bounds[safest] += safe
-    return probabilities

@@ -11,23 +11,29 @@ import numpy as np
 from regretless.core.actions import Actions, Offer
 from regretless.core.arrays import Floats, Ints
 from regretless.core.contexts import Contexts
+from regretless.core.draw import UNMARKED, Draw
 from regretless.core.errors import InputError
-from regretless.core.kernel import kernel
+from regretless.core.kernel import held, kernel
 from regretless.core.learner import Feedback
 from regretless.core.model_file import State
 from regretless.core.objective import Costs, Objective, PayoffTerms, Worth
 from regretless.core.options import number, whole_number
 from regretless.core.prediction import Prediction
 from regretless.core.rewards import place_of
+from regretless.core.sampling import pick_rows
 from regretless.core.state import stored_as
-from regretless.exploration.optimism import Tuning, upper_bound_probabilities
+from regretless.exploration.optimism import Tuning, follow_upper_bounds
+from regretless.features.entries import cells_of, make_entries
 from regretless.learners.explaining import explain
 from regretless.learners.explanation import Explanation
 from regretless.learners.limited import LimitedLearner
 from regretless.learners.model_based import place_rows
 from regretless.models.bayes.delays import MAX_WAIT
+from regretless.models.bayes.forecast import add_side, expand_entries
 from regretless.models.bayes.hyperparameters import Hyperparameters
-from regretless.models.outcomes import OutcomeModels
+from regretless.models.outcomes import ROWS_AT_ONCE, OutcomeModels
+
+_NO_DRAWS = np.empty(0, np.int64)
 
 
 class _PartOfObjective:
@@ -68,6 +74,7 @@ class Bandit(LimitedLearner):
     # A subclass may vary them, for an ablation.
     settings: ClassVar[Hyperparameters] = Hyperparameters()
     _stored_options = stored_as("min_exploration", "wait_seconds")
+    _plan: tuple[Any, ...]
 
     worth, costs, margin, minimize, budget, guardrails = (_PartOfObjective() for _ in range(6))
 
@@ -98,6 +105,7 @@ class Bandit(LimitedLearner):
     @min_exploration.setter
     def min_exploration(self, share: float) -> None:
         self._min_exploration = number("min_exploration", share, 1e-9, 1)
+        self._plan = ()
 
     @property
     def wait_seconds(self) -> float | None:
@@ -163,22 +171,47 @@ class Bandit(LimitedLearner):
         super()._follow(objective)
         self._tuned_at, self._tuning = -1, self._tuned()
         self._terms: tuple[Objective, Offer, PayoffTerms] | None = None
+        self._plan = ()
 
-    def _probabilities(self, contexts: Contexts, offer: Offer) -> Floats:
-        if self._objective.limits or len(contexts) > 1:
-            return super()._probabilities(contexts, offer)
-        return self._explore(self._payoffs(contexts, offer))
-
-    def _payoffs(self, contexts: Contexts, offer: Offer) -> Prediction:
+    def _terms_of(self, offer: Offer) -> PayoffTerms:
         objective, known = self._objective, self._terms
         if known is None or known[0] is not objective or known[1] is not offer:
             known = self._terms = objective, offer, objective.terms(offer.ids)
-        if objective.is_plain:
-            return self._model.plain_payoffs(contexts, offer, known[2])
-        return self._model.payoffs(contexts, offer, known[2])
+        return known[2]
+
+    def _plan_for(self, offer: Offer, rows: int) -> Any:
+        """What `_play_rows` takes, if the payoff has just one part. It holds until an update."""
+        model, objective, plan = self._model.model, self._objective, self._plan
+        outcome, *others = self._model.active
+        if others or len(outcome.sides) != 1 or rows > ROWS_AT_ONCE:
+            return None
+        (side,), reader = model.forecast(outcome, offer), model.reader
+        if not plan or plan[0] is not side or plan[1] is not reader or plan[2] is not objective:
+            gains, costs = self._terms_of(offer)
+            rule = self.settings.reach, self._present_tuning(), self._min_exploration
+            plan = self._plan = side, reader, objective, held((side, reader, gains[0], costs, rule))
+        return plan[3]
+
+    def _draw(self, contexts: Contexts, offer: Offer) -> Draw:
+        rows, first = len(contexts), self._decided
+        if self._objective.limits or (plan := self._plan_for(offer, rows)) is None:
+            return super()._draw(contexts, offer)
+        probabilities, chosen = np.empty((rows, len(offer.ids))), np.empty(rows, np.int64)
+        _play_rows(cells_of(contexts), plan, self._seed, first, probabilities, chosen)
+        self._decided = first + rows
+        return tuple.__new__(Draw, (contexts, offer, probabilities, chosen, first, *UNMARKED))
+
+    def _payoffs(self, contexts: Contexts, offer: Offer) -> Prediction:
+        if (plan := self._plan_for(offer, rows := len(contexts))) is None:
+            return self._model.payoffs(contexts, offer, self._terms_of(offer))
+        payoffs = np.empty((2 * rows, len(offer.ids)))
+        _play_rows(cells_of(contexts), plan, 0, 0, payoffs, _NO_DRAWS)
+        return tuple.__new__(Prediction, (payoffs[:rows], payoffs[rows:]))
 
     def _explore(self, payoffs: Prediction) -> Floats:
-        return upper_bound_probabilities(*payoffs, self._present_tuning(), self._min_exploration)
+        probabilities = np.empty(payoffs.mean.shape)
+        follow_upper_bounds(*payoffs, self._present_tuning(), self._min_exploration, probabilities)
+        return probabilities
 
     def _draw_positions(self, contexts: Contexts, offer: Offer, k: int) -> tuple[Floats, Ints]:
         """The same in one compiled call."""
@@ -212,6 +245,31 @@ class Bandit(LimitedLearner):
         super()._restore(state)
         self._follow(self._objective)
 
+    def __getstate__(self) -> State:
+        return super().__getstate__() | {"_plan": ()}
+
+
+@kernel
+def _play_rows(cells: Any, plan: Any, seed: int, first: int, out: Floats, chosen: Ints) -> None:
+    """All in one call, since arrays are slow to pass in and out of kernels.
+
+    `out` takes the probabilities or, if there is no room for any `chosen`, the means and then sds.
+    """
+    side, reader, gains, costs, (reach, tuning, least) = plan.value
+    starts, items = make_entries(*cells)
+    rows, actions = len(starts) - 1, out.shape[1]
+    payoffs = np.zeros((2, rows, actions))
+    add_side(expand_entries(starts, items, reader), side, gains, reach, payoffs)
+    for row in range(rows):
+        for action in range(actions):
+            payoffs[0, row, action] -= costs[row if len(costs) > 1 else 0, action]
+            if not len(chosen):
+                out[row, action] = payoffs[0, row, action]
+                out[rows + row, action] = payoffs[1, row, action]
+    if len(chosen):
+        follow_upper_bounds(payoffs[0], payoffs[1], tuning, least, out)
+        pick_rows(out, seed, first, chosen)
+
 
 @kernel
 def _rank_rows(
@@ -219,6 +277,7 @@ def _rank_rows(
     probabilities: Floats, chosen: Ints,
 ) -> None:  # fmt: skip
     for position in range(chosen.shape[1]):
-        among_left = upper_bound_probabilities(mean, sd, tuning, least)
+        among_left = np.empty(mean.shape)
+        follow_upper_bounds(mean, sd, tuning, least, among_left)
         left = place_rows(among_left, mean, sd, position, seed, first, probabilities, chosen)
         mean, sd = left[0], left[1]

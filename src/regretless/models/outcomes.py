@@ -17,14 +17,14 @@ from regretless.core.objective import Objective, PayoffTerms
 from regretless.core.prediction import Prediction
 from regretless.core.rewards import PLAIN
 from regretless.core.state import Stored, stored_as
-from regretless.features.entries import Entries, cells_of, entries_of
-from regretless.models.bayes.forecast import add_only_side, add_side, expand_entries
+from regretless.features.entries import Entries, entries_of
+from regretless.models.bayes.forecast import add_side, expand_entries
 from regretless.models.bayes.hyperparameters import Hyperparameters
 from regretless.models.bayes.model import BayesModel
 from regretless.models.bayes.outcome import Outcome
 from regretless.models.bayes.rounds import AMOUNTS, END, SLOT, START
 
-_ROWS_AT_ONCE = 1024
+ROWS_AT_ONCE = 1024
 
 
 class Maturity(NamedTuple):
@@ -130,16 +130,6 @@ class OutcomeModels(Stored):
         mean -= terms.costs
         return tuple.__new__(Prediction, (mean, sd))
 
-    def plain_payoffs(self, contexts: Contexts, offer: Offer, terms: PayoffTerms) -> Prediction:
-        """The same, more quickly, where the payoff is the reward."""
-        model, (outcome,) = self.model, self.active
-        if len(outcome.sides) != 1 or (rows := len(contexts)) > _ROWS_AT_ONCE:
-            return self.payoffs(contexts, offer, terms)
-        payoffs, (side,) = np.zeros((2, rows, len(offer.ids))), model.forecast(outcome, offer)
-        gains, reach = terms.gains[0], self._settings.reach
-        add_only_side(cells_of(contexts), model.reader, side, gains, reach, payoffs)
-        return tuple.__new__(Prediction, (payoffs[0], payoffs[1]))
-
     def arrived(self, draw: Draw, outcome: int = 0) -> Floats:
         """The share of an outcome that is expected within each row's stretch of the wait."""
         table = np.zeros((len(draw.chosen), AMOUNTS))
@@ -176,9 +166,9 @@ class OutcomeModels(Stored):
     ) -> Any:  # fmt: skip
         """The means and sds of what the outcomes that have varied add up to."""
         model, count = self.model, count_of(contexts)
-        if count > _ROWS_AT_ONCE:
+        if count > ROWS_AT_ONCE:
             parts = []
-            for rows in np.split(np.arange(count), range(_ROWS_AT_ONCE, count, _ROWS_AT_ONCE)):
+            for rows in np.split(np.arange(count), range(ROWS_AT_ONCE, count, ROWS_AT_ONCE)):
                 own = gains.take(rows, axis=1) if gains.shape[1] > 1 else gains
                 parts.append(self._summed(contexts.take(rows), offer, own, reach, only))
             return tuple(map(np.concatenate, zip(*parts, strict=True)))

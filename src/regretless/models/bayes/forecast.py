@@ -9,7 +9,7 @@ import numpy as np
 from regretless.core.arrays import Floats, Ints, Singles
 from regretless.core.kernel import held, kernel
 from regretless.features.basis import expand
-from regretless.features.entries import Entries, make_entries
+from regretless.features.entries import Entries
 from regretless.features.matches import agree
 from regretless.features.vocabulary import find_keys
 from regretless.models.bayes.dense import dense_links
@@ -146,12 +146,3 @@ def add_side(contexts: Expanded, side: Any, gains: Floats, reach: float, payoffs
                 sd = math.hypot(sd, gain * probability * amount_sd)
             others = payoffs[1, row, action]
             payoffs[1, row, action] = math.hypot(sd, others) if others else sd
-
-
-@kernel
-def add_only_side(
-    cells: Any, reader: Any, side: Any, gains: Floats, reach: float, payoffs: Floats
-) -> None:
-    """The commonest case in one call, since arrays are slow to pass in and out of kernels."""
-    starts, items = make_entries(*cells)
-    add_side(expand_entries(starts, items, reader), side, gains, reach, payoffs)
