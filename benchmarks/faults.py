@@ -26,6 +26,7 @@ import httpx
 import sqlalchemy as sa
 
 import regretless as rl
+from regretless.service.learning.training import LONGEST_SECONDS
 from regretless.service.store.closed import COLUMNS, with_events
 from regretless.service.store.database import Database
 from regretless.service.store.schema import decisions, rewards
@@ -169,7 +170,7 @@ class Run:
 
         runpy.run_path(str(HOOKS / "sitecustomize.py"))
         with suppress(AssertionError):  # the totals then say what is missing
-            eventually(lambda: taught()[2] > draws - 0.01, 120)
+            eventually(lambda: taught()[2] > draws - 0.01, LONGEST_SECONDS + 60)  # between versions
         begun, stretches, waits, total = taught()
         earned = sum(
             e.value for e in events if e.status == "accepted" and e.decision not in left_out

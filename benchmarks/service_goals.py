@@ -4,9 +4,11 @@ python benchmarks/service_goals.py [--seeds 8] [--worlds coupons router] [--hold
 
 The service is told only what a user could declare. The specialist is told which column matters and
 how soon each action's outcomes come, and uses Thompson sampling with a price on what is limited.
+Each ratio has its standard error.
 """
 
 import argparse
+import random
 import sys
 import time
 from collections import defaultdict
@@ -21,6 +23,7 @@ import numpy as np
 from scipy.special import expit
 
 from regretless.core.prices import find_prices
+from regretless.experiment import assigning
 from regretless.service.learning import scheduler
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -49,11 +52,12 @@ class Replicas:
 
 
 @contextmanager
-def replicas(cluster: Postgres, settings: dict[str, Any]) -> Iterator[Replicas]:
-    url, clock = cluster.new_database(), Clock()
+def replicas(cluster: Postgres, settings: dict[str, Any], seed: int) -> Iterator[Replicas]:
+    url, clock, seeds = cluster.new_database(), Clock(), random.Random(seed)
     with (
         mock.patch.object(time, "time", clock),
         mock.patch.object(scheduler, "describe_policy"),  # it is only for the dashboard
+        mock.patch.object(assigning, "settle_seed", side_effect=lambda _: seeds.getrandbits(63)),
         closing(InProcess(url, clock)) as first,
         closing(InProcess(url, clock)) as second,
     ):
@@ -175,6 +179,11 @@ def play(world: World, seed: int, service: Replicas | None, spread: float = 1.0)
     return [(net.max(axis=1) - net[rows, chosen]).mean() + unspent, mean_use / world.limit]
 
 
+def specialist(world: World, seed: int, spread: float) -> float:
+    """Its mean regret over a few runs, since one run's luck would swamp the ratio."""
+    return float(np.mean([play(world, seed + 1000 * run, None, spread)[0] for run in range(4)]))
+
+
 def main() -> None:
     worlds = {make.__name__: make for make in (coupons, router, unsubscribes, slow_sales)}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -189,11 +198,14 @@ def main() -> None:
             results = []
             for seed in range(args.seeds):
                 world = worlds[name](np.random.default_rng([seed, 1]))
-                with replicas(cluster, usual | world.settings) as service:
+                with replicas(cluster, usual | world.settings, seed) as service:
                     results.append(play(world, seed, service))
-                results[-1] += [play(world, seed, None, spread)[0] for spread in (1.0, 0.6)]
+                results[-1] += [specialist(world, seed, spread) for spread in (1.0, 0.6)]
             regret, used, *theirs = np.mean(results, axis=0)
-            figures = f"{regret:.3g} | {min(theirs):.3g} | {regret / min(theirs):.2f}"
+            ratio, runs = regret / min(theirs), np.array(results)
+            gaps = (runs[:, 0] - ratio * runs[:, 2 + np.argmin(theirs)]) / min(theirs)
+            error = gaps.std(ddof=1) / len(gaps) ** 0.5 if len(gaps) > 1 else np.nan
+            figures = f"{regret:.3g} | {min(theirs):.3g} | {ratio:.2f} ± {error:.2f}"
             print(f"| {name} | {figures} | {f'{used:.1%}' if used else ''} |", flush=True)
     finally:
         cluster.remove()

@@ -65,7 +65,7 @@ def test_the_widget_puts_first_what_earns_most_and_not_what_is_clicked_most(reci
 
 @pytest.mark.slow
 def test_coupons_go_where_they_earn_most_within_the_budget(recipe, service):
-    rng, orders, spent, given = np.random.default_rng(0), [], np.zeros(6), []
+    rng, orders, spent, given = np.random.default_rng(0), [], np.zeros(7), []
     buys = {"swayed": (0.1, 0.7), "nudged": (0.3, 0.5), "loyal": (0.6, 0.6)}  # without, and with
     service.clock.now += DAY - service.clock.now % DAY
     for day in range(len(spent)):
@@ -85,6 +85,7 @@ def test_coupons_go_where_they_earn_most_within_the_budget(recipe, service):
     assert status["rewards"] == sum(each[2] < now for each in orders)
     assert (status["waiting"], status["warnings"]) == (len(given), [])
     assert 0.7 * 600 < spent[2:].mean() < 1.03 * 600  # late sales may yet come, for all it knows
+    assert 0.9 * 600 < spent[5:].mean() < 1.03 * 600  # it has now seen them end
     assert latest.count("swayed") > 0.8 * len(latest)
 
 
