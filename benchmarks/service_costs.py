@@ -22,6 +22,7 @@ from unittest import mock
 import numpy as np
 
 import regretless
+from regretless.service.learning.training import LONGEST_SECONDS
 from regretless.service.learning.worker import collect_seldom
 from regretless.service.visitors import ACTIONS, sale_probability, visitor
 
@@ -94,6 +95,7 @@ def measure(kind: str, array: int, waiting: int) -> None:
             return
         steps = waiting // STEP + 1
         times = [step(service, 100, 14 * DAY / steps)[1] for _ in range(steps + steps // 14)]
+        service.wait(LONGEST_SECONDS)  # a stopped clock holds back the next version
         status, each = service.status(), np.mean(times[steps:])
         print(
             f"{status['waiting']:,} waiting, {status['seconds_behind']:.0f} seconds behind. All of "
