@@ -8,6 +8,7 @@ Profiles are not normalized, so what is learned of late ages leaves the earlier 
 import math
 
 import numpy as np
+from scipy.special import gammaln, ndtr, softmax
 
 from regretless.core.arrays import Floats, Ints
 from regretless.core.kernel import kernel
@@ -17,12 +18,17 @@ from regretless.models.bayes.rounds import END, SLOT, START
 
 _AGES = np.append(0, 2.0 ** np.arange(27))  # the edges of the bins, in seconds
 MAX_WAIT = float(_AGES[-1])  # about two years
-_LIKELY_BINS = 8  # before any report, events are expected in this many before the wait's end
-# A bin is expected to have at most _RISE × last² / peak, so a profile that has turned dies away.
-_RISE, _FAINTEST = 1.5, 0.01  # the second is of the prior, which leaves room for a later wave
-_CARRIED = 0.9  # of the logarithm of an action's ratio to all, from each bin to the next
+# Log-normal profiles, in octaves: a row for each median and width, and a column for each bin.
+_MEDIANS, _WIDTHS = np.mgrid[0:28:0.5, 1:3:0.7].reshape(2, -1, 1)
+_SHAPES = np.diff(ndtr((np.arange(27) - _MEDIANS) / _WIDTHS), prepend=0) + 1e-5
+_SOONER, _SPREAD = 3.0, 3.0  # the prior of the octaves from a median to the wait's end
+_MISFIT = 100.0  # the most events that count for a shape, since none is exactly true
+_COMMONEST = 0.5  # a usual sum above this is no reason to expect more events
+_LATE_WAVE = 1e-3  # the share that any bin may have, whatever the shape
+_VAGUE = 0.3  # events, that the prior of a sum counts for if the action is unlike the others
+_FEW = 5.0  # events, with which an action has half a say in what is usual
 _LEAST_SHARE, _LARGEST_TOTAL = 1e-4, 2.5
-EVENTS, EXPOSURE = 0, 1  # the second is the events expected of a profile of 1
+EVENTS, EXPOSURE, ROUNDS = range(3)  # the second is the events expected of a profile of 1
 
 
 class Delays(Stored):
@@ -30,8 +36,8 @@ class Delays(Stored):
 
     def __init__(self, settings: Hyperparameters) -> None:
         self._settings = settings
-        self.sums = self.folded = np.zeros((0, 2, len(_AGES) - 1))  # by slot, once stretches come
-        self.wait = self.first_wait = 0.0  # the prior stays that of the first
+        self.sums = self.folded = np.zeros((0, 3, len(_AGES) - 1))  # by slot, once stretches come
+        self.wait = self.first_wait = 0.0
         self._publish()
 
     def __bool__(self) -> bool:
@@ -74,40 +80,51 @@ class Delays(Stored):
             self._publish()
 
     def _publish(self) -> None:
-        """Gamma posteriors: of the profile of all actions, and of each one's ratio to it."""
-        settings, (events, exposure) = self._settings, self.sums.transpose(1, 0, 2)
-        within, wait = _within(self.wait), max(self.first_wait, 1)
-        prior = (
-            np.where(_AGES[1:] > wait / 2**_LIKELY_BINS, _AGES[1:] / wait, 1e-6).clip(0, 1) ** 0.3
-        )
-        prior /= prior @ _within(wait)
-        common = _common(prior, events.sum(0), exposure.sum(0), settings.common_delay_events)
-        strength, ratios = settings.own_delay_events, np.ones((len(events), len(common) + 1))
-        for at, rate in enumerate(common):
-            likely = strength * ratios[:, at] ** _CARRIED
-            ratios[:, at + 1] = (events[:, at] + likely) / (exposure[:, at] * rate + strength)
-        self._profiles = common * ratios[:, 1:]
+        """The likely profiles, corrected in each bin by all actions' events and by each one's."""
+        settings, (events, exposure, rounds) = self._settings, self.sums.transpose(1, 0, 2)
+        if not self:
+            self._profiles, self._totals = events, np.empty((2, 0))
+            return
+        likely, variances = _likely(events, rounds, max(self.wait, 1), settings.total_events)
+        # From rates to ratios to the regression's, which is taken at its mean where unknown.
+        mean = (exposure.sum() + 1e-9) / (rounds.sum() + 1e-9)
+        expected = (rounds * likely).sum(axis=1, keepdims=True)
+        likely *= (expected + 1) / ((exposure * likely).sum(axis=1, keepdims=True) + mean)
+        common, strength = np.average(likely, 0, exposure + 1e-9), settings.common_delay_events
+        likely *= (events.sum(axis=0) / common + strength) / (exposure.sum(axis=0) + strength)
+        strength = settings.own_delay_events
+        self._profiles = likely * (events + strength) / (exposure * likely + strength)
         # The regression has the scale as well, and the two must not drift apart without end.
-        self._profiles /= np.maximum(self._profiles @ _within(wait) / _LARGEST_TOTAL, 1)[:, None]
-        parts = self._profiles * within
-        totals = np.maximum(parts.sum(axis=1), _LEAST_SHARE)
-        # What is measured here is also measured by the regression, so only the rest is added.
-        unseen = parts * strength / (exposure * common + strength)
-        self._totals = np.array(
-            [totals, (unseen.sum(axis=1) / totals) ** 2 * settings.unripe_variance]
-        )
+        scales = self._profiles @ _within(max(self.first_wait, 1))
+        self._profiles /= np.maximum(scales / _LARGEST_TOTAL, 1)[:, None]
+        totals = np.maximum(self._profiles @ _within(self.wait), _LEAST_SHARE)
+        self._totals = np.array([totals, variances])
 
 
-def _common(prior: Floats, events: Floats, exposure: Floats, strength: float) -> Floats:
-    """The last bin is taken at its highest and the peak at its lowest, lest noise seem a turn."""
-    rates, last, peak = [], 0.0, 0.0
-    for expected, seen, exposed in np.array([prior, events, exposure]).T.tolist():
-        if peak:
-            expected = min(max(_RISE * last**2 / peak, _FAINTEST * expected), expected)
-        rates.append(rate := (seen + strength * expected) / (exposed + strength))
-        error = 2 * math.sqrt(seen + (exposed > 0)) / (exposed + strength)
-        last, peak = rate + error, max(peak, (rate - error) * (seen > 0))
-    return np.array(rates)
+def _likely(events: Floats, rounds: Floats, wait: float, strength: float) -> tuple[Floats, Floats]:
+    """Each action's rates if its delays are log-normal, and the variance of the log of their sum.
+
+    The sums have a gamma prior about a usual one, so an action with few events so far is more
+    likely to be slow. That sum, and which shapes are common, are found by steps of EM.
+    """
+    shapes, seen = _SHAPES / (_SHAPES @ _within(wait))[:, None], events.sum(axis=1, keepdims=True)
+    # Bins that no stretch has told apart have the same rounds, and say nothing of the shape.
+    firsts, exposed = np.flatnonzero(np.diff(rounds.sum(axis=0), prepend=-1)), rounds @ shapes.T
+    fit = np.add.reduceat(events, firsts, 1) @ np.log(np.add.reduceat(shapes, firsts, 1)).T
+    fit += (seen * np.log(exposed + 1e-9) - fit) * seen / (seen + _MISFIT)
+    guess = softmax(-(((math.log2(wait) - _SOONER - _MEDIANS[:, 0]) / _SPREAD) ** 2) / 2) + 1e-9
+    prior, say = guess, (seen / (seen + _FEW))[:, 0]
+    usual = (seen.sum() + 1) / (exposed.sum(axis=0) @ guess + 1)
+    for beliefs in np.array([[0.1, _VAGUE], [strength, _VAGUE], [strength, _VAGUE]]):
+        belief = beliefs[:, None, None]
+        counts, units = belief + seen, belief / usual + exposed
+        logs = belief * np.log(belief / usual) - gammaln(belief) + gammaln(counts)
+        chances = softmax(fit + logs - counts * np.log(units) + np.log(prior), (0, 2))
+        rates = (chances * (totals := counts / units)).sum(axis=0)
+        prior = guess + say @ chances.sum(axis=0)
+        usual = min(np.average(rates.sum(axis=1), weights=say + 1e-9), _COMMONEST)
+    errors = totals / rates.sum(axis=1, keepdims=True) - 1
+    return rates @ (shapes + _LATE_WAVE), np.log1p((chances * errors**2).sum(axis=(0, 2)))
 
 
 def _within(wait: float) -> Floats:
@@ -146,3 +163,4 @@ def _count(
             overlap = _overlap(start, end, at)
             sums[slot, EVENTS, at] += events[row] * overlap * profiles[slot, at] / shares[row]
             sums[slot, EXPOSURE, at] += probabilities[row] * overlap
+            sums[slot, ROUNDS, at] += overlap

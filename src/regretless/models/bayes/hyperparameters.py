@@ -83,10 +83,10 @@ class Hyperparameters:
     doubt_share: float = 0.5  # of the decisions, times its probability, are spread evenly
 
     # Delays
-    common_delay_events: float = 2.0  # what the prior of all actions' profile counts for
-    own_delay_events: float = 2.0  # and that profile, in one bin of an action's
+    total_events: float = 16.0  # what it counts for that the actions' profiles have like sums
+    common_delay_events: float = 2.0  # and a log-normal shape, in one bin of all actions
+    own_delay_events: float = 12.0  # and in one bin of an action's
     stretch_dispersion: float = 4.0  # divides the evidence of stretches for a step of the level
-    unripe_variance: float = 0.3  # of the logarithm of what has not been seen yet
 
     # Exploration
     optimism: float = 0.55  # standard deviations, at round 5,000
