@@ -158,3 +158,15 @@ def test_what_was_expected_of_settled_decisions_leaves_no_trace():
     usage.settle(limit, 0.02 * ones, ones, ones)
     usage.charge(limit, 0.01 * ones, 0.01 * ones, ones)
     assert usage.used(limit, 1) == pytest.approx(2 + 1)
+
+
+def test_more_of_a_spent_budget_earns_what_the_best_use_of_it_would():
+    rng, options = np.random.default_rng(0), {"costs": {"coupon": 2}, "budget": {"per_day": 100}}
+    bandit = rl.Bandit(["none", "coupon"], worth={"sale": 40}, seed=0, **options)
+    for hour in range(48):
+        made = bandit.decide_many([None] * (400 if hour % 24 == 12 else 20), time=hour * 3600)
+        rates = np.where(np.equal(made.action, "coupon"), 0.4, 0.05)
+        bandit.learn_many(made, {"sale": rng.random(len(made)) < rates})
+    (status,) = bandit.limits()
+    assert status.used >= 100
+    assert status.price == pytest.approx((40 * 0.35 - 2) / 2, rel=0.4)

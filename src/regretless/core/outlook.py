@@ -104,6 +104,14 @@ class Demand(NamedTuple):
         thriftiest = (self.priced * self.uses.min(axis=2)).sum(axis=1)
         return (thriftiest + self.fixed.sum(axis=0)) / self.weights.sum()  # type: ignore[no-any-return]
 
+    @property
+    def best_returns(self) -> Floats:
+        """The most that a unit of each limit adds to a row's score, over its thriftiest action."""
+        uses = np.where(np.isfinite(self.scores), self.uses, np.inf)
+        extra = uses - uses.min(axis=2, keepdims=True)
+        gains = self.scores - np.where(extra > 0, -np.inf, self.scores).max(axis=2, keepdims=True)
+        return (gains.clip(0) / np.maximum(extra, 1e-100)).max(axis=(1, 2))  # type: ignore[no-any-return]
+
     def prices(self, limits: Floats, start: Floats | None = None) -> Floats | None:
         """Those that keep each mean use within its limit, or None if it needs none."""
         totals, priced = limits * self.weights.sum(), self.priced.sum()

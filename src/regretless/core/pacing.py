@@ -70,7 +70,8 @@ class Pacer(Stored):
         start = self.prices if len(allowed) == len(self.limits) else None
         found = demand.prices(allowed, start)
         self.prices = None if found is None else found[: len(self.limits)]
-        prices = np.zeros(len(allowed)) if found is None else found
+        # Where nothing is left the price has no end, but what more would earn does.
+        prices = np.zeros(len(allowed)) if found is None else found.clip(0, demand.best_returns)
         doubt = (1 - demand.certainty[-1]) * abs(least := demand.least)
         for limit, price, use in zip(self.limits, prices.tolist(), least - doubt, strict=False):
             reachable = bool(limit.seconds or limit.most == 0 or use <= limit.most)
