@@ -153,3 +153,9 @@ def test_successes_less_each_actions_cost_are_events_from_the_first_few_rounds()
     (side,) = bandit._model.active[0].sides
     assert (side.sign, side.centre, side.size) == (1, pytest.approx(1), None)
     assert bandit._model.active[0].hurdle.usual[1:] == pytest.approx([-0.01, -0.08, -0.25])
+
+
+def test_a_rare_jackpot_does_not_hide_the_clicks():
+    rewards = coins(np.tile([0.2, 0.8], (4000, 1))).astype(float)
+    rewards[[300, 700, 900, 1100, 1500]] = 1200
+    assert np.mean(run([None] * 4000, rewards, batch=250)[1][last(1000)] == 0) < 0.15

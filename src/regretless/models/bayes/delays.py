@@ -85,7 +85,7 @@ class Delays(Stored):
         if not self:
             self._profiles, self._totals = events, np.empty((2, 0))
             return
-        likely, variances = _likely(events, rounds, max(self.wait, 1), settings.total_events)
+        likely, variances = _likely(events, rounds, self.wait, settings.total_events)
         # From rates to ratios to the regression's, which is taken at its mean where unknown.
         mean = (exposure.sum() + 1e-9) / (rounds.sum() + 1e-9)
         expected = (rounds * likely).sum(axis=1, keepdims=True)
@@ -95,7 +95,7 @@ class Delays(Stored):
         strength = settings.own_delay_events
         self._profiles = likely * (events + strength) / (exposure * likely + strength)
         # The regression has the scale as well, and the two must not drift apart without end.
-        scales = self._profiles @ _within(max(self.first_wait, 1))
+        scales = self._profiles @ _within(self.first_wait)
         self._profiles /= np.maximum(scales / _LARGEST_TOTAL, 1)[:, None]
         totals = np.maximum(self._profiles @ _within(self.wait), _LEAST_SHARE)
         self._totals = np.array([totals, variances])

@@ -120,7 +120,7 @@ def _lower_of_two(slots: Ints, amounts: Floats, count: int) -> tuple[Floats, flo
     floor = float(np.median(low[high > low]))
     low -= gap * ((high == low) & (low > floor + gap / 2))  # it has paid only the higher
     sizes = (amounts - low[slots]) / gap
-    if np.abs(sizes - sizes.round()).max() > _NEAR or np.nanmax(np.abs(low - floor)) > gap / 3:
+    if np.abs(sizes - sizes.round()).max() > 1e-6 or np.nanmax(np.abs(low - floor)) > gap / 3:
         return None
     return np.nan_to_num(low, nan=floor), gap
 
