@@ -8,10 +8,10 @@ demo: .venv/has-package
 	$(BIN)/regretless demo
 
 test: .venv/has-test
-	$(BIN)/pytest --numprocesses 2 -rs -m "not slow"
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -rs -m "not slow"
 
 test-slow: .venv/has-test
-	$(BIN)/pytest --numprocesses 2 -rs -m slow
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -rs -m slow
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

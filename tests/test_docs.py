@@ -24,6 +24,7 @@ def each_page(pages):
 
 
 @each_page([page for page in PAGES if BLOCK.search(page.read_text("utf-8"))])
+@pytest.mark.slow
 def test_samples_run(page, tmp_path, monkeypatch, request):
     text, names = page.read_text("utf-8"), {"__name__": "sample"}
     monkeypatch.chdir(tmp_path)

@@ -145,6 +145,7 @@ def price_regret(prices):
     return lost
 
 
+@pytest.mark.slow
 def test_a_finer_grid_of_prices_does_no_harm():
     coarse, fine = (price_regret(np.arange(5, 51, step).tolist()) for step in (5, 0.25))
     assert fine < min(coarse + 0.02, 0.06)

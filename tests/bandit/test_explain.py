@@ -55,6 +55,7 @@ def test_intervals_allow_for_the_countries_where_an_action_is_seldom_played():
     assert np.mean([e.low < 0.5 < e.high for e in estimates]) >= 0.8
 
 
+@pytest.mark.slow
 def test_a_policy_that_is_seldom_wrong_does_not_make_every_action_look_good():
     estimates = []
     for seed in range(4):
@@ -65,6 +66,7 @@ def test_a_policy_that_is_seldom_wrong_does_not_make_every_action_look_good():
     assert np.mean([e.low < 0.35 < e.high for e in estimates]) >= 0.85
 
 
+@pytest.mark.slow
 def test_evidence_short_of_firm_is_not_called_none():
     found = [two_countries(seed, 0.2, 0.5) for seed in range(8)]
     unsettled = [str(each) for each in found if not each.context_matters]

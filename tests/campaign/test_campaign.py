@@ -108,6 +108,7 @@ def test_only_the_new_rows_of_a_file_teach_the_model():
     np.testing.assert_allclose(*models)
 
 
+@pytest.mark.slow
 def test_a_changed_reward_is_refused_until_the_model_is_rebuilt_from_all_results():
     play_round(*CREATE, "--baseline", "01")
     Path("results.csv").rename("first.csv")

@@ -69,6 +69,7 @@ def test_a_damaged_column_is_refused_unless_it_is_accepted(results, damage, caus
     assert decide(people(3).with_columns(damage)).status == 0
 
 
+@pytest.mark.slow
 def test_ordinary_batches_pass():
     for seed in range(200):
         rng = np.random.default_rng(seed)

@@ -136,6 +136,7 @@ def test_a_decision_that_came_too_late_is_never_learned_from(server):
     assert (status["decisions"], status["never_activated"], status["learned"]) == (4, 3, 1)
 
 
+@pytest.mark.slow
 def test_rewards_wait_out_an_outage_up_to_the_bound(running, caplog):
     (servers, folder), before = running, running[0][-1]
     create(before, "outage")

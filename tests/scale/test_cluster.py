@@ -57,6 +57,7 @@ def test_commands_answer_as_they_do_locally(client, folder, tmp_path):
         assert regretless(*words, *there).json == regretless(*words).json
 
 
+@pytest.mark.slow
 def test_a_learner_travels_and_no_file_is_read_here(client, folder, monkeypatch):
     learner = rl.LinUCB(sorted(set(TABLE["offer"])), seed=0)
     learner.learn_many(learner.decide_many(TABLE[:50, CONTEXT]), np.arange(50) % 2)
@@ -85,6 +86,7 @@ def test_what_cannot_run_there_is_refused(client, folder, monkeypatch):
         rl.read_log(folder, **COLUMNS, cluster=client)
 
 
+@pytest.mark.slow
 def test_killing_a_worker_changes_nothing(client, folder, tmp_path):
     action, here, death = TABLE["offer"][0], os.getpid(), str(tmp_path / "death")
 

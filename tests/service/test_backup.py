@@ -40,6 +40,7 @@ def contents(url):
 
 
 @pytest.mark.parametrize("frozen", FROZEN, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_each_released_format_is_backed_up_upgraded_and_restored_whole(
     frozen, url, start, tmp_path
 ):

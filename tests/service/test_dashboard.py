@@ -76,6 +76,7 @@ def test_a_fixed_policy_has_a_rule_and_none_outlives_its_decisions(service):
     assert service.status()["rule"] is None
 
 
+@pytest.mark.slow
 def test_harm_comes_first_and_its_reason_outlasts_a_rollback(either):
     either.create("fine")
     either.create(baseline="a", warm_up=100, holdout=0.3)

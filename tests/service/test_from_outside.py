@@ -66,6 +66,7 @@ def personalizer(launch, sqlite_url):
     return server, f"{server.address}/bandits/shop"
 
 
+@pytest.mark.slow
 def test_microsofts_clients_teach_it_unchanged(personalizer):
     server, endpoint = personalizer
     newer = PersonalizerClient(endpoint, AzureKeyCredential(KEY))

@@ -118,6 +118,7 @@ def in_the_service(objective, means, baseline, service, name):
     return commonest(batch()), service.status(name)["lift"]["value"]
 
 
+@pytest.mark.slow
 def test_every_interface_prefers_the_same_action_and_reports_the_same_lift(service, monkeypatch):
     numbers = count()
     monkeypatch.setattr("regretless.experiment.batches.settle_seed", lambda _: next(numbers))

@@ -41,6 +41,7 @@ def recipe(service, monkeypatch):
     assert names["client"].rewards.refused == names["client"].rewards.late == 0
 
 
+@pytest.mark.slow
 def test_the_widget_puts_first_what_earns_most_and_not_what_is_clicked_most(recipe):
     rng, seen = np.random.default_rng(0), [1, 0.6, 0.35]
     # For a product on the user's own topic: how often it is clicked, and then bought for 5.
