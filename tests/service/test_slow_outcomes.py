@@ -70,6 +70,20 @@ def test_each_stretch_is_learned_once_through_crashes_and_rivals(either, taught,
     assert either.status()["learned"] == len(earned)
 
 
+def test_a_learner_that_stalled_in_its_turn_does_not_take_back_what_its_rival_learned(service):
+    service.create(reward_wait_seconds=DAY, report_lag_seconds=0, holdout=0)
+    service.reward(service.decide()["id"], 1)
+    service.wait(60)
+    stalled_at = service.clock.now
+    service.ok("POST", "shop/decisions", [{}] * 10)
+    service.wait(2 * HOUR)
+    assert service.status()["learned"] == 11
+    Scheduler(service.database).turn(stalled_at)
+    service.scheduler = Scheduler(service.database)
+    service.wait(2 * DAY)
+    assert service.status()["learned"] == 11
+
+
 def test_a_draw_is_learned_whole_or_else_counted_as_left_out(service, taught, monkeypatch):
     monkeypatch.setattr(closed, "_LATEST", 100)
     service.create(reward_wait_seconds=DAY, holdout=0.5)

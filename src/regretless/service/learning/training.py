@@ -95,11 +95,12 @@ class TrainingRun:
             return False
         goal = until = now - row.lag - UNSETTLED_SECONDS
         if isinstance(self.policy, Learner) and self.policy.learns_early:
-            if self._time > now:  # the clock was fast
+            # The clock was fast. `now` cannot tell that: a rival may have gone on during a stall.
+            if self._time > time.time():
                 self._time, self._oldest = goal, None
             if self._time >= goal:
                 return False
-            stretches.seal(self._database, self.key, goal, now)
+            stretches.seal(self._database, self.key, goal)
             with self._database.reading() as connection:
                 if self._oldest is None:
                     earliest = history.earliest(connection, self.key, self.batch)

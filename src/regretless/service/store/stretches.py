@@ -4,6 +4,7 @@ No decision is rewritten. A model records one time, and has learned every stretc
 by then. A reward that is reported after its own stretch was read goes in the next.
 """
 
+import time
 from itertools import accumulate
 from typing import Any
 
@@ -18,6 +19,7 @@ from regretless.service.store.statements import Statement, unseen
 AGES = tuple(2.0**power for power in (10, 12, 14, 16, 17, 18, 19, 20, 21))  # 17 minutes to 24 days
 SHORT_WAIT = 3_600.0  # up to this, decisions are learned whole
 
+_STALL_SECONDS = 600.0  # that may pass between reading the clock and writing
 _OWN = decisions.c
 _BETWEEN = (
     _OWN.bandit == sa.bindparam("of"),
@@ -35,10 +37,11 @@ def is_long(bandit: Row) -> bool:
     return bool(bandit.wait > SHORT_WAIT)
 
 
-def seal(database: Database, bandit: int, horizon: float, now: float) -> None:
+def seal(database: Database, bandit: int, horizon: float) -> None:
     """On return, no reward can join a stretch that ends by `horizon`. One that a fast clock has set
     in the future is taken back."""
-    movable = tallies.c.bandit == bandit, ~tallies.c.horizon.between(horizon, now)
+    latest = time.time() + _STALL_SECONDS
+    movable = tallies.c.bandit == bandit, ~tallies.c.horizon.between(horizon, latest)
     with database.writing() as connection:
         connection.execute(tallies.update().where(*movable).values(horizon=horizon))
 
